@@ -1,0 +1,1 @@
+"""What users declare and what the layers above agree on. Nothing here does I/O."""

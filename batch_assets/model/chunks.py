@@ -1,0 +1,131 @@
+"""The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from batch_assets.model.messages import Message, Row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Chunk(ABC):
+    """Source rows that are meant to commit together. A row's position counts from 0 within the chunk."""
+
+    faults: Mapping[int, Sequence[Message]] = MappingProxyType({})
+    """The positions of rows that the reader itself rejects. The processor does not see those."""
+
+    divisible: bool = True
+    """Whether `checkpoint` can stand in the middle, so that the chunk can end early."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def row(self, position: int) -> Row:
+        """The row as it was read, in a new dict."""
+
+    @abstractmethod
+    def key(self, position: int) -> str:
+        """The row's SOURCE_KEY: unique in the load, and the same on every attempt."""
+
+    @abstractmethod
+    def checkpoint(self, count: int) -> Any:
+        """Where to read on after the first `count` rows, as JSON-able data."""
+
+    def rows(self) -> Iterator[Row]:
+        """Each row in a new dict, which the caller may change."""
+        return map(self.row, range(len(self)))
+
+    def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
+        """The keys and rows at some positions. Chunks that hold no Python rows fetch them in one go."""
+        return [(self.key(position), self.row(position)) for position in positions]
+
+    def values(self, name: str, count: int) -> Sequence[Any]:
+        """One column of the first `count` rows."""
+        return [self.row(position).get(name) for position in range(count)]
+
+    def frame(self) -> "pl.DataFrame":
+        """All rows as a DataFrame."""
+        from batch_assets.model.frames import frame_of_rows
+
+        return frame_of_rows(list(self.rows()))
+
+
+class Output(ABC):
+    """What a processor made of a chunk's rows, in a form that a target may know how to write in bulk."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def positions(self) -> Sequence[int]:
+        """For each row, the position of the source row that it came from."""
+
+    @abstractmethod
+    def rows(self) -> Sequence[Row]: ...
+
+    def values(self, name: str) -> Sequence[Any]:
+        """One column, whatever its letter case. None for a row that lacks it."""
+        wanted = name.casefold()
+        return [next((row[key] for key in reversed(row) if key.casefold() == wanted), None) for row in self.rows()]
+
+
+class RowOutput(Output):
+    def __init__(self, rows: Sequence[Row], positions: Sequence[int]) -> None:
+        self._rows = rows
+        self._positions = positions
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def positions(self) -> Sequence[int]:
+        return self._positions
+
+    def rows(self) -> Sequence[Row]:
+        return self._rows
+
+
+class Unchanged(Output):
+    """A whole chunk, passed on as it is."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+
+    def __len__(self) -> int:
+        return len(self.chunk)
+
+    def positions(self) -> Sequence[int]:
+        return range(len(self.chunk))
+
+    def rows(self) -> Sequence[Row]:
+        return list(self.chunk.rows())
+
+    def values(self, name: str) -> Sequence[Any]:
+        return self.chunk.values(name, len(self.chunk))
+
+
+@dataclass
+class Outcome:
+    """The fate of each row of a chunk. The processor starts it, and the target adds to it."""
+
+    chunk: Chunk
+    count: int
+    """How many of the chunk's rows were taken. Fewer than all when time ran out."""
+    output: Output
+    filtered: int = 0
+    written: int = 0
+    messages: dict[int, list[Message]] = field(default_factory=dict)
+    rejected: set[int] = field(default_factory=set)
+    in_doubt: set[int] = field(default_factory=set)
+    """Rows that were sent to a target outside the database, with no way to know whether they arrived."""
+
+    def tell(self, position: int, messages: Iterable[Message]) -> None:
+        """Add messages to a row. One of type E rejects it."""
+        for message in messages:
+            self.messages.setdefault(position, []).append(message)
+            if message.type == "E":
+                self.rejected.add(position)

@@ -1,0 +1,87 @@
+"""Columns as every database describes them, and how names are matched to them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    """What a column holds, named after the Python type that carries it exactly."""
+
+    INTEGER = auto()
+    DECIMAL = auto()
+    FLOAT = auto()
+    BOOLEAN = auto()
+    TEXT = auto()
+    BYTES = auto()
+    UUID = auto()
+    DATE = auto()
+    TIME = auto()
+    DATETIME = auto()
+    ARRAY = auto()
+    OTHER = auto()  # JSON, intervals, enums and the like: carried as the database's own text
+    ANY = auto()  # a SQLite column with no declared type, or a type of a database that we do not know
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    declared: str = ""
+    """The type as the database prints it, such as `numeric(18,2)`."""
+    base: str = ""
+    """The type without length, scale or domain, such as `numeric`. Casting to it cuts nothing."""
+    nullable: bool = True
+    generated: bool = False
+    """Computed by the database, so never written."""
+    bits: int | None = None
+    """The width of a signed integer or of a float."""
+    length: int | None = None
+    """The most characters or bytes."""
+    precision: int | None = None
+    scale: int | None = None
+    """Digits kept after the point: of a decimal, or of a time's seconds. None keeps all."""
+    zoned: bool = False
+    """A time or datetime that knows its offset from UTC."""
+    element: "Column | None" = None
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or view as it exists in a database."""
+
+    name: str
+    schema: str | None
+    columns: tuple[Column, ...]
+    unique: tuple[tuple[str, ...], ...] = ()
+    """Column sets that the database keeps unique, the primary key first."""
+    is_view: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def column(self, name: str) -> Column | None:
+        found = match(name, self.names)
+        return None if found is None else self.columns[self.names.index(found)]
+
+    def is_unique(self, names: Iterable[str]) -> bool:
+        given = set(names)
+        return any(given.issuperset(unique) for unique in self.unique)
+
+
+def loose(name: str) -> str:
+    """A name without its letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def match(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that `name` means: itself, or else the only one that differs just in letter case."""
+    alike = [other for other in names if other.casefold() == name.casefold()]
+    if name in alike:
+        return name
+    return alike[0] if len(alike) == 1 else None

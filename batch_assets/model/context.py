@@ -1,0 +1,60 @@
+"""What user code can ask about the work that it is part of."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.messages import Message
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class BatchContext:
+    """One attempt at one batch. `state` is yours: JSON-able data that commits with each chunk."""
+
+    pipeline: str
+    load: str
+    id: int
+    properties: Mapping[str, Any] = field(default_factory=dict)
+    attempt: int = 1
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+LOAD: ContextVar[str] = ContextVar("load")
+BATCH: ContextVar[BatchContext] = ContextVar("batch")
+WARNINGS: ContextVar[list[Message]] = ContextVar("warnings")
+
+
+@contextmanager
+def providing(variable: ContextVar[T], value: T) -> Iterator[T]:
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+def load_key() -> str:
+    """The key of the load that is being planned, processed or analyzed."""
+    if (key := LOAD.get(None)) is None:
+        raise ConfigurationError("ba.load_key() works only in code that a load calls.")
+    return key
+
+
+def current_batch() -> BatchContext:
+    """The batch that is being processed."""
+    if (batch := BATCH.get(None)) is None:
+        raise ConfigurationError("ba.current_batch() works only in code that a batch calls.")
+    return batch
+
+
+def warn(text: str, *, field: str | None = None, id: str | None = None, number: int | str | None = None) -> None:
+    """Give the row that a row function is working on a message of type W. Outside a load it does nothing."""
+    if (warnings := WARNINGS.get(None)) is not None:
+        warnings.append(Message(text, "W", field, id, number))
+    elif BATCH.get(None) is not None:
+        raise ConfigurationError("ba.warn() works only in a row function, where it is clear which row is meant.")

@@ -1,0 +1,42 @@
+"""Every error that we raise on purpose. Each takes one message, so each can be pickled."""
+
+import importlib.util
+
+
+class BatchAssetsError(Exception):
+    """The root of our errors. Its text names the cause and the fix, and needs no traceback."""
+
+
+class ConfigurationError(BatchAssetsError):
+    """The pipeline, the control row, a table or a file is not as it must be."""
+
+
+class LoadHeld(BatchAssetsError):
+    """Another start is working on the load, or the load must wait for another one."""
+
+
+class LoadFailed(BatchAssetsError):
+    """The load ended FAILED. Starting it again resumes it."""
+
+
+class Abort(BatchAssetsError):
+    """Raised by an analyzer to stop all batches at their next chunk boundary and fail the run."""
+
+
+class UserCodeError(BatchAssetsError):
+    """Says where the user's code raised the exception that is its `__cause__`."""
+
+
+class PassingFault(BatchAssetsError):
+    """A fault that is likely to be gone when the work is tried again from its checkpoint."""
+
+
+class Fenced(BatchAssetsError):
+    """This process was replaced, and may commit no more."""
+
+
+def require(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse with the install command unless the modules of an optional extra are there."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise ConfigurationError(f"{purpose} needs {module}. Install it with: pip install 'batch-assets[{extra}]'")

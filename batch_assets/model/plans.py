@@ -1,0 +1,114 @@
+"""How a user asks for a load to be divided, and the plan that comes of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.limits import MAX_BATCHES
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Divides a table by a column: below the first bound, between the bounds, from the last on, and NULL."""
+
+    column: str
+    at: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.at, str) or not self.at or None in self.at or len(set(self.at)) < len(self.at):
+            raise ConfigurationError(f"Ranges({self.column!r}): `at` must be a list of distinct, ascending values.")
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Divides a table by the values of a column, NULL included."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One entry of a declared plan.
+
+    `where` selects its rows from a source table, and is the operator's own SQL. `rows` says how many rows your own
+    reader will find, so that progress and drift can be shown.
+    """
+
+    properties: Mapping[str, Any] = field(default_factory=dict)
+    where: str | None = None
+    rows: int | None = None
+
+
+BatchList: TypeAlias = Sequence[Batch | Mapping[str, Any]]
+DeclaredPlan: TypeAlias = Ranges | Groups | BatchList | Callable[[], BatchList] | None
+
+
+class Sizer(Protocol):
+    def __call__(self, rows: int, floor: int = 1) -> int:
+        """The most rows in a batch, given the rows in scope. `floor` holds only where the operator set no size."""
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    """All that a source needs to divide itself."""
+
+    load: str
+    division: Ranges | Groups | Sequence[Batch] | None
+    batch_size: Sizer
+    table: str | None = None
+    where: str | None = None
+    totals: Sequence[str] = ()
+    target_columns: Sequence[str] = ()
+    """Empty for a target that has no columns of its own."""
+
+
+@dataclass(frozen=True)
+class PlannedBatch:
+    spec: Mapping[str, Any]
+    """What the source needs to read this batch, as JSON-able data."""
+    rows: int | None
+    properties: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Mapping[str, Any]
+    """What the source needs to read any batch, as JSON-able data."""
+    batches: Sequence[PlannedBatch]
+    method: str
+    """How the source was divided, in a few words for people."""
+    source_rows: int | None
+    """None where the source cannot be counted ahead."""
+    out_of_scope: int = 0
+    columns: Sequence[str] = ()
+    totals: Mapping[str, str] = field(default_factory=dict)
+    """Exact sums over the rows in scope, where the source can give them ahead."""
+    notes: Sequence[str] = ()
+    stable_keys: bool = True
+    """Whether a row has the same SOURCE_KEY on every attempt."""
+    table_id: str | None = None
+    """Identifies a source table across loads and pipelines."""
+    stamps: "Stamps | None" = None
+
+
+class Stamps(Protocol):
+    """The BATCHID column of a source table, which a plan is about to overwrite."""
+
+    table: str
+    forced: bool
+    in_ledger_database: bool
+
+    def found(self) -> dict[str, int]:
+        """How many rows hold each value now."""
+
+    def write(self, plan: Plan) -> Plan:
+        """Stamp the rows, and return the plan with the counts that were really stamped."""
+
+
+def check_batch_count(count: int) -> None:
+    if count > MAX_BATCHES:
+        raise ConfigurationError(
+            f"The plan would have {count:,} batches or more, and the limit is {MAX_BATCHES:,}. "
+            "Raise MAX_BATCH_SIZE, lower MAX_LOOPS, or declare fewer parts."
+        )
