@@ -1,0 +1,80 @@
+"""A set of files, as a user names it."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import NoReturn
+
+from batch_assets.model.dates import is_date_format
+from batch_assets.model.errors import ConfigurationError
+
+
+@dataclass(frozen=True)
+class Files:
+    """A source: the CSV, xlsx or Parquet files that match a glob. `{load}` in the glob stands for the load's key.
+
+    `encoding` is UTF-8 unless named, and `delimiter` is found among comma, semicolon, tab and bar. `decimal` ("." or
+    ",") and `date_format` (as for `strptime`) settle numbers and dates that have two readings. `columns` names the
+    columns of files that have no header. `null` is the text, or the texts, that stand for no value. `sheet` names
+    the sheet of a workbook that has several.
+    """
+
+    glob: str | os.PathLike[str]
+    _: KW_ONLY
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    columns: Sequence[str] | None = None
+    null: str | Sequence[str] | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.glob, str | os.PathLike) or not os.fspath(self.glob):
+            raise ConfigurationError(f"ba.Files takes a path or a glob such as 'inbox/*.csv', not {self.glob!r}.")
+        if self.encoding is not None and not _is_encoding(self.encoding):
+            self._refuse("encoding", "the name of a text encoding, such as 'cp1252' or 'utf-16'")
+        if self.delimiter is not None and not _is_delimiter(self.delimiter):
+            self._refuse("delimiter", "one character that is no quote or line break, such as ';' or '\\t'")
+        if self.decimal not in (None, ".", ","):
+            self._refuse("decimal", "'.' or ','")
+        if self.date_format is not None and not (_are_texts([self.date_format]) and is_date_format(self.date_format)):
+            self._refuse("date_format", "a strptime format of a whole date, such as '%d.%m.%Y' (no %Z; %I with %p)")
+        if self.columns is not None and not _are_names(self.columns):
+            self._refuse("columns", "a list of distinct names")
+        if not (self.null is None or isinstance(self.null, str) or _are_texts(self.null)):
+            self._refuse("null", "a text or a list of texts")
+        if self.sheet is not None and not _are_names([self.sheet]):
+            self._refuse("sheet", "the name of a sheet")
+
+    def __str__(self) -> str:
+        return os.fspath(self.glob)
+
+    @property
+    def nulls(self) -> tuple[str, ...]:
+        return (self.null,) if isinstance(self.null, str) else tuple(self.null or ())
+
+    def _refuse(self, option: str, expected: str) -> NoReturn:
+        raise ConfigurationError(f"Files {self}: `{option}` must be {expected}, not {getattr(self, option)!r}.")
+
+
+def _is_encoding(name: str) -> bool:
+    try:
+        "\n".encode(name)
+        codecs.getincrementaldecoder(name)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _is_delimiter(value: object) -> bool:
+    return isinstance(value, str) and len(value) == 1 and value not in '"\r\n'
+
+
+def _are_texts(values: object) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(value, str) for value in values)
+
+
+def _are_names(values: Sequence[str]) -> bool:
+    return _are_texts(values) and 0 < len(values) == len({value.strip() for value in values} - {""})
