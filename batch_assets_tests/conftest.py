@@ -1,0 +1,80 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from batch_assets_tests.support.db import Db
+from batch_assets_tests.support.servers import MariaDbServer, PostgresServer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    """Skips the test, but not in CI, where a skip would hide it for good."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def _clean_environment(monkeypatch):
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    monkeypatch.delenv("BATCH_ASSETS_DB", raising=False)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not PostgresServer.is_installed():
+        unavailable("PostgreSQL is not installed (Debian: apt-get install postgresql)")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    if not MariaDbServer.is_installed():
+        unavailable("MariaDB is not installed (Debian: apt-get install mariadb-server)")
+    with MariaDbServer() as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    path = tmp_path / "test.db"
+    path.touch()
+    return Db(f"sqlite:///{path}")
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    url = postgres_server.new_database()
+    yield Db(url)
+    postgres_server.drop_database(url)  # each takes 8 MB
+
+
+@pytest.fixture
+def mariadb(mariadb_server):
+    return Db(mariadb_server.new_database())
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def db(request):
+    """A fresh database of each kind in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """The folder of public sample data, which is kept outside the repository."""
+    folder = os.environ.get("BATCH_ASSETS_SAMPLE_DATA")
+    if not folder or not Path(folder).is_dir():
+        unavailable("BATCH_ASSETS_SAMPLE_DATA does not name the folder of sample data")
+    return Path(folder).resolve()

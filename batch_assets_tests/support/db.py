@@ -1,0 +1,77 @@
+"""A database seen from outside the product: plain drivers and raw SQL."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+import psycopg
+import pymysql
+
+
+@dataclass(frozen=True)
+class Db:
+    """Each call opens its own connection, so a Db holds no locks and survives a restart of the server."""
+
+    url: str
+
+    @property
+    def kind(self):
+        """One of "sqlite", "postgresql" and "mariadb"."""
+        return self.url.partition(":")[0]
+
+    def connect(self):
+        """A connection of the driver, in autocommit. The caller closes it."""
+        if self.kind == "sqlite":
+            return sqlite3.connect(self.url.removeprefix("sqlite:///"), isolation_level=None, timeout=60)
+        if self.kind == "postgresql":
+            return psycopg.connect(self.url, autocommit=True)
+        parts = urlsplit(self.url)
+        return pymysql.connect(
+            host=parts.hostname,
+            port=parts.port,
+            user=parts.username,
+            password=unquote(parts.password or ""),
+            database=parts.path.lstrip("/") or None,
+            charset="utf8mb4",
+            autocommit=True,
+        )
+
+    def execute(self, *statements):
+        """Runs the statements in order on one connection. `%` and `:` mean nothing special."""
+        with closing(self.connect()) as connection, closing(connection.cursor()) as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+
+    def rows(self, sql):
+        with closing(self.connect()) as connection, closing(connection.cursor()) as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall())
+
+    def column(self, sql):
+        return [row[0] for row in self.rows(sql)]
+
+    def value(self, sql):
+        """The only value of a query that gives one row and one column."""
+        [(value,)] = self.rows(sql)
+        return value
+
+    def insert(self, table, rows):
+        """Inserts tuples in one transaction. `table` is SQL: quote it where needed, or add a column list."""
+        rows = list(rows)
+        if not rows:
+            return
+        with closing(self.connect()) as connection, closing(connection.cursor()) as cursor:
+            if self.kind == "postgresql":
+                with cursor.copy(f"copy {table} from stdin") as copy:
+                    for row in rows:
+                        copy.write_row(row)
+                return
+            mark, table = ("?", table) if self.kind == "sqlite" else ("%s", table.replace("%", "%%"))
+            cursor.execute("begin")
+            cursor.executemany(f"insert into {table} values ({', '.join([mark] * len(rows[0]))})", rows)
+            cursor.execute("commit")
+
+    def quote(self, name):
+        mark = "`" if self.kind == "mariadb" else '"'
+        return mark + name.replace(mark, mark * 2) + mark

@@ -1,0 +1,226 @@
+"""Throw-away database servers, each on a free loopback port with its data in a temporary folder."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+import psutil
+import psycopg
+import pymysql
+
+from batch_assets_tests.support.db import Db
+
+START_SECONDS = 120
+
+# Reads a pipe that only the owner holds open, so it also wakes when the owner dies by SIGKILL.
+WATCHDOG = 'read _; kill -s "$1" "$2"; sleep 2; rm -rf "$3"'
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Server:
+    """A server that cannot outlive the process that started it.
+
+    Keywords override `defaults`. After `stop()` or `kill()`, `start()` brings it back on the same port and data.
+    `close()`, or leaving the `with` block, also removes the data.
+    """
+
+    name: str
+    defaults: ClassVar[dict]
+    stop_signal: signal.Signals
+    abort_signal: str
+
+    def __init__(self, **settings):
+        self.settings = self.defaults | settings
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix=f"batch-assets-{self.name.lower()}-"))
+        self.data = self.folder / "data"
+        self.log = self.folder / "server.log"
+        self._process = self._watchdog = None
+        self._numbers = itertools.count(1)
+        self._account = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_):
+        self.close()
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def start(self):
+        """Returns the server once it accepts connections."""
+        if not self.data.exists() and self._spawn(self._install_command()).wait() != 0:
+            raise self._failure("could not create its data folder")
+        self._process = self._spawn(self._serve_command())
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", WATCHDOG, "watchdog", self.abort_signal, str(self.pid), self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        deadline = time.monotonic() + START_SECONDS
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with suppress(psycopg.OperationalError, pymysql.OperationalError):
+                self.admin.execute("select 1")
+                return self
+            time.sleep(0.05)
+        self.kill()
+        raise self._failure("did not start")
+
+    def stop(self):
+        """A clean shutdown that does not wait for clients."""
+        if self._process:
+            self._process.send_signal(self.stop_signal)
+            self._reap()
+
+    def kill(self):
+        """SIGKILL for every process of the server."""
+        if not self._process:
+            return
+        family = []
+        if self._process.poll() is None:
+            parent = psutil.Process(self.pid)
+            parent.suspend()  # so that it forks no child that the list would miss
+            family = [*parent.children(recursive=True), parent]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self._reap()
+        # A backend that is still dying holds the shared memory, and PostgreSQL would refuse to start.
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                while process.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.01)
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def new_database(self):
+        """The URL of a new, empty database."""
+        name = f"db{next(self._numbers)}"
+        self.admin.execute(f"create database {name}")
+        return self.url(name)
+
+    def _spawn(self, command):
+        with self.log.open("ab") as log:
+            return subprocess.Popen(
+                command,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **self._account,
+            )
+
+    def _reap(self):
+        self._process.wait()
+        self._watchdog.kill()
+        self._watchdog.communicate()
+        self._process = self._watchdog = None
+
+    def _failure(self, what):
+        return RuntimeError(f"{self.name} {what}:\n{self.log.read_text(errors='replace')[-3000:]}")
+
+
+class PostgresServer(Server):
+    name = "PostgreSQL"
+    defaults: ClassVar = {"fsync": "off", "max_connections": 200, "timezone": "UTC"}
+    stop_signal = signal.SIGINT
+    abort_signal = "QUIT"
+
+    @staticmethod
+    def program(name):
+        debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), key=lambda path: float(path.parts[-3]))
+        return str(debian[-1]) if debian else shutil.which(name)
+
+    @classmethod
+    def is_installed(cls):
+        return bool(cls.program("initdb") and cls.program("postgres"))
+
+    @property
+    def admin(self):
+        return Db(self.url("postgres"))
+
+    def url(self, database):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def drop_database(self, url):
+        self.admin.execute(f"drop database if exists {url.rpartition('/')[2]} with (force)")
+
+    def _install_command(self):
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        return [self.program("initdb"), "-D", self.data, *options]
+
+    def _serve_command(self):
+        settings = self.settings | {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
+        return [self.program("postgres"), "-D", self.data, *(f"--{key}={value}" for key, value in settings.items())]
+
+
+class MariaDbServer(Server):
+    name = "MariaDB"
+    defaults: ClassVar = {
+        "character_set_server": "utf8mb4",
+        "innodb_flush_log_at_trx_commit": 2,  # no fsync, but a commit still survives a kill
+        "innodb_log_file_size": "32M",
+        "max_connections": 200,
+    }
+    stop_signal = signal.SIGTERM
+    abort_signal = "KILL"
+
+    @staticmethod
+    def program(name):
+        return shutil.which(name) or shutil.which(name, path="/usr/sbin")
+
+    @classmethod
+    def is_installed(cls):
+        return bool(cls.program("mariadb-install-db") and cls.program("mariadbd"))
+
+    @property
+    def admin(self):
+        return Db(self.url("mysql"))
+
+    def url(self, database):
+        return f"mariadb://root@127.0.0.1:{self.port}/{database}"
+
+    def _install_command(self):
+        options = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"]
+        return [self.program("mariadb-install-db"), *self._files(), *options, "--innodb-log-file-size=32M"]
+
+    def _serve_command(self):
+        settings = self.settings | {"bind_address": "127.0.0.1", "port": self.port, "socket": self.folder / "socket"}
+        return [self.program("mariadbd"), *self._files(), *(f"--{key}={value}" for key, value in settings.items())]
+
+    def _files(self):
+        # Servers that share a tmpdir delete each other's temporary tables when they start.
+        return ["--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.folder}"]
