@@ -1,0 +1,10 @@
+"""Chunks between PostgreSQL and Polars, exactly, with no Python object for each row.
+
+The connection's client encoding must be UTF-8.
+"""
+
+from batch_assets.databases.postgresql.frame_fit import fits
+from batch_assets.databases.postgresql.frame_reading import read_frame
+from batch_assets.databases.postgresql.frame_writing import copy_frame
+
+__all__ = ["copy_frame", "fits", "read_frame"]
