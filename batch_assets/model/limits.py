@@ -12,6 +12,8 @@ CHUNK_BYTES = 32 * 2**20
 """A chunk is made smaller when its values would take more than this."""
 CELL_BYTES = 32
 """What a value counts for in CHUNK_BYTES besides its own length."""
+MAX_RECORD_CHARS = 8_000_000
+"""Of one record of a CSV file."""
 
 MAX_DEATHS = 3
 """How often a batch may lose its worker with no commit in between."""

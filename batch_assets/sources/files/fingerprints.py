@@ -1,0 +1,64 @@
+"""Whether a file still has the bytes that were planned."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from stat import S_ISREG
+from typing import TypedDict
+
+from batch_assets.model.errors import ConfigurationError
+
+# Timestamps are too coarse to show every quick edit, so they are trusted only where hashing would be slow.
+_ALWAYS_HASHED_BYTES = 4 * 2**20
+_FIX = "Put the planned file back and resume, or abandon the load and start a new one."
+
+
+class Fingerprint(TypedDict):
+    size: int
+    stamp: str
+    sha256: str
+
+
+@contextmanager
+def fingerprinting(path: Path) -> Iterator[Fingerprint]:
+    """Take a fingerprint, and refuse the file if it cannot be read or is written to within the block."""
+    try:
+        if not S_ISREG(path.stat().st_mode):
+            raise ConfigurationError(f"{path} is not a regular file, so it cannot be read twice. Save it first.")
+        stamp = _stamp(path)
+        yield Fingerprint(size=path.stat().st_size, stamp=stamp, sha256=_digest(path))
+        if _stamp(path) != stamp:
+            raise ConfigurationError(f"{path} changed while it was being planned. Start again once it is complete.")
+    except OSError as error:
+        raise ConfigurationError(f"{path} cannot be read: {error.strerror or error}.") from error
+
+
+class Watch:
+    """Refuses a file whose bytes are no longer the planned ones. A new timestamp alone does no harm."""
+
+    def __init__(self, path: Path, planned: Fingerprint) -> None:
+        self._path = path
+        self._planned = planned
+        self._trusted = planned["stamp"] if planned["size"] > _ALWAYS_HASHED_BYTES else None
+
+    def check(self) -> None:
+        path = self._path
+        try:
+            if (stamp := _stamp(path)) == self._trusted:
+                return
+            if path.stat().st_size != self._planned["size"] or _digest(path) != self._planned["sha256"]:
+                raise ConfigurationError(f"{path} has changed since the load was planned. {_FIX}")
+        except OSError as error:
+            raise ConfigurationError(f"{path} can no longer be read: {error.strerror or error}. {_FIX}") from error
+        self._trusted = stamp
+
+
+def _stamp(path: Path) -> str:
+    stat = path.stat()
+    return f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

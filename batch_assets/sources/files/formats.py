@@ -1,0 +1,90 @@
+"""What the source asks of each file format."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+
+from batch_assets.model.errors import ConfigurationError, require
+from batch_assets.model.messages import Message
+from batch_assets.sources.files.declared import Files
+
+if TYPE_CHECKING:
+    from batch_assets.sources.files.chunks import FileChunk
+
+Mark: TypeAlias = Sequence[Any]
+"""A place that reading can start from, as JSON-able data. Its first item is the number of records before it."""
+
+Record: TypeAlias = tuple[int, Any, int, Mark]
+"""A record's line, its cells, its share of CHUNK_BYTES, and the last mark at or before it."""
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """Stands in for the cells of a record that the reader rejects."""
+
+    cells: Sequence[Any]
+    unread: str
+    messages: Sequence[Message]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What planning found in one file."""
+
+    columns: Sequence[str]
+    rows: int
+    marks: Sequence[Mark]
+    """Ascending, from the first record on."""
+    dialect: Mapping[str, Any]
+    """What else is needed to read the file, as JSON-able data."""
+    notes: Sequence[str] = ()
+    comma_suspected: bool = False
+    seekable: bool = True
+
+
+@dataclass(frozen=True)
+class PlannedFile:
+    path: Path
+    name: str
+    columns: Sequence[str]
+    dialect: Mapping[str, Any]
+    nulls: frozenset[str]
+    decimal: str
+
+
+class Format(Protocol):
+    """Each format is a module with these functions."""
+
+    def survey(self, path: Path, files: Files, target_columns: Sequence[str]) -> Survey:
+        """Read the whole file, and refuse it unless each record can be either read or rejected."""
+
+    def records(self, file: PlannedFile, mark: Mark) -> Generator[Record, None, None]:
+        """The records from a mark on."""
+
+    def chunk(self, file: PlannedFile, first: int, records: Sequence[Record]) -> "FileChunk":
+        """Consecutive records, with `first` records of the file before them."""
+
+
+_UNREADABLE = {
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV"),
+    **dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".zip", ".7z"), "Unpack it first"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".xml"), "Narrow the glob, or write a ba.Reader for it"),
+}
+
+
+def format_of(path: Path) -> Format:
+    """By the file's extension. One that we do not know is taken for delimited text."""
+    suffix = path.suffix.lower()
+    if suffix in _UNREADABLE:
+        raise ConfigurationError(f"{path}: ba.Files does not read {suffix} files. {_UNREADABLE[suffix]}.")
+    if suffix in (".xlsx", ".xlsm"):
+        require("excel", f"Reading {path}", "openpyxl", "defusedxml")
+        module = "workbooks"
+    elif suffix in (".parquet", ".pq"):
+        require("frames", f"Reading {path}", "pyarrow")
+        module = "parquet"
+    else:
+        module = "delimited"
+    return cast(Format, import_module(f"{__package__}.{module}"))

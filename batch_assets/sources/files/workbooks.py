@@ -1,0 +1,95 @@
+"""The format of xlsx workbooks."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.limits import CELL_BYTES
+from batch_assets.model.numerals import needs_decimal_comma
+from batch_assets.sources.files.chunks import FileChunk
+from batch_assets.sources.files.declared import Files
+from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
+from batch_assets.sources.files.headers import SAMPLE_ROWS, Line, find_header, loosely
+from batch_assets.sources.files.placing import fault, place
+from batch_assets.sources.files.sheets import NoValue, Workbook, open_workbook
+
+_TOP: Mark = (0,)
+
+chunk = FileChunk
+
+
+def survey(path: Path, files: Files, target_columns: Sequence[str]) -> Survey:
+    with open_workbook(path) as book:
+        sheet, sample, notes = _choose_sheet(path, book, files, target_columns)
+        header = find_header(path, sample, files, target_columns)
+        rows = sum(number > header.line for number, _ in book.rows(sheet))
+    dialect = {
+        "sheet": sheet,
+        "header_line": header.line,
+        "header": next((list(line.cells[: line.extent]) for line in sample if line.number == header.line), []),
+        "gaps": [at for at, name in enumerate(header.names) if name is None],
+    }
+    comma = any(needs_decimal_comma(cell) for line in sample for cell in line.cells)
+    return Survey(header.columns, rows, [_TOP], dialect, [*notes, *header.notes], comma, seekable=False)
+
+
+def records(file: PlannedFile, mark: Mark) -> Generator[Record, None, None]:
+    with open_workbook(file.path) as book:
+        for number, cells in book.rows(file.dialect["sheet"]):
+            if number > file.dialect["header_line"]:
+                size = CELL_BYTES * len(file.columns) + sum(len(cell) for cell in cells if type(cell) is str)
+                yield number, _values(file, number, cells), size, _TOP
+
+
+def _values(file: PlannedFile, number: int, cells: Sequence[Any]) -> Sequence[Any] | Malformed:
+    header = file.dialect["header"]
+    repeated = len(header) > 1 and all(_text(cell) == name for cell, name in zip(cells, header, strict=False))
+    cells = [None if type(cell) is NoValue and cell.text in file.nulls else cell for cell in cells]
+    placed = place(file, number, cells, "repeats the header" if repeated and len(cells) >= len(header) else None)
+    values = placed.cells if isinstance(placed, Malformed) else placed
+    broken = {name: cell for name, cell in zip(file.columns, values, strict=True) if type(cell) is NoValue}
+    if not broken:
+        return placed
+    messages = [fault(file, number, f"has in {name} {cell.cause}", name) for name, cell in broken.items()]
+    values = [None if type(cell) is NoValue else cell for cell in values]
+    if isinstance(placed, Malformed):
+        return Malformed(values, placed.unread, [*placed.messages, *messages])
+    return Malformed(values, "; ".join(f"{name}: {cell}" for name, cell in broken.items()), messages)
+
+
+def _choose_sheet(
+    path: Path, book: Workbook, files: Files, target_columns: Sequence[str]
+) -> tuple[str, list[Line], list[str]]:
+    """The named sheet, or the only visible one with content, or the only one with columns of the target."""
+    if files.sheet is not None:
+        names = book.sheets(hidden=True)
+        if not (alike := [name for name in names if name.casefold() == files.sheet.casefold()]):
+            raise ConfigurationError(f"{path} has no sheet {files.sheet!r}. It has: {', '.join(names)}.")
+        return alike[0], _sample(book, alike[0]), []
+
+    samples = {name: sample for name in book.sheets(hidden=False) if (sample := _sample(book, name))}
+    if not samples:
+        raise ConfigurationError(f"{path} is empty: no visible sheet has content. Remove it, or name a hidden `sheet`.")
+    known = loosely(files.columns or target_columns)
+    fitting = [name for name, sample in samples.items() if any(line.hits(known) > 1 for line in sample)]
+    if len(samples) > 1 and len(fitting) != 1:
+        raise ConfigurationError(
+            f"{path} has several sheets: {', '.join(samples)}. Name the one to read with ba.Files(..., sheet=)."
+        )
+    [chosen] = fitting or samples
+    notes = [f"only the sheet {chosen!r} has the expected columns; the others are passed over."]
+    return chosen, samples[chosen], notes if len(samples) > 1 else []
+
+
+def _sample(book: Workbook, sheet: str) -> list[Line]:
+    with closing(book.rows(sheet)) as found:
+        rows = list(islice(found, SAMPLE_ROWS))
+    width = max((len(cells) for _, cells in rows), default=0)
+    return [Line(number, [*map(_text, cells), *[""] * (width - len(cells))]) for number, cells in rows]
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else str(cell).strip()
