@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -180,7 +181,8 @@ class PostgresServer(Server):
 
     def _install_command(self):
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        return [self.program("initdb"), "-D", self.data, *options]
+        letters = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"  # so that upper() knows more than ASCII
+        return [self.program("initdb"), "-D", self.data, *options, f"--lc-ctype={letters}"]
 
     def _serve_command(self):
         settings = self.settings | {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from benchmarks.measure import ROOT
+from benchmarks.targets import TARGETS
+from benchmarks.workload import Job, PostgresWorkload
+
+
+@pytest.mark.services
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("postgres_server")
+def test_every_contender_writes_the_expected_rows():
+    skip = [] if find_spec("dlt") else ["--skip", "dlt"]
+    command = [sys.executable, "-m", "benchmarks", "--rows", "2000", "--runs", "1", *skip]
+
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert [each.label for each in TARGETS if each.label not in done.stdout and "dlt" not in each.needs] == []
+
+
+def test_the_check_notices_one_changed_value(postgres):
+    workload = PostgresWorkload(postgres.url, 1000)
+    workload.prepare(Job.COPY)
+    postgres.execute("insert into customers select * from raw_customers")
+    workload.check(Job.COPY)
+
+    postgres.execute("update customers set email = null where id = (select min(id) from customers where email = '')")
+
+    with pytest.raises(RuntimeError, match="checksum"):
+        workload.check(Job.COPY)

@@ -1,0 +1,95 @@
+"""Runs the contenders in turn on a PostgreSQL of its own, and checks each one's output before its time counts.
+
+Exits 1 if a contender failed or wrote wrong rows. A missed target only shows in the table.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from functools import cache
+
+from batch_assets_tests.support.servers import PostgresServer
+from benchmarks.contenders import CONTENDERS
+from benchmarks.measure import measure
+from benchmarks.report import report
+from benchmarks.targets import TARGETS, Result
+from benchmarks.workload import PostgresWorkload, SqliteWorkload
+
+# Durable, and sized so that neither a checkpoint nor a vacuum falls into one run and not another.
+SETTINGS = {
+    "fsync": "on",
+    "shared_buffers": "512MB",
+    "max_wal_size": "8GB",
+    "checkpoint_timeout": "30min",
+    "autovacuum": "off",
+}
+GROUPS = list(dict.fromkeys(target.group for target in TARGETS))
+
+
+def names(text):
+    """The contenders that a list of contenders and groups of targets comes to."""
+    given = set(text.split(","))
+    if unknown := given - {*GROUPS, *CONTENDERS}:
+        raise argparse.ArgumentTypeError(
+            f"{', '.join(sorted(unknown))}: choose from {', '.join([*GROUPS, *CONTENDERS])}"
+        )
+    return given.union(*(target.needs for target in TARGETS if target.group in given))
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=f"Groups: {', '.join(GROUPS)}. Contenders: {', '.join(CONTENDERS)}.",
+    )
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", type=names, default=set(CONTENDERS), help="groups and contenders, as in a,b")
+    parser.add_argument("--skip", type=names, default=set(), help="groups and contenders to leave out")
+    return parser.parse_args()
+
+
+def compete(contenders, rows, runs, results):
+    """Fills `results` as it goes, and returns the names of those that failed. They take no further turn."""
+    failed = []
+    with PostgresServer(**SETTINGS) as server, tempfile.TemporaryDirectory() as folder:
+        version = server.admin.value("show server_version")
+        print(f"PostgreSQL {version}, {os.cpu_count()} cores, Python {sys.version.split()[0]}\n", flush=True)
+
+        @cache
+        def workload_of(size, sqlite):
+            if sqlite:
+                return SqliteWorkload(f"sqlite:///{folder}/{size}.db", size, server.admin)
+            return PostgresWorkload(server.new_database(), size)
+
+        for turn in range(1, runs + 1):
+            for contender in (each for each in contenders if each.name not in failed):
+                workload = workload_of(contender.rows(rows), contender.sqlite)
+                workload.prepare(contender.job)
+                try:
+                    run = measure([*contender.command, workload.db.url], folder, server.pid)
+                    workload.check(contender.job)
+                except RuntimeError as error:
+                    print(f"{contender.name} FAILED: {error}", file=sys.stderr)
+                    failed.append(contender.name)
+                    results.pop(contender.name, None)
+                else:
+                    print(f"{turn}/{runs} {contender.name}: {run.seconds:.2f} s", file=sys.stderr)
+                    results.setdefault(contender.name, Result(workload.rows, [])).runs.append(run)
+                workload.clear()
+    return failed
+
+
+def main():
+    options, results = parse_options(), {}
+    contenders = [each for name, each in CONTENDERS.items() if name in options.only - options.skip]
+    try:
+        failed = compete(contenders, options.rows, options.runs, results)
+    finally:
+        print(report(results))  # after Ctrl-C too
+    return f"Failed: {', '.join(failed)}" if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+"""The results as Markdown tables, ready for the docs."""
+
+from statistics import median
+
+from benchmarks.contenders import CONTENDERS
+from benchmarks.targets import TARGETS
+
+
+def report(results):
+    """One table of the contenders that ran, and one of the targets that they decide."""
+    timings = [("Contender", "Rows", "Runs", "Median s", "Spread s", "CPU s", "Peak MB")]
+    for name, result in results.items():
+        seconds = [run.seconds for run in result.runs]
+        timings.append(
+            (
+                CONTENDERS[name].label,
+                f"{result.rows:,}",
+                str(len(seconds)),
+                f"{result.seconds:.2f}",
+                f"{min(seconds):.2f} to {max(seconds):.2f}",
+                f"{median(run.cpu for run in result.runs):.1f}",
+                f"{result.megabytes:.0f}",
+            )
+        )
+    verdicts = [("Target", "Measured", "At most", "Holds")]
+    for target in TARGETS:
+        if results.keys() >= set(target.needs):
+            figure = target.figure(*(results[name] for name in target.needs))
+            holds = "yes" if figure <= target.most else "NO"
+            verdicts.append((target.label, f"{figure:.2f}{target.unit}", f"{target.most:.3g}{target.unit}", holds))
+    return "\n\n".join(_table(rows) for rows in (timings, verdicts) if len(rows) > 1)
+
+
+def _table(rows):
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)

@@ -1,0 +1,76 @@
+"""What we must reach, each as a figure computed from the contenders' medians."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+
+@dataclass(frozen=True)
+class Result:
+    rows: int
+    runs: list
+
+    @property
+    def seconds(self):
+        return median(run.seconds for run in self.runs)
+
+    @property
+    def megabytes(self):
+        return max(run.megabytes for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Target:
+    group: str
+    """A name for `--only`."""
+    label: str
+    needs: tuple
+    figure: Callable
+    """Takes the results of `needs`."""
+    most: float
+    unit: str = "x"
+
+
+def ratio(ours, *peers):
+    """Against the fastest of the peers."""
+    return ours.seconds / min(peer.seconds for peer in peers)
+
+
+def ratio_by_row(ours, peer):
+    return ratio(ours, peer) * peer.rows / ours.rows
+
+
+def iteration_cost(four, once, importing):
+    return (four.seconds - once.seconds) / 3 / importing.seconds
+
+
+def planning_share(ours):
+    return median(100 * run.planning / run.seconds for run in ours.runs)
+
+
+def memory_growth(large, small):
+    return large.megabytes / small.megabytes
+
+
+def peak_memory(*ours):
+    return max(each.megabytes for each in ours)
+
+
+TARGETS = (
+    Target("frame", "ba.Frame / the faster Polars loop", ("ba_frame", "polars_adbc", "polars_csv"), ratio, 1.15),
+    Target("frame", "ba.Frame / dlt (the stretch)", ("ba_frame", "dlt"), ratio, 1),
+    Target("rows", "row function / psycopg loop", ("ba_rows", "psycopg"), ratio, 1.2),
+    Target("rows", "row function / executemany, scaled", ("ba_rows", "executemany"), ratio_by_row, 1 / 3),
+    Target("sql", "ba.Sql / chunked SQL", ("ba_sql", "chunked_sql"), ratio, 1.2),
+    Target("copy", "no processor / binary pipe", ("ba_copy", "pipe"), ratio, 1.3),
+    Target("embedded", "row function / loop, on SQLite", ("ba_sqlite", "sqlite"), ratio, 1.3),
+    Target("fixed", "an empty load / import dagster", ("ba_empty", "import"), ratio, 3.5),
+    Target("fixed", "a further iteration / import dagster", ("ba_four", "ba_once", "import"), iteration_cost, 1.5),
+    Target("planning", "planning's share of a ba.Frame load", ("ba_frame",), planning_share, 5, "%"),
+    Target("refused", "1% refused / none refused", ("ba_refused", "ba_clean"), ratio, 4),
+    Target("growth", "time for ten times the rows", ("ba_frame", "ba_tenth"), ratio, 11),
+    Target("growth", "time for ten times the batches", ("ba_500", "ba_50"), ratio, 11),
+    Target("growth", "memory for ten times the rows", ("ba_frame", "ba_tenth"), memory_growth, 1.25),
+    Target("growth", "memory for ten times the batches", ("ba_500", "ba_50"), memory_growth, 1.25),
+    Target("memory", "our largest process", ("ba_copy", "ba_sql", "ba_frame", "ba_rows"), peak_memory, 400, " MB"),
+)
