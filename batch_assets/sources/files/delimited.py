@@ -146,10 +146,19 @@ def _find_delimiter(path: Path, encoding: str, files: Files, known: Collection[s
 def _score(sample: Sequence[Line], files: Files, known: Collection[str]) -> tuple[int, float, int]:
     hits = max((line.hits(known) for line in sample), default=0)
     split = [line for line in sample if len(line.cells) > 1]
-    if not split:
+    if not split or (split[0] is not sample[0] and _is_one_column(sample, split, known)):
         return hits, 0, 0
     if files.columns:
         even = sum(line.extent <= len(files.columns) <= len(line.cells) for line in split)
     else:
         even = max(Counter(len(line.cells) for line in split).values())
     return hits, even / len(sample), len(split)
+
+
+def _is_one_column(sample: Sequence[Line], split: Sequence[Line], known: Collection[str]) -> bool:
+    """Whether the rows that a delimiter splits are values of a single column, and not a table beneath a title."""
+    if any(line.hits(known) for line in split):
+        return False
+    at = sample.index(split[0])
+    named = any(line.hits(known) for line in sample[:at])
+    return len(split) < 2 or 2 * len(split) <= len(sample) - at or (named and split[0].has_values)
