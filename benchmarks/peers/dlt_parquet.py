@@ -16,7 +16,9 @@ SETTINGS = {
     "EXTRACT__WORKERS": WORKERS,
     "EXTRACT__MAX_PARALLEL_ITEMS": 2 * WORKERS,
     "LOAD__WORKERS": WORKERS,
-    "DATA_WRITER__FILE_MAX_ITEMS": 200_000,  # several files, or only one loader would work
+    "DATA_WRITER__COMPRESSION": "none",
+    "DATA_WRITER__DISABLE_COMPRESSION": "true",
+    "DATA_WRITER__FILE_MAX_ITEMS": 90_000,  # several files, or only one loader would work
 }
 
 
