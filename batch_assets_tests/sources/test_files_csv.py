@@ -103,7 +103,9 @@ def test_values_under_an_unnamed_column_are_kept(planned):
     assert planned(",a,b\n0,x,y\n").read().rows == [{"column_1": "0", "a": "x", "b": "y"}]
 
 
-@pytest.mark.parametrize("top", ["", "ID\tPost Code\tCITY\n", "Addresses\nid\tzip\tcity\n"])
+@pytest.mark.parametrize(
+    "top", ["", "ID\tPost Code\tCITY\n", "Addresses\nid\tzip\tcity\n", "as\tof\t2024\nid\tzip\tcity\n"]
+)
 def test_columns_names_a_file_and_never_reads_its_header_as_data(planned, top):
     assert planned(top + "1\t01067\tDresden\n2\tNA\tKöln\n", columns=TARGET).read().rows == ROWS
 
@@ -114,6 +116,8 @@ def test_columns_names_a_file_and_never_reads_its_header_as_data(planned, top):
         ("", {}, "is empty"),
         ("1,01067,Dresden\n2,NA,Köln\n", {"target": TARGET}, r"line 1: .*columns=\["),
         ("a,b\nx,y,z\nx,y,z\n", {}, "may be line 1 or line 2"),
+        ("nr,plz,ort\n1,2,x\n3,id,city\n", {"target": TARGET}, "may be line 1 or line 3"),
+        ("1,2,x\n3,4,y\n" + CLEAN, {"columns": TARGET}, "may be line 1 or line 3"),
         ("a;b,c\nx;y,z\n", {}, "delimiter may be ',' or ';'"),
         ("id,a,a\n1,2,3\n", {}, "2 columns named 'a'"),
         ("ID,Id,city\n1,2,3\n", {"target": TARGET}, "2 columns named 'id'"),

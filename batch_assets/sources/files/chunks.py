@@ -1,7 +1,8 @@
 """Records of a file as a chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.model.chunks import Chunk
@@ -34,6 +35,11 @@ class FileChunk(Chunk):
         if position in self._malformed:
             row[UNREAD] = self._malformed[position].unread
         return row
+
+    def rows(self) -> Iterator[Row]:
+        if self._malformed:
+            return super().rows()
+        return map(LooseRow, map(zip, repeat(self._file.columns), self._cells))
 
     def key(self, position: int) -> str:
         return f"{self._file.name}:{self._records[position][0]}"

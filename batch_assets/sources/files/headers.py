@@ -79,12 +79,12 @@ def _locate(path: Path, sample: Sequence[Line], known: Collection[str]) -> int:
     best = hits.index(max(hits))
     shaped = _first_of_table(sample)
     if hits[best] > 1 or (hits[best] and best == shaped):
-        return best
+        return _below_titles(path, top, best)
     if hits[best]:
         # One match may be chance: a title, or a value, that reads like a column's name.
         lone = top[best].filled == 1
         if lone and all(line.filled == 1 for line in top[:best]) and (best > shaped or top[shaped].has_values):
-            return best
+            return _below_titles(path, top, best)
         if best > shaped:
             raise _ambiguous(path, top[shaped], top[best])
 
@@ -100,6 +100,15 @@ def _locate(path: Path, sample: Sequence[Line], known: Collection[str]) -> int:
     if header.filled == 1 and len(top) > 2 and top[1].number > header.number + 1 and top[2].number == top[1].number + 1:
         raise _ambiguous(path, header, top[1])
     return shaped
+
+
+def _below_titles(path: Path, top: Sequence[Line], at: int) -> int:
+    """Accept a row of known names as the header, unless what runs straight into it may be records."""
+    header = top[at]
+    full = [line for line in top[:at] if line.extent >= header.extent and 2 * line.filled > header.filled]
+    if len(full) > 1 and full[-1].number == header.number - 1:
+        raise _ambiguous(path, full[0], header)
+    return at
 
 
 def _first_of_table(sample: Sequence[Line]) -> int:
@@ -122,19 +131,19 @@ def _first_of_table(sample: Sequence[Line]) -> int:
 def _declared(path: Path, sample: Sequence[Line], names: Sequence[str], nulls: Collection[str]) -> Header:
     """`columns=` is for a file with no header, but a header that repeats most of the names is not read as data."""
     wanted = [loose(name) for name in names]
-    for at, line in enumerate(sample[: _MAX_TITLE_ROWS + 1]):
-        hits = line.hits(wanted)
+    top = sample[: _MAX_TITLE_ROWS + 1]
+    for at, line in enumerate(top):
         in_place = sum(loose(cell) == name for cell, name in zip(line.cells, wanted, strict=False))
-        if 2 * in_place > len(names) and in_place == hits and line.extent == len(names):
-            return Header(line.number, names, _title_notes(sample, at))
-        if line.extent >= len(names) or hits > 1:
-            if hits or _heads_numbers(line, sample[at + 1 :], nulls):
+        if 2 * in_place > len(names) and in_place == line.hits(wanted) and line.extent == len(names):
+            return Header(line.number, names, _title_notes(sample, _below_titles(path, top, at)))
+    for at, line in enumerate(top):
+        if line.extent >= len(names) or line.hits(wanted) > 1:
+            if line.hits(wanted) or _heads_numbers(line, sample[at + 1 :], nulls):
                 raise ConfigurationError(
                     f"{path}, line {line.number}: this looks like a header, and it differs from `columns`. "
                     "Leave out `columns`, which is for files that have no header, and rename in `process`."
                 )
-            if len(names) == 1 or line.has_values:
-                break
+            break
     if sample and not any(line.extent <= len(names) <= len(line.cells) for line in sample):
         raise ConfigurationError(
             f"{path}: `columns` names {len(names)} columns, but line {sample[0].number} has {len(sample[0].cells)}. "
@@ -156,6 +165,6 @@ def _title_notes(sample: Sequence[Line], at: int) -> list[str]:
 
 def _ambiguous(path: Path, one: Line, other: Line) -> ConfigurationError:
     return ConfigurationError(
-        f"{path}: the header may be line {one.number} or line {other.number}. Remove the lines above the header, "
-        "see that it names every column, or repeat its names in ba.Files(..., columns=[...])."
+        f"{path}: the header may be line {one.number} or line {other.number}. Remove the lines above the header "
+        "or leave an empty line between them and it, and see that it names every column."
     )
