@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from batch_assets.databases import Databases
+from batch_assets.model.columns import Column
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.plans import Plan, PlanRequest
@@ -49,6 +50,9 @@ class FileSource:
     def spelling(self, layout: Mapping[str, Any]) -> Spelling:
         files = self._files
         return Spelling(True, files.decimal, files.date_format, layout["comma_suspected"] and not files.decimal)
+
+    def columns(self, layout: Mapping[str, Any]) -> Sequence[Column]:
+        return ()
 
     def reread(self, layout: Mapping[str, Any], rows: Sequence[Row]) -> Sequence[Row | None]:
         nulls = self._files.nulls
