@@ -1,0 +1,71 @@
+"""Parallel, resumable batch loads with every row accounted for. These names are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from batch_assets.model.context import BatchContext, current_batch, load_key, warn
+from batch_assets.model.control import Control
+from batch_assets.model.errors import Abort, BatchAssetsError, ConfigurationError, LoadFailed, LoadHeld
+from batch_assets.model.hooks import Analyzer, CollectedChunk, Processor, Reader, Reducer, Writer
+from batch_assets.model.messages import Message, Reject, Row
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.plans import Batch, Groups, Ranges
+from batch_assets.model.retry import Retry
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary
+from batch_assets.model.table import Table
+
+if TYPE_CHECKING:
+    from batch_assets.engine.local import run
+    from batch_assets.processors.frame import Frame
+    from batch_assets.processors.sql import Sql
+    from batch_assets.sources.files import Files
+
+__all__ = [
+    "Abort",
+    "Analyzer",
+    "Batch",
+    "BatchAssetsError",
+    "BatchContext",
+    "CollectedChunk",
+    "ConfigurationError",
+    "Control",
+    "Files",
+    "Frame",
+    "Groups",
+    "LoadFailed",
+    "LoadHeld",
+    "Message",
+    "Pipeline",
+    "Processor",
+    "Ranges",
+    "Reader",
+    "Reducer",
+    "Reject",
+    "Retry",
+    "Row",
+    "Sql",
+    "Status",
+    "Summary",
+    "Table",
+    "Writer",
+    "current_batch",
+    "load_key",
+    "run",
+    "warn",
+]
+
+# These bring SQLAlchemy with them, which the command line must not wait for before it starts its fork server.
+_ON_FIRST_USE = {
+    "Files": "sources.files",
+    "Frame": "processors.frame",
+    "Sql": "processors.sql",
+    "run": "engine.local",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)

@@ -1,7 +1,7 @@
 """The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,9 @@ class Chunk(ABC):
 
     divisible: bool = True
     """Whether `checkpoint` can stand in the middle, so that the chunk can end early."""
+
+    key_names: Sequence[str] = ()
+    """The columns that identify a row, if any do."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -40,6 +43,10 @@ class Chunk(ABC):
         """Each row in a new dict, which the caller may change."""
         return map(self.row, range(len(self)))
 
+    def read_until(self, deadline: float) -> int:
+        """Fix the chunk's length and return it. One that is read bit by bit ends at that `time.monotonic()`."""
+        return len(self)
+
     def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
         """The keys and rows at some positions. Chunks that hold no Python rows fetch them in one go."""
         return [(self.key(position), self.row(position)) for position in positions]
@@ -47,6 +54,10 @@ class Chunk(ABC):
     def values(self, name: str, count: int) -> Sequence[Any]:
         """One column of the first `count` rows."""
         return [self.row(position).get(name) for position in range(count)]
+
+    def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
+        """A column's values as the totals count them; and as they were counted before, for rows that are replayed."""
+        return self.values(name, count), ()
 
     def frame(self) -> "pl.DataFrame":
         """All rows as a DataFrame."""
@@ -67,6 +78,10 @@ class Output(ABC):
 
     @abstractmethod
     def rows(self) -> Sequence[Row]: ...
+
+    def frame(self) -> "pl.DataFrame | None":
+        """The rows, if they are a DataFrame already."""
+        return None
 
     def values(self, name: str) -> Sequence[Any]:
         """One column, whatever its letter case. None for a row that lacks it."""

@@ -55,8 +55,9 @@ class Relation:
     schema: str | None
     columns: tuple[Column, ...]
     unique: tuple[tuple[str, ...], ...] = ()
-    """Column sets that the database keeps unique, the primary key first."""
+    """Column sets that the database keeps unique, the primary key among them."""
     is_view: bool = False
+    primary: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name

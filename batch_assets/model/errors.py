@@ -1,6 +1,11 @@
 """Every error that we raise on purpose. Each takes one message, so each can be pickled."""
 
 import importlib.util
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+OURS = tuple(f"batch_assets.{layer}" for layer in ("model", "engine", "sources", "processors", "targets"))
 
 
 class BatchAssetsError(Exception):
@@ -26,6 +31,18 @@ class Abort(BatchAssetsError):
 class UserCodeError(BatchAssetsError):
     """Says where the user's code raised the exception that is its `__cause__`."""
 
+    def user_traceback(self) -> str:
+        """The cause's traceback, from the first frame that is not our call."""
+        cause = self.__cause__ or self
+        frames = cause.__traceback__
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(OURS):
+            frames = frames.tb_next
+        return "".join(traceback.format_exception(type(cause), cause, frames))
+
+
+class RowError(UserCodeError):
+    """From a row function, whose retries are already spent."""
+
 
 class PassingFault(BatchAssetsError):
     """A fault that is likely to be gone when the work is tried again from its checkpoint."""
@@ -33,6 +50,17 @@ class PassingFault(BatchAssetsError):
 
 class Fenced(BatchAssetsError):
     """This process was replaced, and may commit no more."""
+
+
+@contextmanager
+def user_code(place: str) -> Iterator[None]:
+    """Marks what the user's code raises, so that it is never taken for a fault of our own connections."""
+    try:
+        yield
+    except (Abort, UserCodeError):
+        raise
+    except Exception as error:
+        raise UserCodeError(f"{type(error).__name__} {place}: {error}") from error
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:

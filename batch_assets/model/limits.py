@@ -15,6 +15,17 @@ CELL_BYTES = 32
 MAX_RECORD_CHARS = 8_000_000
 """Of one record of a CSV file."""
 
+MAX_KEYLESS_BYTES = 4 * CHUNK_BYTES
+"""Of a batch that must be one chunk, because its table has no key."""
+
+HEARTBEAT_SECONDS = 3
+LEASE_SECONDS = 12
+"""A process that is frozen, or on another machine, counts as dead after this long with no heartbeat."""
+QUEUE_SECONDS = 600
+"""A Dagster run on another machine counts as dead after this long with no step at work."""
+PATIENCE_SECONDS = 90
+"""How long a passing fault is retried."""
+
 MAX_DEATHS = 3
 """How often a batch may lose its worker with no commit in between."""
 MAX_RECOVERIES = 5

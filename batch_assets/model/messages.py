@@ -1,6 +1,7 @@
 """What can be said about a row."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
 from batch_assets.model.errors import BatchAssetsError, ConfigurationError
@@ -9,6 +10,15 @@ Row: TypeAlias = dict[str, Any]
 
 UNREAD = "_unread"
 """The column that keeps what a reader could not place in a malformed record. Such a row is never loaded as it is."""
+
+
+class Origin(StrEnum):
+    """The MSG_ID of messages that the user's code did not write."""
+
+    READER = "BA_READER"
+    VALUE = "BA_VALUE"
+    DATABASE = "BA_DATABASE"
+    EXCEPTION = "BA_EXCEPTION"
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,8 @@ DeclaredPlan: TypeAlias = Ranges | Groups | BatchList | Callable[[], BatchList] 
 
 
 class Sizer(Protocol):
-    def __call__(self, rows: int, floor: int = 1) -> int:
-        """The most rows in a batch, given the rows in scope. `floor` holds only where the operator set no size."""
+    def __call__(self, rows: int, floor: int = 1, ceiling: int | None = None) -> int:
+        """The most rows in a batch, given the rows in scope. The bounds hold only where the operator set no size."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,8 @@ class Plan:
     """Whether a row has the same SOURCE_KEY on every attempt."""
     table_id: str | None = None
     """Identifies a source table across loads and pipelines."""
+    by_value: bool = False
+    """Whether a row's batch depends on more than its key, so that changing the row could move it."""
     stamps: "Stamps | None" = None
 
 
@@ -101,6 +103,9 @@ class Stamps(Protocol):
 
     def found(self) -> dict[str, int]:
         """How many rows hold each value now."""
+
+    def intended(self) -> dict[str, int]:
+        """The most rows that `write` will give each value."""
 
     def write(self, plan: Plan) -> Plan:
         """Stamp the rows, and return the plan with the counts that were really stamped."""

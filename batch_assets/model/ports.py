@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from batch_assets.model.chunks import Chunk, Outcome
+from batch_assets.model.columns import Column
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.plans import Plan, PlanRequest
@@ -34,16 +35,23 @@ class Source(Protocol):
     def spelling(self, layout: Mapping[str, Any]) -> Spelling:
         """How this source's text is read where the target asks for a number or a date."""
 
+    def columns(self, layout: Mapping[str, Any]) -> Sequence[Column]:
+        """The types of its columns, where it has any."""
+
     def reread(self, layout: Mapping[str, Any], rows: Sequence[Row]) -> Sequence[Row | None]:
         """For a replay, stored rows as they are now; None for one that is gone. A source with no keys returns them."""
 
 
 class ChunkProcessor(Protocol):
-    chunk_size: int
-    """The size that suits this processor when the pipeline sets none."""
-
     def process(self, chunk: Chunk, deadline: float) -> Outcome:
         """Process a chunk, or as much of a divisible one as fits before `time.monotonic()` reaches the deadline."""
+
+
+class Processing(Protocol):
+    chunk_size: int
+    """The size that suits it when the pipeline sets none."""
+
+    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> AbstractContextManager[ChunkProcessor]: ...
 
 
 class ChunkWriter(Protocol):

@@ -61,8 +61,8 @@ def fill(session, column, values):
 def read(session, column):
     """The column, read alone and also beside a text that holds the separator, which forces the hex form."""
     query = f"select {QUOTED}, chr(31) as separator from t order by n"
-    quick = read_frame(session, "", query, [column])[NAME]
-    in_hex = read_frame(session, "", query, [column, Column("separator", Kind.TEXT)])[NAME]
+    quick = read_frame(session, query, [column])[NAME]
+    in_hex = read_frame(session, query, [column, Column("separator", Kind.TEXT)])[NAME]
     assert_series_equal(quick, in_hex, check_exact=True)
     return quick
 
@@ -172,7 +172,7 @@ def test_many_rows_keep_the_order_of_the_query(session):
     expected = [(n, str(n) if n % 2 else None) for n in range(25_000, 0, -1)]
     session.execute("create temp table many (id int, odd text)")
 
-    frame = read_frame(session, "", query, columns)
+    frame = read_frame(session, query, columns)
     copy_frame(session, "many", frame.slice(3), columns)
 
     assert frame.rows() == expected

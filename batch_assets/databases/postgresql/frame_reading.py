@@ -53,7 +53,7 @@ PACKED: dict[type[pl.DataType], Packed] = {
 ARROW_TYPES = {"b": "int8", "h": "int16", "i": "int32", "q": "int64", "f": "float32", "d": "float64"}
 
 
-def read_frame(connection: psycopg.Connection[Any], url: str, query: str, columns: Sequence[Column]) -> pl.DataFrame:
+def read_frame(connection: psycopg.Connection[Any], query: str, columns: Sequence[Column]) -> pl.DataFrame:
     """The rows of `query`, in its order, typed by `dtype_of`. No column may come to more than 500 MB.
 
     The query selects `columns` by their own names, and may be run twice.

@@ -1,0 +1,81 @@
+"""All that differs between databases. A new one is a subclass of `Database`, named in `KNOWN`."""
+
+from importlib import import_module
+from types import TracebackType
+from typing import Self
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from batch_assets.databases.base import Database
+from batch_assets.model.errors import ConfigurationError, require
+
+__all__ = ["Database", "Databases", "implementation", "parse_url"]
+
+# By SQLAlchemy's backend name: our module and class, then the driver and the extra that installs it.
+KNOWN = {
+    "sqlite": ("sqlite", "SQLite", "sqlite3", ""),
+    "postgresql": ("postgresql.database", "PostgreSQL", "psycopg", "postgres"),
+    "postgres": ("postgresql.database", "PostgreSQL", "psycopg", "postgres"),
+    "mariadb": ("mariadb", "MariaDB", "pymysql", "mariadb"),
+    "mysql": ("mariadb", "MariaDB", "pymysql", "mariadb"),
+}
+
+
+def parse_url(url: str) -> sa.URL:
+    try:
+        return sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        # The text is not repeated, because it may hold a password.
+        raise ConfigurationError(
+            "That is not a database URL. Write it as sqlite:///file.db, postgresql://user:password@host/database or "
+            "mariadb://user:password@host/database, with special characters in the password percent-encoded."
+        ) from None
+
+
+def implementation(url: sa.URL) -> type[Database]:
+    if url.get_backend_name() not in KNOWN:
+        return Database
+    module, name, driver, extra = KNOWN[url.get_backend_name()]
+    require(extra, name, driver)
+    found: type[Database] = getattr(import_module(f"{__name__}.{module}"), name)
+    return found
+
+
+class Databases:
+    """One thread's connections: to the main database, which has the target and the ledger, and to sources elsewhere.
+
+    All carry one `tag`, by which another process can end them.
+    """
+
+    def __init__(self, url: str, tag: str | None = None) -> None:
+        self.url = url
+        self.tag = tag or uuid4().hex
+        self._open: dict[sa.URL, Database] = {}
+        self.main = self.at(url)
+        if not self.main.can_write:
+            raise ConfigurationError(
+                f"{self.main} can only be a source. The target and the ledger need SQLite, PostgreSQL or MariaDB."
+            )
+
+    def at(self, url: str | None) -> Database:
+        if url is None:
+            return self.main
+        parsed = parse_url(url)
+        database = implementation(parsed)(parsed, self.tag)
+        return self._open.setdefault(database.url, database)
+
+    def owner(self, error: BaseException) -> Database | None:
+        """The database whose driver raised this error, if any did."""
+        return next((each for each in self._open.values() if each.raised(error)), None)
+
+    def close(self) -> None:
+        """Drop the connections. They are made again when they are next used."""
+        for database in self._open.values():
+            database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()

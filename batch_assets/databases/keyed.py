@@ -1,0 +1,88 @@
+"""A table seen through its key: ranges of it, in the database's own order."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+
+from batch_assets.databases.base import Database, Record
+from batch_assets.databases.sql import Condition, Expression, Query, table_of
+from batch_assets.model.columns import Column, Relation
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.limits import CELL_BYTES
+
+Key: TypeAlias = Sequence[Any]
+
+
+class KeyedTable:
+    """The key may be empty. Ranges are then the whole table, in no order."""
+
+    def __init__(self, database: Database, relation: Relation, key: Sequence[str]) -> None:
+        self.database = database
+        self.relation = relation
+        self.table = table_of(relation)
+        self.key = [self.column(name) for name in key]
+        self.key_names = [column.name for column in self.key]
+        self.order = [self.ordered(column) for column in self.key]
+
+    def column(self, name: str) -> Column:
+        if (column := self.relation.column(name)) is None:
+            raise ConfigurationError(
+                f"{self.relation} has no column {name}. Its columns are: {', '.join(self.relation.names)}."
+            )
+        return column
+
+    def ordered(self, column: Column) -> Expression:
+        return self.database.ordered(self.table.c[column.name], column)
+
+    def select(self, columns: Sequence[Column]) -> Query:
+        """Selects what `Database.fetch` needs for these columns."""
+        chosen = (self.database.selected(self.table.c[column.name], column) for column in columns)
+        return sa.select(*(each.label(f"ba_{index}") for index, each in enumerate(chosen)))
+
+    def between(self, after: Key | None, upto: Key | None) -> Condition:
+        """Above one key, and up to and including another. None is no bound."""
+        bounds = [self._compare(key, above) for key, above in [(after, True), (upto, False)] if key is not None]
+        return sa.and_(sa.true(), *bounds)
+
+    def _compare(self, key: Key, above: bool) -> Condition:
+        values = list(map(self.database.bind, key))
+        if len(values) > 1 and self.database.compares_rows:
+            ours, theirs = sa.tuple_(*self.order), sa.tuple_(*values)
+            return ours > theirs if above else ours <= theirs
+        *leading, (column, value) = zip(self.order, values, strict=True)
+
+        def widen(inner: Condition, pair: tuple[Expression, Expression]) -> Condition:
+            column, value = pair
+            return (
+                (column >= value) & ((column > value) | inner)
+                if above
+                else (column <= value) & ((column < value) | inner)
+            )
+
+        return reduce(widen, reversed(leading), column > value if above else column <= value)
+
+    def one_of(self, keys: Sequence[Key]) -> Condition:
+        if len(self.key) == 1:
+            return self.order[0].in_([self.database.bind(value) for (value,) in keys])
+        pairs = (zip(self.order, map(self.database.bind, key), strict=True) for key in keys)
+        return sa.or_(*(sa.and_(*(column == value for column, value in each)) for each in pairs))
+
+    def nth_key(self, condition: Condition, n: int) -> Record | None:
+        query = self.select(self.key).where(condition).order_by(*self.order).offset(n - 1).limit(1)
+        return next(iter(self.database.fetch(query, self.key)), None)
+
+    def counts(self, *conditions: Condition, within: Condition | None = None) -> list[int]:
+        """How many rows meet each condition, in one pass."""
+        sums = (sa.func.count() if each is sa.true() else sa.func.count(sa.case((each, 1))) for each in conditions)
+        query = sa.select(*sums).select_from(self.table)
+        return list(self.database.fetch(query if within is None else query.where(within))[0])
+
+    def measure(self, condition: Condition) -> tuple[int, int]:
+        """How many rows there are, and about how many bytes they will take in a worker."""
+        columns = self.relation.columns
+        widths = [width for c in columns if (width := self.database.width(self.table.c[c.name], c)) is not None]
+        query = sa.select(sa.func.count(), *map(sa.func.sum, widths)).select_from(self.table).where(condition)
+        count, *sums = self.database.fetch(query)[0]
+        return count, count * len(columns) * CELL_BYTES + int(sum(filter(None, sums)))

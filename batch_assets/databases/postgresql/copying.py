@@ -1,0 +1,250 @@
+"""Writing on PostgreSQL: COPY straight into the target, or into a temporary table and on from there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import psycopg
+from psycopg import sql
+from psycopg.pq import ExecStatus
+
+from batch_assets.databases.base import Database, Miscounted
+from batch_assets.databases.loading import Loaded, Loader, Refusal, Staged, with_later_parents
+from batch_assets.databases.sql import Query
+from batch_assets.model.columns import Column, Kind
+from batch_assets.model.errors import PassingFault
+from batch_assets.model.spelling import Spelling
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Bad data, broken constraints, a key that came twice, a view's check, too big for an index, and RAISE in a trigger.
+REFUSALS = ("22000", "23000", "21000", "44000", "54000", "P0001")
+NO_PARENT = "23503"
+STAGE = "ba_stage"
+
+# One subtransaction a row, with no round trip. Unlike halving the chunk, it leaves no dead rows in the target.
+ROW_BY_ROW = """
+#variable_conflict use_column
+DECLARE s record;
+BEGIN
+    ba_written := 0;
+    FOR s IN {rows} LOOP
+        BEGIN
+            {statement};
+            IF NOT FOUND THEN RAISE SQLSTATE 'P0002'; END IF;
+            ba_written := ba_written + 1;
+        EXCEPTION WHEN SQLSTATE 'P0002' OR {refusals} THEN
+            GET STACKED DIAGNOSTICS ba_detail = PG_EXCEPTION_DETAIL;
+            ba_number := s.ba_n; ba_state := SQLSTATE; ba_words := SQLERRM;
+            RETURN NEXT;
+        END;
+    END LOOP;
+    ba_number := NULL;
+    RETURN NEXT;
+END
+"""
+
+Fill: TypeAlias = Callable[[str, Sequence[Column]], int]
+"""Copies the rows into a table whose columns are given, and returns their count."""
+
+
+def is_refusal_code(state: str) -> bool:
+    return state in REFUSALS or f"{state[:2]}000" in REFUSALS
+
+
+class CopyLoader(Loader):
+    _refused_lately = False
+    """Refusals come in runs, so the next chunk skips the attempt to write all at once."""
+
+    def load(self, columns: Sequence[Column], values: Sequence[Sequence[Any]], plain: bool) -> Loaded:
+        # A value that only the server can parse is staged as text, so that a bad one costs just its own row.
+        as_text = [column.kind in (Kind.OTHER, Kind.ARRAY) for column in columns]
+        binary = plain and not any(as_text)
+
+        def fill(table: str, into: Sequence[Column]) -> int:
+            cursor = self.database.driver.cursor()
+            with cursor.copy(f"COPY {table} ({self.names(into)}) FROM STDIN{' BINARY' if binary else ''}") as copy:
+                if binary:
+                    copy.set_types(["text" if column.kind is Kind.TEXT else column.base for column in into])
+                for record in zip(*values, strict=True):
+                    copy.write_row(record)
+            return int(cursor.rowcount)
+
+        count = len(values[0])
+        try:
+            return self._write(columns, fill, count, as_text)
+        except Exception as error:
+            if not self.database.is_refusal(error):
+                raise
+            if count == 1:
+                return Loaded(0, {0: Refusal(self.database.words(error))})
+        # Not even the temporary table took the rows: one has a NUL or a character that the encoding lacks.
+        half = count // 2
+        first = self.load(columns, [each[:half] for each in values], plain)
+        rest = self.load(columns, [each[half:] for each in values], plain)
+        return Loaded(first.written + rest.written, first.refused | {n + half: why for n, why in rest.refused.items()})
+
+    def takes_frame(self, columns: Sequence[Column], frame: "pl.DataFrame", spelling: Spelling) -> bool:
+        from batch_assets.databases.postgresql.columnar import fits
+
+        pairs = list(zip(frame.get_columns(), columns, strict=True))
+        # The server would read a file's 03/04/2024 in its own way, where we refuse to guess.
+        if spelling.typed_by_people and any(s.dtype.to_python() is str and c.kind is not Kind.TEXT for s, c in pairs):
+            return False
+        return all(fits(*pair) for pair in pairs)
+
+    def load_frame(self, columns: Sequence[Column], frame: "pl.DataFrame") -> Loaded | None:
+        from batch_assets.databases.postgresql.columnar import copy_frame
+
+        return self._write_or_decline(
+            columns, lambda table, into: copy_frame(self.database.driver, table, frame, into), len(frame)
+        )
+
+    def fetch_encoded(
+        self, source: Database, query: Query, found: Sequence[Column], columns: Sequence[Column]
+    ) -> bytearray | None:
+        from batch_assets.databases.postgresql.database import PostgreSQL
+
+        if not isinstance(source, PostgreSQL) or not all(map(_same_type, found, columns)):
+            return None
+        binary = " BINARY" if _binary_is_portable(columns) else ""
+        connection, data = source.driver.pgconn, bytearray()
+        # Straight on libpq: psycopg's own loop costs several times as much for each row.
+        if (
+            result := connection.exec_(f"COPY ({source.inlined(query)}) TO STDOUT{binary}".encode())
+        ).status == ExecStatus.COPY_OUT:
+            receive = connection.get_copy_data
+            while (piece := receive(0))[0] > 0:
+                data += piece[1]
+            result = connection.get_result()
+            while connection.get_result():
+                pass
+        if result.status != ExecStatus.COMMAND_OK:
+            raise psycopg.errors.error_from_result(result, encoding="utf-8")
+        return data
+
+    def load_encoded(self, columns: Sequence[Column], data: bytes | bytearray, count: int) -> Loaded | None:
+        def fill(table: str, into: Sequence[Column]) -> int:
+            cursor = self.database.driver.cursor()
+            binary = " BINARY" if _binary_is_portable(columns) else ""
+            with cursor.copy(f"COPY {table} ({self.names(into)}) FROM STDIN{binary}") as copy:
+                copy.write(memoryview(data))
+            return int(cursor.rowcount)
+
+        return self._write_or_decline(columns, fill, count)
+
+    def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
+        quote = self.database.quote
+        values = {c.name: f"CAST(s.{quote(n)} AS {c.base})" for n, c in zip(staged.names, columns, strict=True)}
+        rows = f"(SELECT {staged.number} AS ba_n, * FROM {staged.table} WHERE {staged.condition})"
+        whole = self.mode != "update" or self.relation.is_unique(self.key)
+        statement = self._statement(columns, values, f"FROM {rows} s")
+        if whole and self._all_at_once(lambda: self.database.run(statement).rowcount, staged.rows):
+            return Loaded(staged.rows, {})
+
+        def one_by_one(numbers: list[int] | None) -> Loaded:
+            chosen = f"JOIN unnest(ARRAY{numbers}) WITH ORDINALITY u (ba_n, ba_place) USING (ba_n) ORDER BY ba_place"
+            return self._row_by_row(
+                f"SELECT * FROM {rows} r {chosen if numbers else ''}", self._statement(columns, values)
+            )
+
+        loaded = with_later_parents(one_by_one(None), one_by_one)
+        self._refused_lately = any(not refusal.lacks_parent for refusal in loaded.refused.values())
+        return loaded
+
+    def _write_or_decline(self, columns: Sequence[Column], fill: Fill, count: int) -> Loaded | None:
+        try:
+            return self._write(columns, fill, count, [False] * len(columns))
+        except Exception as error:
+            if not self.database.is_refusal(error):
+                raise
+            return None
+
+    def _write(self, columns: Sequence[Column], fill: Fill, count: int, as_text: Sequence[bool]) -> Loaded:
+        """Raises a refusal only when the rows could not even be staged."""
+        tried = self.mode == "insert" and self._takes_copy
+        if tried and self._all_at_once(lambda: fill(self.table, columns), count):
+            return Loaded(count, {})
+        self._refused_lately |= tried
+        into = [
+            replace(column, name=f"c{index}", base="text" if text else column.base)
+            for index, (column, text) in enumerate(zip(columns, as_text, strict=True))
+        ]
+        with self.database.savepoint():
+            self.database.run(f"CREATE TEMP TABLE {STAGE} ({', '.join(f'{each.name} {each.base}' for each in into)})")
+            if fill(STAGE, into) != count:
+                raise PassingFault("The source's rows changed while their chunk was being read.")
+        names = [column.name for column in into]
+        loaded = self.load_staged(columns, Staged(STAGE, names, "row_number() OVER () - 1", "true", count))
+        self.database.drop_temporary(STAGE)
+        return loaded
+
+    def _all_at_once(self, write: Callable[[], int], count: int) -> bool:
+        if self._refused_lately:
+            return False
+        try:
+            with self.database.savepoint():
+                if write() != count:
+                    raise Miscounted
+        except Exception as error:
+            if isinstance(error, Miscounted) or self.database.is_refusal(error):
+                return False
+            raise
+        return True
+
+    def _statement(self, columns: Sequence[Column], values: dict[str, str], source: str = "") -> str:
+        """Writes `values`, which are expressions over `s`: the rows of `source`, or else one record."""
+        quote = self.database.quote
+        assigned = [column.name for column in self.assigned(columns) if column.name not in self._always_generated]
+        if self.mode == "update":
+            sets = ", ".join(f"{quote(name)} = {values[name]}" for name in assigned)
+            keys = " AND ".join(f"t.{quote(name)} = {values[name]}" for name in self.key)
+            return f"UPDATE {self.table} AS t SET {sets} {source} WHERE {keys}"
+        rows = f"SELECT {', '.join(values.values())} {source}" if source else f"VALUES ({', '.join(values.values())})"
+        insert = f"INSERT INTO {self.table} ({self.names(columns)}) OVERRIDING SYSTEM VALUE {rows}"
+        if self.mode == "insert":
+            return insert
+        sets = ", ".join(f"{quote(name)} = excluded.{quote(name)}" for name in assigned)
+        return f"{insert} ON CONFLICT ({', '.join(map(quote, self.key))}) DO UPDATE SET {sets}"
+
+    def _row_by_row(self, rows: str, statement: str) -> Loaded:
+        refusals = " OR ".join(f"SQLSTATE '{state}'" for state in REFUSALS)
+        body = sql.quote(ROW_BY_ROW.format(rows=rows, statement=statement, refusals=refusals), self.database.driver)
+        self.database.run(
+            "CREATE OR REPLACE FUNCTION pg_temp.ba_row_by_row() RETURNS TABLE "
+            f"(ba_number int, ba_state text, ba_words text, ba_detail text, ba_written int) LANGUAGE plpgsql AS {body}"
+        )
+        *refused, last = self.database.run("SELECT * FROM pg_temp.ba_row_by_row()").fetchall()
+        return Loaded(
+            last[-1],
+            {
+                number: self.untouched()
+                if state == "P0002"
+                else Refusal(f"{words}. {detail}" if detail else words, state == NO_PARENT)
+                for number, state, words, detail, _ in refused
+            },
+        )
+
+    @cached_property
+    def _takes_copy(self) -> bool:
+        """COPY passes over rules, and is refused for views and under row security."""
+        query = "SELECT relkind IN ('r', 'p') AND NOT (relrowsecurity OR relhasrules) FROM pg_class "
+            "WHERE oid = %s::regclass"
+        return bool(self.database.driver.execute(query, [self.table]).fetchone()[0])
+
+    @cached_property
+    def _always_generated(self) -> set[str]:
+        """Identity columns that an UPDATE may not set."""
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attidentity = 'a'"
+        return {name for (name,) in self.database.driver.execute(query, [self.table])}
+
+
+def _same_type(found: Column, column: Column) -> bool:
+    return (found.declared, found.base) == (column.declared, column.base)
+
+
+def _binary_is_portable(columns: Sequence[Column]) -> bool:
+    """Arrays and composite values name their types by ids, which differ between databases."""
+    return all(c.kind not in (Kind.OTHER, Kind.ARRAY) or c.base in ("json", "jsonb", "interval") for c in columns)

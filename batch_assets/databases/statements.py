@@ -1,0 +1,112 @@
+"""A loader for databases with no COPY, made of plain INSERT and UPDATE statements."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from batch_assets.databases.base import Miscounted
+from batch_assets.databases.loading import Loaded, Loader, Refusal, Refusals, Staged, with_later_parents
+from batch_assets.model.columns import Column
+
+# After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
+BLOCK = 16
+
+
+class StatementLoader(Loader):
+    mark: ClassVar[str]
+    """The driver's placeholder."""
+
+    @abstractmethod
+    def lacks_parent(self, error: Exception) -> bool: ...
+
+    @abstractmethod
+    def update_from(self, columns: Sequence[Column], rows: str) -> str:
+        """An UPDATE of the target from the query `rows`, whose columns are named as the target's."""
+
+    def verb(self, word: str) -> str:
+        return word
+
+    def escaped(self, sql: str) -> str:
+        """SQL that is about to get placeholders."""
+        return sql
+
+    def load(self, columns: Sequence[Column], values: Sequence[Sequence[Any]], plain: bool) -> Loaded:
+        by_name = {column.name: each for column, each in zip(columns, values, strict=True)}
+        assigned = [column.name for column in self.assigned(columns)]
+        table, marks = self.escaped(self.table), ", ".join([self.mark] * len(columns))
+        insert = f"{self.verb('INSERT')} INTO {table} ({self.escaped(self.names(columns))}) VALUES ({marks})"
+        sets, keys = (
+            [f"{self.escaped(self.database.quote(n))} = {self.mark}" for n in ns] for ns in (assigned, self.key)
+        )
+        update = f"{self.verb('UPDATE')} {table} SET {', '.join(sets)} WHERE {' AND '.join(keys)}"
+        cursor = self.database.driver.cursor()
+
+        def sender(sql: str, parameters: Sequence[Sequence[Any]]) -> Callable[[Sequence[int]], int]:
+            records = list(zip(*parameters, strict=True))
+
+            def send(numbers: Sequence[int]) -> int:
+                cursor.executemany(sql, [records[number] for number in numbers])
+                return int(cursor.rowcount)
+
+            return send
+
+        updates = [] if self.mode == "insert" else [by_name[name] for name in (*assigned, *self.key)]
+        return self._write(range(len(values[0])), sender(insert, values), sender(update, updates))
+
+    def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
+        quote, run = self.database.quote, self.database.run
+        selected = ", ".join(f"{quote(n)} AS {quote(c.name)}" for n, c in zip(staged.names, columns, strict=True))
+        found = run(f"SELECT {staged.number} FROM {staged.table} WHERE {staged.condition} ORDER BY 1").fetchall()
+
+        def rows(numbers: Sequence[int]) -> str:
+            return (
+                f"SELECT {selected} FROM {staged.table} WHERE {staged.condition} "
+                f"AND {staged.number} BETWEEN {numbers[0]} AND {numbers[-1]} ORDER BY {staged.number}"
+            )
+
+        insert = f"{self.verb('INSERT')} INTO {self.table} ({self.names(columns)})"
+        return self._write(
+            [number for (number,) in found],
+            lambda numbers: run(f"{insert} {rows(numbers)}").rowcount,
+            lambda numbers: run(self.update_from(columns, rows(numbers))).rowcount,
+        )
+
+    def _write(
+        self, numbers: Sequence[int], insert: Callable[[Sequence[int]], int], update: Callable[[Sequence[int]], int]
+    ) -> Loaded:
+        def send(some: Sequence[int]) -> int:
+            # Not ON DUPLICATE KEY UPDATE: through any other unique index, that would overwrite a different row.
+            return insert(some) if self.mode == "insert" else update(some) or (self.mode == "upsert" and insert(some))
+
+        def narrow(some: Sequence[int], size: int) -> Loaded:
+            written = 0
+            refused: Refusals = {}
+            for start in range(0, len(some), size):
+                block = some[start : start + size]
+                refusal = self._attempt(send, block)
+                if refusal is None:
+                    written += len(block)
+                elif len(block) == 1:
+                    refused[block[0]] = refusal
+                else:
+                    inner = narrow(block, BLOCK if len(block) > BLOCK else 1)
+                    written += inner.written
+                    refused.update(inner.refused)
+            return Loaded(written, refused)
+
+        # Where a key may match several rows, a block's count does not show that each of its rows matched.
+        whole = self.mode == "insert" or self.relation.is_unique(self.key)
+        return with_later_parents(narrow(numbers, len(numbers) if whole else 1), lambda orphans: narrow(orphans, 1))
+
+    def _attempt(self, send: Callable[[Sequence[int]], int], block: Sequence[int]) -> Refusal | None:
+        try:
+            with self.database.savepoint():
+                if send(block) < len(block):
+                    raise Miscounted
+        except Miscounted:
+            return self.untouched()
+        except Exception as error:
+            if not self.database.is_refusal(error):
+                raise
+            return Refusal(self.database.words(error), self.lacks_parent(error))
+        return None

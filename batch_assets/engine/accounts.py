@@ -1,0 +1,103 @@
+"""Counts and exact sums: of a chunk, of a load, and of what all loads put into a target."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from batch_assets.engine.session import Access, Session
+from batch_assets.ledger.loads import Load
+from batch_assets.model.chunks import Outcome
+from batch_assets.model.errors import BatchAssetsError
+from batch_assets.model.ports import Contents
+from batch_assets.model.spelling import Spelling
+from batch_assets.model.status import BatchKind
+from batch_assets.model.summary import Summary
+from batch_assets.model.totals import exact_sum, minus, plus
+
+Sums: TypeAlias = Mapping[str, Mapping[str, str]]
+"""By column: the source's values `found`, and again by their rows' fate (`written`, `filtered`, `rejected`,
+`in_doubt`); the processed values that went to the `target`; and in a replay, those `taken` from the open rejects."""
+
+
+def chunk_counts(outcome: Outcome) -> dict[str, int]:
+    counts = {
+        "written": outcome.written,
+        "filtered": outcome.filtered,
+        "rejected": len(outcome.rejected),
+        "in_doubt": len(outcome.in_doubt),
+    }
+    if sum(counts.values()) != outcome.count:
+        raise BatchAssetsError(f"A chunk of {outcome.count} rows does not add up, so it is not committed: {counts}.")
+    return counts | {"found": outcome.count}
+
+
+def add_chunk_sums(before: Sums | None, outcome: Outcome, names: Sequence[str], spelling: Spelling) -> Sums | None:
+    if not names:
+        return before
+    chunk, positions = outcome.chunk, outcome.output.positions()
+    aside = outcome.rejected | outcome.in_doubt
+    fates = {
+        "written": [position for position in positions if position not in aside],
+        "filtered": set(range(outcome.count)).difference(positions, aside),
+        "rejected": outcome.rejected,
+        "in_doubt": outcome.in_doubt,
+    }
+    sums = dict(before or {})
+    for name in names:
+        values, taken = chunk.summed_values(name, outcome.count, aside)
+        groups: dict[str, Sequence[Any]] = {fate: [values[each] for each in those] for fate, those in fates.items()}
+        processed = zip(positions, outcome.output.values(name), strict=True)
+        groups |= {"found": values, "taken": taken, "target": [value for each, value in processed if each not in aside]}
+        earlier = sums.get(name, {})
+        sums[name] = {
+            term: str(plus(earlier.get(term, "0"), exact_sum(each, spelling))) for term, each in groups.items()
+        }
+    return sums
+
+
+def load_sums(access: Access, load: Load) -> dict[str, dict[str, Decimal]]:
+    """By column: `found`, the fates and `target`, and by how much replays `corrected` the values that were found."""
+    sums: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+    for kind, totals in access.ledger.batches.totals(load):
+        for name, terms in totals.items():
+            total = sums[name]
+            for term in ("written", "filtered", "rejected", "in_doubt", "target"):
+                total[term] = plus(total[term], terms[term])
+            if kind is BatchKind.PLANNED:
+                total["found"] = plus(total["found"], terms["found"])
+            else:
+                origin = "rejected" if kind is BatchKind.REPLAY else "in_doubt"
+                total[origin] = minus(total[origin], terms["taken"])
+                total["corrected"] = plus(total["corrected"], minus(terms["found"], terms["taken"]))
+    return sums
+
+
+def foreign_contents(session: Session) -> Contents | None:
+    """What the target holds that no load of this ledger wrote. It stays the same for as long as nothing is lost."""
+    if (target_id := session.target.table_id()) is None:
+        return None
+    with session.database.snapshot():
+        contents = session.target.contents(session.pipeline.total_names)
+        assert contents is not None
+        loads = session.ledger.loads.into(target_id)
+        sums = [load_sums(session, load) for load in loads] if contents.totals else []
+        return Contents(
+            contents.rows - session.ledger.batches.written_by(loads),
+            {
+                name: str(minus(total, *(each[name]["target"] for each in sums)))
+                for name, total in contents.totals.items()
+            },
+        )
+
+
+def summarize(access: Access, load: Load) -> Summary:
+    batches, rows = access.ledger.batches.counts(load)
+    seconds = {
+        "planning": round(load.plan.seconds, 3) if load.plan else 0,
+        "elapsed": round((load.ended_at or access.ledger.loads.clock()) - load.started_at, 3),
+    }
+    analysis = access.ledger.analyses.state(load)
+    return Summary(
+        load.pipeline, load.load_key, load.status, load.iterations, batches, rows, analysis, load.error, seconds
+    )

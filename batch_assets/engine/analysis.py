@@ -1,0 +1,105 @@
+"""The collector's view of a chunk, and the one analyzer that all of a load's processes take turns to be."""
+
+import traceback
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+from batch_assets.engine.session import Session
+from batch_assets.ledger.analyses import NEWS_PER_TURN, Event
+from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.loads import Load
+from batch_assets.model.chunks import Outcome
+from batch_assets.model.codec import check_storable, pack, unpack
+from batch_assets.model.context import LOAD, BatchContext, providing
+from batch_assets.model.errors import Abort, user_code
+from batch_assets.model.hooks import Analyzer, Rejected
+from batch_assets.model.messages import Row
+from batch_assets.model.status import Status
+
+
+class Collected:
+    def __init__(self, batch: BatchContext, outcome: Outcome) -> None:
+        self.batch = batch
+        self._outcome = outcome
+
+    @cached_property
+    def written(self) -> Sequence[Row]:
+        output, aside = self._outcome.output, self._outcome.rejected | self._outcome.in_doubt
+        return [row for position, row in zip(output.positions(), output.rows(), strict=True) if position not in aside]
+
+    @cached_property
+    def rejects(self) -> Sequence[Rejected]:
+        positions = sorted(self._outcome.rejected)
+        picked = zip(positions, self._outcome.chunk.pick(positions), strict=True)
+        return [Rejected(key, row, self._outcome.messages[position]) for position, (key, row) in picked]
+
+
+def context_of(load: Load, batch: BatchRecord) -> BatchContext:
+    return BatchContext(
+        load.pipeline, load.load_key, batch.id, batch.properties, batch.attempt, deepcopy(batch.state or {})
+    )
+
+
+def collect(session: Session, load: Load, batch: BatchContext, outcome: Outcome) -> None:
+    """Call it in the chunk's transaction."""
+    if (collector := session.pipeline.collector) is None:
+        return
+    with user_code("in the collector"):
+        data = collector(Collected(batch, outcome))
+    if data is not None and session.pipeline.analyzer is not None:
+        check_storable(data, "What the collector returns")
+        session.ledger.analyses.add(load, batch.id, data=data)
+
+
+def analyze(session: Session, load: Load) -> None:
+    """Give the analyzer all that it has not seen. Its new state commits with the removal of what it saw."""
+    if (analyzer := session.pipeline.analyzer) is not None:
+        with providing(LOAD, load.load_key):
+            while session.patiently(lambda: _advance(session, load, analyzer)):
+                pass
+
+
+def _advance(session: Session, load: Load, analyzer: Analyzer) -> bool:
+    """Returns whether there may be more."""
+    ledger = session.ledger
+    with ledger.transaction():
+        state = ledger.analyses.state(load, lock=True)
+        # Once the turn is over, an Abort could no longer stop anything.
+        news = ledger.analyses.news(load) if ledger.loads.may_go_on(load, though_halted=True) else []
+        seen = []
+        for event in news:
+            batch = context_of(load, ledger.batches.get(load, event.batch_id))
+            after, trouble = _tell(analyzer, state, batch, event)
+            if trouble is not None:
+                ledger.loads.ask_halt(load, Status.FAILED, trouble)
+            if after is None:
+                break
+            state = after
+            seen.append(event)
+        if seen:
+            ledger.analyses.advance(load, state, seen)
+    return len(seen) == NEWS_PER_TURN
+
+
+def _tell(
+    analyzer: Analyzer, state: dict[str, Any], batch: BatchContext, event: Event
+) -> tuple[dict[str, Any] | None, str | None]:
+    """The state after an event, or None if the analyzer crashed on it; and why the load must fail, if it must."""
+    analyzer.state, trouble = unpack(pack(state)), None
+    try:
+        try:
+            if event.status is None:
+                analyzer.on_data(batch, event.data)
+            else:
+                analyzer.on_status(batch, Status(event.status))
+        except Abort as abort:
+            trouble = f"The analyzer aborted the load at batch {batch.id}: {abort}"
+        check_storable(analyzer.state, "The analyzer's state")
+    except Exception as error:
+        return (
+            None,
+            f"The analyzer raised {type(error).__name__} at batch {batch.id}: {error}\n{traceback.format_exc()}",
+        )
+    return analyzer.state, trouble

@@ -1,0 +1,109 @@
+"""The beginning of an iteration, and the decision whether there is to be one."""
+
+from enum import Enum, auto
+from functools import partial
+from itertools import pairwise
+
+from batch_assets.engine import liveness
+from batch_assets.engine.concluding import conclude, past_reject_limit
+from batch_assets.engine.processes import Process
+from batch_assets.engine.session import Session
+from batch_assets.engine.starting import reporting_errors
+from batch_assets.ledger.loads import Iteration, Load
+from batch_assets.model.errors import ConfigurationError, Fenced
+from batch_assets.model.status import Driver, Status
+
+# Besides one for each process, for the heartbeats, which come and go.
+SPARE_CONNECTIONS = 1
+
+
+def begin(
+    session: Session, load: Load, *, single_run: bool, run_id: str | None = None, process: Process | None = None
+) -> Load:
+    """Read the control row again, and choose the batches. Done twice in one turn, it chooses the same ones."""
+    try:
+        with reporting_errors(session):
+            return session.patiently(lambda: _begin(session, load, single_run, run_id, process))
+    except ConfigurationError as error:
+        session.patiently(partial(session.ledger.loads.ask_halt, load, Status.FAILED, str(error)))
+        conclude(session, load)
+        raise
+
+
+def _begin(session: Session, load: Load, single_run: bool, run_id: str | None, process: Process | None) -> Load:
+    ledger = session.ledger
+    with ledger.transaction():
+        load = ledger.loads.hold(load)
+        if load.status is not Status.RUNNING or load.run_id not in (None, run_id):
+            raise Fenced(f"{load} has moved on without this run.")
+        if load.iteration is not None:
+            return load
+        settings = ledger.control.settings(load.pipeline)
+        ledger.batches.reopen(load, Status.STOPPED)  # by a worker that outlived its run
+        barred = load.halt is not None or (not load.replaying and past_reject_limit(session, load))
+        open_ids = [] if barred else ledger.batches.open_ids(load, load.kind_at_work)
+        chosen = open_ids if single_run else open_ids[: settings.parallel]
+        count = min(settings.parallel, len(chosen))
+        cuts = [len(chosen) * index // count for index in range(count + 1)] if count else []
+        ranges = [(chosen[start], chosen[end - 1]) for start, end in pairwise(cuts)]
+        if ranges and load.driver is not Driver.PYTHON:
+            check_connections(session, count)
+        needed = load.iterations - (-len(open_ids) // settings.parallel)
+        if not single_run and settings.max_loops and needed > settings.max_loops and not load.recoveries:
+            session.log.warning(
+                f"With BATCHID_INCR {settings.parallel} the load takes {needed} iterations, though MAX_LOOPS is "
+                f"{settings.max_loops}. It will not be cut short."
+            )
+        return ledger.loads.change(
+            load,
+            iteration=Iteration(ranges, settings.parallel, settings.delay or 0, single_run),
+            iterations=load.iterations + (bool(ranges) and not load.replaying),
+            run_id=run_id,
+            holder=load.holder or (process and process.dump()),
+            next_start_at=None,
+        )
+
+
+def check_connections(session: Session, processes: int) -> None:
+    free, needed = session.database.free_connections(), processes + SPARE_CONNECTIONS
+    if free is not None and free < needed:
+        raise ConfigurationError(
+            f"{session.database} has too few connections for BATCHID_INCR: {processes} processes need {needed}, and "
+            f"{max(free, 0)} are free. Lower BATCHID_INCR, or allow more connections."
+        )
+
+
+class Next(Enum):
+    ITERATE = auto()
+    WAIT = auto()
+    END = auto()
+
+
+def decide(
+    session: Session,
+    load: Load,
+    *,
+    run_is_over: bool,
+    run_has_ended: liveness.RunHasEnded = liveness.no_run_has_ended,
+) -> tuple[Next, Load]:
+    """What a load's driver, be it the sensor or `batch-assets run`, does next. Concludes a turn whose run has died.
+
+    `run_is_over` says that the driver launched a run for `load.ticket`, and that this run has ended.
+    """
+    current = session.patiently(lambda: session.ledger.loads.refresh(load))
+    if current.status is not Status.RUNNING or current.epoch != load.epoch:
+        return Next.END, current
+    if run_is_over and current.ticket == load.ticket:
+        died = True
+    elif current.run_id is not None:
+        if session.patiently(lambda: liveness.holder(session, current, run_has_ended)) is not None:
+            return Next.WAIT, current
+        died = True
+    else:
+        died = False
+    if current.plan is None:  # only a start by hand plans
+        session.ledger.loads.discard_unplanned(current)
+        return Next.END, current
+    if died or current.halt is not None:
+        current = conclude(session, current)
+    return Next.ITERATE if current.status is Status.RUNNING else Next.END, current

@@ -1,0 +1,123 @@
+"""Who is alive. On this machine a process is simply looked at; elsewhere its heartbeats decide."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeAlias
+
+from batch_assets.databases import Databases
+from batch_assets.engine.processes import Life, Process
+from batch_assets.engine.session import Access, Session
+from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.workers import Worker, Workers
+from batch_assets.model.errors import Fenced
+from batch_assets.model.limits import HEARTBEAT_SECONDS, LEASE_SECONDS, MAX_DEATHS, QUEUE_SECONDS
+from batch_assets.model.status import Driver, Status
+
+RunHasEnded: TypeAlias = Callable[[str], bool]
+
+
+def no_run_has_ended(run_id: str) -> bool:
+    return False
+
+
+@contextmanager
+def heartbeat(access: Access) -> Iterator[None]:
+    """Keeps the session's row in `ba_workers` fresh, from a thread, however long a chunk takes."""
+    done = threading.Event()
+
+    def beat() -> None:
+        databases = Databases(access.databases.url, access.tag)
+        while not done.wait(HEARTBEAT_SECONDS):
+            # Connects for each beat, so that a worker holds one connection and not two. A missed beat risks only a
+            # takeover, which fencing makes safe.
+            with suppress(Exception), databases:
+                Workers(databases.main).beat(access.tag)
+
+    threading.Thread(target=beat, name="batch_assets heartbeat", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+@contextmanager
+def present(access: Access, load: Load) -> Iterator[None]:
+    """Be one of the load's workers."""
+    access.patiently(lambda: access.ledger.workers.arrive(load, access.tag, Process.local().dump(), drives=False))
+    try:
+        with heartbeat(access):
+            yield
+    finally:
+        sign_off(access, load)
+
+
+def sign_off(access: Access, load: Load) -> None:
+    with suppress(Exception):  # a row that stays behind is found dead, and removed
+        access.ledger.workers.sign_off(load, access.tag)
+
+
+def _is_alive(access: Access, life: Life, silence: float) -> bool:
+    # SQLite cannot take a frozen process's lock away, so there it counts as living.
+    if life is Life.LIVING or (life is Life.FROZEN and not access.database.can_end_sessions):
+        return True
+    return life is not Life.GONE and silence < LEASE_SECONDS
+
+
+def is_alive(access: Access, worker: Worker) -> bool:
+    return _is_alive(access, Process.parse(worker.process).life(), worker.silence)
+
+
+def holder(access: Access, load: Load, run_has_ended: RunHasEnded = no_run_has_ended) -> str | None:
+    """Who is driving the load right now, in words, or None if nobody is."""
+    by_dagster = load.driver in (Driver.SENSOR, Driver.RUN)
+    if load.status is not Status.RUNNING or (by_dagster and (load.run_id is None or run_has_ended(load.run_id))):
+        return None
+    workers = access.ledger.workers.all(load)
+    silence = min([access.ledger.loads.clock() - load.seen_at, *(worker.silence for worker in workers)])
+    process = Process.parse(load.holder) if load.holder else None
+    life = process.life() if process else Life.UNKNOWN
+    if life is Life.UNKNOWN and by_dagster:
+        # Only its steps give signs of life, and with none lost, they may just be waiting in a queue.
+        held = any(is_alive(access, each) for each in workers) or silence < (
+            LEASE_SECONDS if workers else QUEUE_SECONDS
+        )
+    else:
+        held = _is_alive(access, life, silence)
+    if not held:
+        return None
+    who = [str(process)] * bool(process) + [f"Dagster run {load.run_id}"] * bool(load.run_id)
+    return ", ".join(who) + (" (it is frozen: wake it or end it)" if life is Life.FROZEN else "")
+
+
+def reap(session: Session, load: Load, *, everyone: bool = False) -> None:
+    """Take back the batches of dead workers, or of all others, and end their connections."""
+    ledger = session.ledger
+    running = ledger.batches.all(load, Status.RUNNING)  # first, because a worker arrives before it claims
+    others = [worker for worker in ledger.workers.all(load) if worker.tag != session.tag and not worker.drives]
+    living = set() if everyone else {worker.tag for worker in others if is_alive(session, worker)}
+    lost = [worker.tag for worker in others if worker.tag not in living]
+    orphans = [batch for batch in running if batch.worker not in living]
+    if tags := {*lost, *(batch.worker for batch in orphans if batch.worker)} - {session.tag}:
+        session.database.end_sessions(sorted(tags))
+    for batch in orphans:
+        with suppress(Fenced), ledger.transaction():
+            _take_back(session, load, batch)
+    if lost:
+        ledger.workers.leave(load, *lost)
+
+
+def _take_back(session: Session, load: Load, batch: BatchRecord) -> None:
+    deaths = batch.deaths + 1
+    if deaths < MAX_DEATHS:
+        session.ledger.batches.change(batch, status=Status.PENDING, worker=None, deaths=deaths)
+        session.log.warning(f"Batch {batch.id} lost its worker, and will go on from its checkpoint.")
+        return
+    error = (
+        f"Its worker died or was killed {deaths} times in a row, after {batch.found:,} rows of the batch. "
+        "Look for a crash or a lack of memory in the chunk that follows."
+    )
+    session.ledger.batches.change(batch, status=Status.FAILED, worker=None, deaths=deaths, error=error)
+    if session.pipeline.analyzer is not None:
+        session.ledger.analyses.add(load, batch.id, status=Status.FAILED)

@@ -1,0 +1,161 @@
+"""Divides a load into batches, and stores the plan whole."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from batch_assets.engine.accounts import foreign_contents
+from batch_assets.engine.session import Session
+from batch_assets.ledger.loads import Load, StoredPlan
+from batch_assets.ledger.messages import archive_name
+from batch_assets.ledger.stamps import StampRecord
+from batch_assets.model.codec import check_storable
+from batch_assets.model.columns import loose
+from batch_assets.model.context import LOAD, providing
+from batch_assets.model.control import ControlRow
+from batch_assets.model.errors import ConfigurationError, LoadHeld, user_code
+from batch_assets.model.plans import Batch, Groups, Plan, PlanRequest, Ranges, Stamps, check_batch_count
+from batch_assets.model.status import BatchKind, Status
+
+
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    batch_size: int | None
+    """None for a source that is not cut by size."""
+    notes: Sequence[str]
+
+
+def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool) -> Draft:
+    """Check everything and make the plan. Writes nothing."""
+    pipeline, sizes = session.pipeline, []
+
+    def batch_size(rows: int, floor: int = 1, ceiling: int | None = None) -> int:
+        sizes.append(settings.batch_size(rows, floor, ceiling, single_run=single_run))
+        return sizes[-1]
+
+    check_parts(session)
+    request = PlanRequest(
+        key,
+        _division(session, key),
+        batch_size,
+        settings.table,
+        settings.where,
+        pipeline.total_names,
+        session.target.columns(),
+    )
+    plan = session.source.plan(request)
+    check_batch_count(len(plan.batches))
+    if plan.columns and (lacking := [name for name in request.totals if loose(name) not in map(loose, plan.columns)]):
+        raise ConfigurationError(
+            f"`totals` names {', '.join(lacking)}, which is not among the source's {', '.join(plan.columns)}."
+        )
+    return Draft(plan, sizes[-1] if sizes else None, [*plan.notes, *session.target.check(plan)])
+
+
+def check_parts(session: Session) -> None:
+    """Refuse a pipeline whose source, processor and target cannot work together."""
+    session.source, session.processing  # noqa: B018 (binding them checks them)
+    session.target.check()
+
+
+def _division(session: Session, key: str) -> Ranges | Groups | Sequence[Batch] | None:
+    declared: Any = session.pipeline.plan
+    if declared is None or isinstance(declared, Ranges | Groups):
+        return declared
+    if callable(declared):
+        with providing(LOAD, key), user_code("in the plan function"):
+            declared = declared()
+    if not isinstance(declared, Sequence) or not all(isinstance(each, Batch | Mapping) for each in declared):
+        raise ConfigurationError("A plan must be a list, with a ba.Batch or a dict of properties for each batch.")
+    check_batch_count(len(declared))
+    batches = [each if isinstance(each, Batch) else Batch(each, each.get("where")) for each in declared]
+    for number, batch in enumerate(batches, 1):
+        check_storable(dict(batch.properties), f"The properties of batch {number}")
+    return batches
+
+
+def check_target_is_empty(session: Session) -> None:
+    contents = session.target.contents(())
+    if contents and contents.rows:
+        raise ConfigurationError(
+            f"The target {session.pipeline.target} has {contents.rows:,} rows, and planning the load again would insert "
+            "them a second time. Empty the table first, or add --force."
+        )
+
+
+def check_stamps(session: Session, key: str, stamps: Stamps, record: StampRecord) -> dict[str, int]:
+    """Refuse to overwrite stamps that another load needs, or values that are not ours. Returns the values found."""
+    ledger = session.ledger
+    other = None if record.load_id is None else ledger.loads.get(record.load_id)
+    if (
+        other is not None
+        and other.status is not Status.ABANDONED
+        and (other.pipeline, other.load_key) != (session.pipeline.name, key)
+        and (other.plan is None or ledger.batches.open_ids(other, BatchKind.PLANNED, 1))
+    ):
+        raise LoadHeld(
+            f"{other} is unfinished and holds the stamps in {stamps.table}. Finish it, or free them with: "
+            f"batch-assets abandon {other.pipeline} --load {other.load_key}"
+        )
+    found, ours = stamps.found(), record.counts or {}
+    if not stamps.forced and any(count > ours.get(value, 0) for value, count in found.items()):
+        raise ConfigurationError(
+            f"The BATCHID column of {stamps.table} holds values that this ledger did not write: business data, or "
+            "another ledger's stamps. Give the source stamp=True to overwrite them, or stamp=False to leave them alone."
+        )
+    return found
+
+
+def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load | None, *, single_run: bool) -> Load:
+    ledger, began = session.ledger, time.monotonic()
+    if (current := ledger.loads.refresh(load)).plan is not None:
+        return current  # only the reply to the COMMIT was lost
+    drafted = draft(session, load.load_key, settings, single_run=single_run)
+    plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
+    archive = archive_name(settings.sap_object or load.pipeline)
+    ledger.messages.create_archive(archive)
+    baseline = foreign_contents(session)
+
+    if stamps is not None and not stamps.in_ledger_database:
+        with ledger.transaction():
+            # Recorded ahead, or a crash between the two commits would leave stamps that look foreign.
+            found = check_stamps(session, load.load_key, stamps, ledger.stamps.get(table_id, lock=True))
+            ledger.stamps.put(
+                table_id, load, found | {n: max(c, found.get(n, 0)) for n, c in stamps.intended().items()}
+            )
+        plan = stamps.write(plan)
+    with ledger.transaction():
+        if stamps is not None:
+            if stamps.in_ledger_database:
+                check_stamps(session, load.load_key, stamps, ledger.stamps.get(table_id, lock=True))
+                plan = stamps.write(plan)
+            ledger.stamps.put(table_id, load, {str(n): batch.rows or 0 for n, batch in enumerate(plan.batches, 1)})
+        load = ledger.loads.hold(load)
+        if replaces is not None and replaces.status in (Status.STOPPED, Status.FAILED):
+            ledger.loads.change(replaces, status=Status.ABANDONED, error="It was planned again.")
+        ledger.batches.add(load, plan.batches)
+        ledger.analyses.begin(load)
+        computed = {"MAX_BATCH_SIZE": drafted.batch_size} if settings.max_loops and drafted.batch_size else {}
+        ledger.control.write(load.pipeline, BATCHID=1, SQL_ERROR=None, **computed)
+        stored = StoredPlan(
+            layout=plan.layout,
+            method=plan.method,
+            columns=plan.columns,
+            source_rows=plan.source_rows or 0,
+            out_of_scope=plan.out_of_scope,
+            totals=plan.totals,
+            table=settings.table,
+            where=settings.where,
+            baseline=vars(baseline) if baseline else None,
+            seconds=time.monotonic() - began,
+        )
+        load = ledger.loads.change(load, plan=stored, archive=archive, pointer=1, target_id=session.target.table_id())
+    for note in drafted.notes:
+        session.log.warning(note)
+    rows = sum(batch.rows or 0 for batch in plan.batches)
+    session.log.info(
+        f"{load}: planned {f'{rows:,} rows in ' if rows else ''}{len(plan.batches):,} batches ({plan.method})."
+    )
+    return load

@@ -1,0 +1,125 @@
+"""Batches of rows that were set aside, and now go through the same chunk loop once more."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from batch_assets.engine.session import Session
+from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.rework import ReworkRow
+from batch_assets.model.chunks import Chunk, Outcome
+from batch_assets.model.columns import Column, loose
+from batch_assets.model.control import ControlRow
+from batch_assets.model.messages import UNREAD, Message, Row
+from batch_assets.model.plans import PlannedBatch
+from batch_assets.model.ports import ChunkReader
+from batch_assets.model.status import BatchKind
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Fewer rows than this are not worth another process, unless they go to a slow system.
+SMALLEST_BATCH = 100
+
+
+def plan_replay(session: Session, load: Load, settings: ControlRow, corrections: Mapping[str, Row]) -> None:
+    """Add batches for the open rejects, unless a replay is unfinished. Call it with the load locked."""
+    ledger = session.ledger
+    ledger.rework.correct(load, corrections)
+    if ledger.batches.open_ids(load, BatchKind.REPLAY, 1):
+        session.log.info(f"{load}: resuming its replay.")
+        return
+    round = ledger.rework.next_round(load)
+    rows = ledger.rework.take_open_rejects(load, round)
+    add_batches(session, load, settings, BatchKind.REPLAY, round, rows)
+    session.log.info(f"{load}: replaying {rows:,} rejected rows.")
+
+
+def add_batches(session: Session, load: Load, settings: ControlRow, kind: BatchKind, round: int, rows: int) -> None:
+    """Batches for the rows of one round in `ba_rework`."""
+    size = max(1 if session.target.outside else SMALLEST_BATCH, -(-rows // settings.parallel))
+    spans = [(first, min(rows, first + size - 1)) for first in range(1, rows + 1, size)]
+    batches = [PlannedBatch({"round": round, "first": a, "last": b}, b - a + 1, {kind.value: round}) for a, b in spans]
+    session.ledger.batches.add(load, batches, kind)
+
+
+def open_reader(session: Session, load: Load, batch: BatchRecord) -> AbstractContextManager[ChunkReader]:
+    return nullcontext(ReworkReader(session, load, batch))
+
+
+def origins(outcome: Outcome) -> list[tuple[int, int]]:
+    assert isinstance(outcome.chunk, ReworkChunk)
+    return [stored.origin for stored in outcome.chunk.stored[: outcome.count]]
+
+
+class ReworkReader:
+    def __init__(self, session: Session, load: Load, batch: BatchRecord) -> None:
+        self.session = session
+        self.load = load
+        self.spec = batch.spec
+
+    def read(self, checkpoint: Any, limit: int) -> Chunk | None:
+        source, rework, layout = self.session.source, self.session.ledger.rework, self.load.planned.layout
+        first = checkpoint or self.spec["first"]
+        stored = rework.rows(self.load, self.spec["round"], first, min(self.spec["last"], first + limit - 1))
+        if not stored:
+            return None
+        current = source.reread(layout, [each.row for each in stored])
+        corrections = rework.corrections(self.load, [each.key for each in stored])
+        return ReworkChunk(stored, current, corrections, source.columns(layout), layout.get("key", ()))
+
+
+class ReworkChunk(Chunk):
+    """The processor gets each row with its corrections. ROW_DATA stays the source's own row."""
+
+    def __init__(
+        self,
+        stored: Sequence[ReworkRow],
+        current: Sequence[Row | None],
+        corrections: Mapping[str, Row],
+        columns: Sequence[Column],
+        key_names: Sequence[str],
+    ) -> None:
+        self.stored = stored
+        self.key_names = key_names
+        self._columns = columns
+        self._sources = [each.row if row is None else row for each, row in zip(stored, current, strict=True)]
+        self._corrections = [corrections.get(each.key, {}) for each in stored]
+        faults = {}
+        for position, row in enumerate(current):
+            if row is None:
+                faults[position] = [Message("the row is no longer in the source")]
+            elif (row | self._corrections[position]).get(UNREAD):
+                faults[position] = [Message(f"the record is still malformed: put its values right and empty {UNREAD}")]
+        self.faults = faults
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def row(self, position: int) -> Row:
+        source = self._sources[position]
+        row = type(source)(source | self._corrections[position])
+        row.pop(UNREAD, None)
+        return row
+
+    def key(self, position: int) -> str:
+        return self.stored[position].key
+
+    def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
+        return [(self.key(position), dict(self._sources[position])) for position in positions]
+
+    def checkpoint(self, count: int) -> Any:
+        return self.stored[count - 1].number + 1
+
+    def frame(self) -> "pl.DataFrame":
+        from batch_assets.model.frames import frame_of_rows
+
+        return frame_of_rows(list(self.rows()), self._columns)
+
+    def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
+        def value(row: Row) -> Any:
+            return row.get(name, next((row[each] for each in row if loose(each) == loose(name)), None))
+
+        now = [self._sources[each] if each in set_aside else self.row(each) for each in range(count)]
+        return list(map(value, now)), [value(each.row) for each in self.stored[:count]]

@@ -1,0 +1,119 @@
+"""One thread's hold on a pipeline and its databases."""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol, Self, TypeVar
+
+import tenacity
+
+from batch_assets.databases import Databases
+from batch_assets.engine.processes import Life, Process
+from batch_assets.ledger import Ledger, versions
+from batch_assets.model.errors import BatchAssetsError, PassingFault
+from batch_assets.model.limits import PATIENCE_SECONDS
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.ports import Processing, Source, Target
+from batch_assets.processors import bind_processor
+from batch_assets.sources import bind_source
+from batch_assets.targets import Surroundings, bind_target
+
+T = TypeVar("T")
+
+
+class Log(Protocol):
+    def info(self, text: str, /) -> None: ...
+
+    def warning(self, text: str, /) -> None: ...
+
+
+class Access:
+    """The ledger alone, for what needs no pipeline."""
+
+    def __init__(self, url: str, log: Log | None = None) -> None:
+        self.databases = Databases(url)
+        self.database = self.databases.main
+        self.ledger = Ledger(self.database)
+        self.tag = self.databases.tag
+        self.log = log or logging.getLogger("batch_assets")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.databases.close()
+
+    def has_ledger(self) -> bool:
+        """Creates nothing, but brings an older ledger up to date."""
+        if not self.database.exists():
+            return False
+        self.database.reach()
+        if self.patiently(lambda: versions.stored_version(self.database)) is None:
+            return False
+        self.prepare_ledger()
+        return True
+
+    def prepare_ledger(self) -> None:
+        self.database.reach()
+        self.patiently(lambda: versions.prepare(self.database))
+
+    def is_passing(self, error: BaseException) -> bool:
+        owner = self.databases.owner(error)
+        return isinstance(error, PassingFault) or (owner is not None and owner.is_passing(error))
+
+    def describe(self, error: BaseException) -> str | None:
+        """An error of ours or of a database as one message. None for any other, which needs its traceback."""
+        if (owner := self.databases.owner(error)) is not None:
+            return f"{owner} says: {owner.words(error)}{self._advice(error)}"
+        return str(error) if isinstance(error, BatchAssetsError) else None
+
+    def _advice(self, error: BaseException) -> str:
+        if self.database.lacks_connections(error):
+            return ". The server has too few connections for BATCHID_INCR: lower that, or allow more connections"
+        if self.database.can_end_sessions or not self.is_passing(error):
+            return ""
+        processes = (Process.parse(worker.process) for worker in self.ledger.workers.all())
+        frozen = [str(process) for process in processes if process.life() is Life.FROZEN]
+        return f". Frozen, and likely to hold the lock: {', '.join(frozen)}. Wake it or end it" if frozen else ""
+
+    def patiently(self, action: Callable[[], T]) -> T:
+        """Do something that may safely be done twice, again and again while the fault is a passing one."""
+
+        def attempt() -> T:
+            if self._after_fault:
+                # The server may not have noticed yet that the old connection is gone, and keep its locks.
+                self.database.end_sessions([self.tag])
+                self._after_fault = False
+            return action()
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(self.is_passing),
+            wait=tenacity.wait_random_exponential(0.1, 2),
+            stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+            before_sleep=lambda state: self.reconnect(),
+            reraise=True,
+        )(attempt)
+
+    _after_fault = False
+
+    def reconnect(self) -> None:
+        self.databases.close()
+        self._after_fault = True
+
+
+class Session(Access):
+    def __init__(self, pipeline: Pipeline, url: str, log: Log | None = None) -> None:
+        super().__init__(url, log)
+        self.pipeline = pipeline
+
+    @cached_property
+    def source(self) -> Source:
+        return bind_source(self.pipeline.source, self.databases)
+
+    @cached_property
+    def processing(self) -> Processing:
+        return bind_processor(self.pipeline.process, self.pipeline, self.databases)
+
+    @cached_property
+    def target(self) -> Target:
+        return bind_target(self.pipeline.target, Surroundings(self.pipeline, self.databases, self.log.warning))

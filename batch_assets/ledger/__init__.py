@@ -1,0 +1,27 @@
+"""Our tables, in the target's database. They alone say what is done."""
+
+from batch_assets.databases import Database
+from batch_assets.ledger.analyses import Analyses
+from batch_assets.ledger.batches import Batches
+from batch_assets.ledger.control import ControlTable
+from batch_assets.ledger.loads import Loads
+from batch_assets.ledger.messages import Messages
+from batch_assets.ledger.rework import Rework
+from batch_assets.ledger.stamps import StampRecords
+from batch_assets.ledger.workers import Workers
+
+
+class Ledger:
+    """One attribute for each table. Callers open the transactions, so that several tables can change in one."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.transaction = database.transaction
+        self.control = ControlTable(database)
+        self.loads = Loads(database)
+        self.batches = Batches(database)
+        self.workers = Workers(database)
+        self.messages = Messages(database)
+        self.analyses = Analyses(database)
+        self.stamps = StampRecords(database)
+        self.rework = Rework(database)

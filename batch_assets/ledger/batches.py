@@ -1,0 +1,166 @@
+"""Batches: their claims, checkpoints and counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.schema import batches
+from batch_assets.ledger.store import Store, storable
+from batch_assets.model.errors import Fenced
+from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.model.plans import PlannedBatch
+from batch_assets.model.status import BatchKind, Status
+from batch_assets.model.summary import BatchCounts, RowCounts
+
+
+@dataclass(frozen=True)
+class BatchRecord:
+    load_id: int
+    id: int
+    kind: BatchKind
+    spec: Mapping[str, Any]
+    properties: Mapping[str, Any]
+    planned: int | None
+    status: Status
+    error: str | None
+    worker: str | None
+    checkpoint: Any
+    state: dict[str, Any] | None
+    totals: Mapping[str, Mapping[str, str]] | None
+    """By column, then by fate."""
+    attempt: int
+    deaths: int
+    """Workers lost since the last commit."""
+    chunks: int
+    found: int
+    written: int
+    filtered: int
+    rejected: int
+    in_doubt: int
+    seconds: float
+
+
+class Batches(Store):
+    def add(self, load: Load, planned: Sequence[PlannedBatch], kind: BatchKind = BatchKind.PLANNED) -> None:
+        fixed = {"load_id": load.id, "kind": kind, "status": Status.PENDING}
+        rows = [
+            fixed | {"id": id, "spec": dict(batch.spec), "properties": dict(batch.properties), "planned": batch.rows}
+            for id, batch in enumerate(planned, self.last_id(load) + 1)
+        ]
+        if rows:
+            self.execute(batches.insert(), rows)
+
+    def last_id(self, load: Load) -> int:
+        return self.execute(sa.select(sa.func.max(batches.c.id)).where(batches.c.load_id == load.id)).scalar() or 0
+
+    def _select(self, load: Load, *conditions: sa.ColumnElement[bool]) -> list[BatchRecord]:
+        query = sa.select(batches).where(batches.c.load_id == load.id, *conditions).order_by(batches.c.id)
+        return [_record(dict(row)) for row in self.execute(query).mappings()]
+
+    def all(self, load: Load, *statuses: Status) -> list[BatchRecord]:
+        return self._select(load, *([batches.c.status.in_(statuses)] if statuses else []))
+
+    def get(self, load: Load, id: int) -> BatchRecord:
+        return self._select(load, batches.c.id == id)[0]
+
+    def unfinished(self, load: Load) -> list[BatchRecord]:
+        return self._select(load, batches.c.status != Status.COMPLETED)
+
+    def open_ids(self, load: Load, kind: BatchKind | None = None, limit: int | None = None) -> list[int]:
+        query = sa.select(batches.c.id).where(batches.c.load_id == load.id, batches.c.status != Status.COMPLETED)
+        if kind is not None:
+            query = query.where(batches.c.kind == kind)
+        return list(self.execute(query.order_by(batches.c.id).limit(limit)).scalars())
+
+    def claim(self, load: Load, worker: str, first: int, last: int, *, from_end: bool = False) -> BatchRecord | None:
+        """Take a pending batch of the range, under a new attempt number."""
+        mine = batches.c.load_id == load.id
+        pending = sa.select(batches.c.id, batches.c.attempt).where(
+            mine, batches.c.status == Status.PENDING, batches.c.id.between(first, last)
+        )
+        while found := self.execute(
+            pending.order_by(batches.c.id.desc() if from_end else batches.c.id).limit(1)
+        ).first():
+            unclaimed = (batches.c.id == found.id) & (batches.c.attempt == found.attempt)
+            update = batches.update().where(mine, unclaimed, batches.c.status == Status.PENDING)
+            with self.database.transaction():
+                if self.execute(
+                    update.values(status=Status.RUNNING, attempt=found.attempt + 1, worker=worker)
+                ).rowcount:
+                    return self.get(load, found.id)
+        return None
+
+    def claim_again(self, load: Load, worker: str) -> BatchRecord | None:
+        """After a fault: the worker's batch as it is stored, with whatever the worker sent before fenced off."""
+        held = (batches.c.status == Status.RUNNING) & (batches.c.worker == worker)
+        for batch in self._select(load, held):
+            with self.database.transaction():
+                # This waits for a COMMIT that is still under way, so the read after it sees how that ended.
+                this = batches.update().where(batches.c.load_id == load.id, batches.c.id == batch.id, held)
+                if self.execute(this.values(attempt=batches.c.attempt + 1)).rowcount:
+                    return self.get(load, batch.id)
+        return None
+
+    def change(self, batch: BatchRecord, **values: Any) -> BatchRecord:
+        """Every write to a claimed batch goes through here, and holds only while the claim does."""
+        if values.get("error"):
+            values["error"] = storable(values["error"], 4 * MAX_MESSAGE_CHARS)
+        claimed = (batches.c.attempt == batch.attempt) & (batches.c.status == Status.RUNNING)
+        update = batches.update().where(batches.c.load_id == batch.load_id, batches.c.id == batch.id, claimed)
+        if not self.execute(update.values(values)).rowcount:
+            raise Fenced(f"Batch {batch.id} was taken from attempt {batch.attempt}, whose commit is refused.")
+        return replace(batch, **values)
+
+    def any_pending(self, load: Load) -> bool:
+        query = sa.select(batches.c.id).where(batches.c.load_id == load.id, batches.c.status == Status.PENDING)
+        return self.execute(query.limit(1)).first() is not None
+
+    def reopen(self, load: Load, *statuses: Status) -> None:
+        update = batches.update().where(batches.c.load_id == load.id, batches.c.status.in_(statuses))
+        self.execute(update.values(status=Status.PENDING, worker=None, deaths=0, error=None))
+
+    def written_by(self, loads: Sequence[Load]) -> int:
+        query = sa.select(sa.func.sum(batches.c.written)).where(batches.c.load_id.in_([load.id for load in loads]))
+        return int(self.execute(query).scalar() or 0)
+
+    def totals(self, load: Load) -> list[tuple[BatchKind, Mapping[str, Mapping[str, str]]]]:
+        query = sa.select(batches.c.kind, batches.c.totals).where(batches.c.load_id == load.id)
+        return [(BatchKind(row.kind), row.totals) for row in self.execute(query) if row.totals]
+
+    def counts(self, load: Load) -> tuple[BatchCounts, RowCounts]:
+        """All from one statement, so that they add up while the load runs."""
+        c = batches.c
+        planned, done = c.kind == BatchKind.PLANNED, c.status == Status.COMPLETED
+
+        def total(value: Any, *conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[Any]:
+            return sa.func.sum(sa.case((sa.and_(*conditions), value), else_=0) if conditions else value)
+
+        terms = {
+            "total": sa.func.count(),
+            "completed": total(1, done),
+            "failed": total(1, c.status == Status.FAILED),
+            "uncounted": total(c.found, planned, c.planned.is_(None)),
+            "written": total(c.written),
+            "filtered": total(c.filtered),
+            "rejected": total(c.rejected) - total(c.found, c.kind == BatchKind.REPLAY),
+            "in_doubt": total(c.in_doubt) - total(c.found, c.kind == BatchKind.RESEND),
+            "left": total(c.planned - c.found, planned, ~done, c.planned > c.found),
+            "drift": total(c.found - c.planned, planned, done | (c.found > c.planned)),
+        }
+        found = self.execute(sa.select(*terms.values()).where(c.load_id == load.id)).one()
+        n = {name: int(value or 0) for name, value in zip(terms, found, strict=True)}
+        source, out_of_scope = (load.plan.source_rows, load.plan.out_of_scope) if load.plan else (0, 0)
+        return BatchCounts(n["total"], n["completed"], n["failed"]), RowCounts(
+            source=source + n["uncounted"],
+            out_of_scope=out_of_scope,
+            pending=n["left"] + n["in_doubt"],
+            **{name: n[name] for name in ("written", "filtered", "rejected", "drift", "in_doubt")},
+        )
+
+
+def _record(row: dict[str, Any]) -> BatchRecord:
+    row["kind"], row["status"] = BatchKind(row["kind"]), Status(row["status"])
+    return BatchRecord(**row)

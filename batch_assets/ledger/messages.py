@@ -1,0 +1,172 @@
+"""DMS_ERRORMESSAGES and its archives."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache, cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.schema import message_table, messages
+from batch_assets.ledger.store import Store, digest, storable
+from batch_assets.ledger.versions import create_if_missing
+from batch_assets.model.codec import join, split, to_json
+from batch_assets.model.columns import Relation
+from batch_assets.model.errors import BatchAssetsError
+from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.model.messages import Message, Origin, Row
+from batch_assets.model.spelling import Spelling
+
+# PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
+LONGEST_OBJECT = 40
+# What differs from row to row in the messages that we or a database write.
+PARTICULARS = re.compile(
+    r"""\.[ ](Key|Failing[ ]row)[ ].*                        # PostgreSQL's detail
+      | ^.+?:\d+:[ ]                                         # a file and its line
+      | (?<!key[ ])(?<!olumn[ ])(?<!\w)'.*?'(?!\w) | (?<=:[ ])".*"   # a value, but not a key's or a column's name
+      | (?<=row[ ])\d+ | (?<=line[ ])\d+""",
+    re.DOTALL | re.VERBOSE,
+)
+
+
+class Remark(NamedTuple):
+    """All messages about one row."""
+
+    batch_id: int
+    row_no: int
+    key: str
+    row: Row
+    messages: Sequence[Message]
+
+
+class Reason(NamedTuple):
+    text: str
+    field: str | None
+    rows: int
+
+
+def archive_name(sap_object: str) -> str:
+    """Where the object's name had to be changed, a hash of it keeps two objects apart."""
+    name = sap_object.upper()
+    if not sap_object.isascii() or not re.fullmatch(rf"\w{{1,{LONGEST_OBJECT}}}", name):
+        stem = re.sub("[^A-Z0-9]+", "_", name).strip("_")[: LONGEST_OBJECT - 9]
+        name = f"{stem}_{digest(name)[:8].upper()}"
+    return f"DMS_ERRORMESSAGES_{name}_ARCH"
+
+
+@cache
+def archive_table(name: str) -> sa.Table:
+    return message_table(name, sa.MetaData())
+
+
+def row_to_text(row: Row) -> tuple[str, str | None]:
+    """ROW_DATA and ROW_TYPES."""
+    plain, types = split(row)
+    return to_json(plain), types and to_json(types)
+
+
+def row_from_text(data: str, types: str | None) -> Row:
+    row: Row = join(json.loads(data), json.loads(types) if types else None)
+    return row
+
+
+class Messages(Store):
+    def create_archive(self, name: str) -> None:
+        if self.database.find(name, None) is None:
+            with self.database.schema_lock():
+                create_if_missing(self.database, archive_table(name))
+
+    @cached_property
+    def _relation(self) -> Relation:
+        relation = self.database.find(messages.name, None)
+        if relation is None:
+            raise BatchAssetsError(f"The ledger's table {messages.name} is gone from {self.database}.")
+        return relation
+
+    def add(self, load: Load, remarks: Sequence[Remark]) -> None:
+        if not remarks:
+            return
+        columns = self._relation.columns
+        now = self.database.fit(datetime.now(UTC).replace(tzinfo=None, microsecond=0), columns[-1], Spelling())
+        records = []
+        for batch_id, row_no, key, row, said in remarks:
+            where = (load.pipeline, load.load_key, load.id, batch_id, row_no)
+            source_key, data = storable(key, 10**9), row_to_text(row)
+            for number, message in enumerate(sorted(said, key=lambda message: message.type), 1):
+                records.append((*where, number, source_key, *_fields(message), *data, None, now))
+        loader = self.database.loader(self._relation, "insert", ())
+        for refusal in loader.load(columns, list(zip(*records, strict=True)), True).refused.values():
+            raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.words}")
+
+    def archive(self, load: Load) -> None:
+        """Call it in a transaction."""
+        if load.archive is not None:
+            mine, archive = messages.c.LOAD_ID == load.id, archive_table(load.archive)
+            self.execute(archive.insert().from_select(messages.c.keys(), messages.select().where(mine)))
+            # A worker that outlived its run may have committed more since that copy.
+            copied = sa.exists().where(*(archive.c[column.key] == column for column in messages.primary_key))
+            self.execute(messages.delete().where(mine, copied))
+
+    def _open(self, load: Load) -> list[tuple[sa.Table, sa.ColumnElement[bool]]]:
+        tables = [archive_table(load.archive), messages] if load.archive else []
+        return [(t, (t.c.LOAD_ID == load.id) & t.c.REPLAYED_IN.is_(None)) for t in tables]
+
+    def reasons(self, load: Load, limit: int | None = None, type: str = "E") -> list[Reason]:
+        """Why the open rejects were rejected, the commonest first."""
+        parts = [sa.select(t.c.REASON, t.c.FIELD).where(open, t.c.MSG_TYPE == type) for t, open in self._open(load)]
+        if not parts:
+            return []
+        reason, field = sa.union_all(*parts).subquery().c
+        query = sa.select(reason, field, sa.func.count()).group_by(reason, field)
+        return [Reason._make(row) for row in self.execute(query.order_by(sa.func.count().desc(), reason).limit(limit))]
+
+    def count_open(self, load: Load) -> int:
+        """The rejected rows that no replay has taken up."""
+        queries = [sa.select(sa.func.count()).where(open, is_reject(t)) for t, open in self._open(load)]
+        return sum(self.execute(query).scalar_one() for query in queries)
+
+    def open_rejects(self, load: Load, page: int = 2_000) -> Iterator[Remark]:
+        """In constant memory. Call it inside a snapshot."""
+        for table, open in self._open(load):
+            c = table.c
+            for batch_id in (
+                self.execute(sa.select(c.BATCHID).where(open).distinct().order_by(c.BATCHID)).scalars().all()
+            ):
+                inside, done = open & (c.BATCHID == batch_id), 0
+                heads = sa.select(c.ROW_NO).where(inside, is_reject(table)).order_by(c.ROW_NO).limit(page)
+                while numbers := self.execute(heads.where(c.ROW_NO > done)).scalars().all():
+                    query = table.select().where(inside, c.ROW_NO.in_(numbers)).order_by(c.ROW_NO, c.MSG_NO)
+                    rows = [dict(zip(c.keys(), row, strict=True)) for row in self.execute(query)]
+                    yield from (_remark(list(group)) for _, group in groupby(rows, lambda row: row["ROW_NO"]))
+                    done = numbers[-1]
+
+    def mark_replayed(self, load: Load, origins: Sequence[tuple[int, int]], batch_id: int) -> None:
+        table = archive_table(load.archive or "")
+        for origin, group in groupby(origins, lambda pair: pair[0]):
+            rows = (table.c.BATCHID == origin) & table.c.ROW_NO.in_([row_no for _, row_no in group])
+            self.execute(table.update().where(table.c.LOAD_ID == load.id, rows).values(REPLAYED_IN=batch_id))
+
+
+def is_reject(table: sa.Table) -> sa.ColumnElement[bool]:
+    """True for exactly one message of each rejected row."""
+    return (table.c.MSG_NO == 1) & (table.c.MSG_TYPE == "E")
+
+
+def _fields(message: Message) -> tuple[str | None, ...]:
+    text = str(message.text)
+    reason = PARTICULARS.sub("…", text[:MAX_MESSAGE_CHARS]).strip("…") if message.id in set(Origin) else text
+    id, number, field = (
+        None if each is None else storable(str(each), 255) for each in (message.id, message.number, message.field)
+    )
+    return message.type, id, number, storable(text, MAX_MESSAGE_CHARS), storable(reason, 255), field
+
+
+def _remark(rows: Sequence[dict[str, Any]]) -> Remark:
+    said = [Message(*(row[name] for name in ("MESSAGE", "MSG_TYPE", "FIELD", "MSG_ID", "MSG_NUMBER"))) for row in rows]
+    first = rows[0]
+    row = row_from_text(first["ROW_DATA"], first["ROW_TYPES"])
+    return Remark(first["BATCHID"], first["ROW_NO"], first["SOURCE_KEY"], row, said)

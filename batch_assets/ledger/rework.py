@@ -1,0 +1,76 @@
+"""Rows that are to be processed once more, and the corrections that people typed for them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.messages import archive_table, is_reject, row_from_text
+from batch_assets.ledger.schema import corrections, rework
+from batch_assets.ledger.store import Store, digest
+from batch_assets.model.limits import CHUNK_BYTES
+from batch_assets.model.messages import Row
+
+PAGE = 500
+
+
+class ReworkRow(NamedTuple):
+    number: int
+    origin: tuple[int, int]
+    """The BATCHID and ROW_NO under which it was set aside."""
+    key: str
+    row: Row
+
+
+class Rework(Store):
+    def next_round(self, load: Load) -> int:
+        return (
+            self.execute(sa.select(sa.func.max(rework.c.round)).where(rework.c.load_id == load.id)).scalar() or 0
+        ) + 1
+
+    def take_open_rejects(self, load: Load, round: int) -> int:
+        """Number the archived open rejects from 1 on. Returns how many there are."""
+        archive = archive_table(load.archive or "")
+        c = archive.c
+        number = sa.func.row_number().over(order_by=[c.BATCHID, c.ROW_NO])
+        rows = sa.select(
+            c.LOAD_ID, sa.literal(round), number, c.BATCHID, c.ROW_NO, c.SOURCE_KEY, c.ROW_DATA, c.ROW_TYPES
+        )
+        open = rows.where(c.LOAD_ID == load.id, c.REPLAYED_IN.is_(None), is_reject(archive))
+        self.execute(rework.insert().from_select(rework.c.keys(), open))
+        return int(self.execute(sa.select(sa.func.count()).where(self._of(load, round))).scalar_one())
+
+    def _of(self, load: Load, round: int) -> sa.ColumnElement[bool]:
+        return (rework.c.load_id == load.id) & (rework.c.round == round)
+
+    def rows(self, load: Load, round: int, first: int, last: int) -> list[ReworkRow]:
+        """The rows from `first` on, up to `last` or as many as fit in a chunk."""
+        chosen = self._of(load, round) & rework.c.number.between(first, last)
+        size = self.execute(sa.select(sa.func.sum(sa.func.length(rework.c.row_data))).where(chosen)).scalar()
+        if size and size > CHUNK_BYTES and last > first:
+            return self.rows(load, round, first, (first + last) // 2)
+        return [
+            ReworkRow(r.number, (r.origin_batch, r.origin_row), r.source_key, row_from_text(r.row_data, r.row_types))
+            for r in self.execute(rework.select().where(chosen).order_by(rework.c.number))
+        ]
+
+    def corrections(self, load: Load, keys: Sequence[str]) -> dict[str, Row]:
+        """The changed values, by SOURCE_KEY."""
+        found = {}
+        for start in range(0, len(keys), PAGE):
+            hashed = {digest(key): key for key in keys[start : start + PAGE]}
+            query = corrections.select().where(corrections.c.load_id == load.id, corrections.c.key_hash.in_(hashed))
+            found.update({hashed[row.key_hash]: row.changes for row in self.execute(query)})
+        return found
+
+    def correct(self, load: Load, changes: Mapping[str, Row]) -> None:
+        """Add to the corrections that the rows already have."""
+        keys = list(changes)
+        for start in range(0, len(keys), PAGE):
+            some = keys[start : start + PAGE]
+            earlier = self.corrections(load, some)
+            hashes = corrections.c.key_hash.in_([digest(key) for key in earlier])
+            self.execute(corrections.delete().where(corrections.c.load_id == load.id, hashes))
+            rows = [{"key_hash": digest(key), "changes": earlier.get(key, {}) | changes[key]} for key in some]
+            self.execute(corrections.insert().values(load_id=load.id), rows)

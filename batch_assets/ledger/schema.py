@@ -1,0 +1,210 @@
+"""The ledger's tables as they are today. A change here needs a revision in `migrations/versions`."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import LONGTEXT
+
+from batch_assets.model.codec import pack, unpack
+from batch_assets.model.limits import MAX_NAME_CHARS
+
+metadata = sa.MetaData()
+OPTIONS: dict[str, Any] = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}
+TEXT = sa.Text().with_variant(LONGTEXT(), "mysql")
+NAME = sa.String(MAX_NAME_CHARS)
+WORD = sa.String(16)
+TOKEN = sa.String(64)
+
+
+class Packed(sa.TypeDecorator[Any]):
+    """Any value that `codec` keeps exactly."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> Any:
+        return LONGTEXT() if dialect.name == "mysql" else sa.Text()
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else pack(value)
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else unpack(value)
+
+
+def unquoted(name: str) -> str:
+    """A name that answers to unquoted SQL on every database."""
+    return sa.quoted_name(name, quote=False)
+
+
+def _public(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(unquoted(name), kind, **options)
+
+
+def _id(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.Integer, primary_key=True, autoincrement=False)
+
+
+def _count(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, nullable=False, default=0)
+
+
+control = sa.Table(
+    unquoted("CT_DEF_BATCH_CONTROL"),
+    metadata,
+    _public("MAPPING_NAME", NAME, primary_key=True),
+    _public("BATCHID", sa.Integer),
+    _public("BATCHID_INCR", sa.Integer),
+    _public("MAX_BATCH_SIZE", sa.BigInteger),
+    _public("TABLE_NAME", sa.String(512)),
+    _public("SQL_ERROR", TEXT),
+    _public("SAP_OBJECT", sa.String(255)),
+    _public("MAX_LOOPS", sa.Integer),
+    _public("DELAY", sa.Double),
+    _public("WHERE_CLAUSE", TEXT),
+    **OPTIONS,
+)
+
+
+def message_table(name: str, into: sa.MetaData) -> sa.Table:
+    """DMS_ERRORMESSAGES, or one of its archives. A rejected row's first message has MSG_NO 1 and type E."""
+    return sa.Table(
+        unquoted(name),
+        into,
+        _public("MAPPING_NAME", NAME, nullable=False),
+        _public("LOAD_KEY", NAME, nullable=False),
+        _public("LOAD_ID", sa.Integer, primary_key=True, autoincrement=False),
+        _public("BATCHID", sa.Integer, primary_key=True, autoincrement=False),
+        _public("ROW_NO", sa.BigInteger, primary_key=True, autoincrement=False),
+        _public("MSG_NO", sa.Integer, primary_key=True, autoincrement=False),
+        _public("SOURCE_KEY", TEXT, nullable=False),
+        _public("MSG_TYPE", sa.String(1), nullable=False),
+        _public("MSG_ID", sa.String(255)),
+        _public("MSG_NUMBER", sa.String(255)),
+        _public("MESSAGE", TEXT, nullable=False),
+        _public("REASON", sa.String(255), nullable=False),
+        _public("FIELD", sa.String(255)),
+        _public("ROW_DATA", TEXT, nullable=False),
+        _public("ROW_TYPES", TEXT),
+        _public("REPLAYED_IN", sa.Integer),
+        _public("CREATED_AT", sa.DateTime, nullable=False),
+        **OPTIONS,
+    )
+
+
+messages = message_table("DMS_ERRORMESSAGES", metadata)
+
+pipelines = sa.Table(
+    "ba_pipelines",
+    metadata,
+    sa.Column("name", NAME, primary_key=True),
+    sa.Column("declared", Packed),
+    **OPTIONS,
+)
+
+loads = sa.Table(
+    "ba_loads",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("uid", TOKEN, nullable=False),
+    sa.Column("pipeline", NAME, nullable=False),
+    sa.Column("load_key", NAME, nullable=False),
+    sa.Column("status", WORD, nullable=False),
+    sa.Column("error", TEXT),
+    sa.Column("halt", WORD),
+    sa.Column("plan", Packed),
+    sa.Column("target_id", TEXT),
+    sa.Column("archive", TOKEN),
+    sa.Column("driver", WORD, nullable=False),
+    sa.Column("holder", TEXT),
+    sa.Column("run_id", TOKEN),
+    sa.Column("replaying", sa.Boolean, nullable=False, default=False),
+    sa.Column("reducer_open", sa.Boolean, nullable=False, default=False),
+    sa.Column("iteration", Packed),
+    *map(_count, ["epoch", "turn", "iterations", "pointer", "recoveries"]),
+    sa.Column("next_start_at", sa.Double),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Index("ba_loads_by_key", "pipeline", "load_key"),
+    sqlite_autoincrement=True,
+    **OPTIONS,
+)
+
+batches = sa.Table(
+    "ba_batches",
+    metadata,
+    _id("load_id"),
+    _id("id"),
+    sa.Column("kind", WORD, nullable=False),
+    sa.Column("spec", Packed, nullable=False),
+    sa.Column("properties", Packed, nullable=False),
+    sa.Column("planned", sa.BigInteger),
+    sa.Column("status", WORD, nullable=False),
+    sa.Column("error", TEXT),
+    sa.Column("worker", TOKEN),
+    sa.Column("checkpoint", Packed),
+    sa.Column("state", Packed),
+    sa.Column("totals", Packed),
+    *map(_count, ["attempt", "deaths", "chunks", "found", "written", "filtered", "rejected", "in_doubt"]),
+    sa.Column("seconds", sa.Double, nullable=False, default=0),
+    sa.Index("ba_batches_by_status", "load_id", "status", "id"),
+    **OPTIONS,
+)
+
+workers = sa.Table(
+    "ba_workers",
+    metadata,
+    sa.Column("tag", TOKEN, primary_key=True),
+    sa.Column("load_id", sa.Integer, nullable=False),
+    sa.Column("process", TEXT, nullable=False),
+    sa.Column("drives", sa.Boolean, nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+    **OPTIONS,
+)
+
+events = sa.Table(
+    "ba_events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("load_id", sa.Integer, nullable=False),
+    sa.Column("batch_id", sa.Integer, nullable=False),
+    sa.Column("status", WORD),
+    sa.Column("data", Packed),
+    sa.Index("ba_events_by_load", "load_id", "id"),
+    **OPTIONS,
+)
+
+analyses = sa.Table("ba_analyses", metadata, _id("load_id"), sa.Column("state", Packed, nullable=False), **OPTIONS)
+
+stamps = sa.Table(
+    "ba_stamps",
+    metadata,
+    sa.Column("table_hash", TOKEN, primary_key=True),
+    sa.Column("load_id", sa.Integer),
+    sa.Column("counts", Packed),
+    **OPTIONS,
+)
+
+rework = sa.Table(
+    "ba_rework",
+    metadata,
+    _id("load_id"),
+    _id("round"),
+    sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("origin_batch", sa.Integer, nullable=False),
+    sa.Column("origin_row", sa.BigInteger, nullable=False),
+    sa.Column("source_key", TEXT, nullable=False),
+    sa.Column("row_data", TEXT, nullable=False),
+    sa.Column("row_types", TEXT),
+    **OPTIONS,
+)
+
+corrections = sa.Table(
+    "ba_corrections",
+    metadata,
+    _id("load_id"),
+    sa.Column("key_hash", TOKEN, primary_key=True),
+    sa.Column("changes", Packed, nullable=False),
+    **OPTIONS,
+)

@@ -1,0 +1,38 @@
+"""What the ledger's tables have in common."""
+
+import hashlib
+import re
+from typing import Any
+
+import sqlalchemy as sa
+
+from batch_assets.databases import Database
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.execute = database.execute
+        self.now = sa.literal_column(database.clock, sa.Double)
+
+    def ensure(self, table: sa.Table, **values: Any) -> None:
+        """Insert a row unless one with its primary key is there, or is being inserted just now."""
+        if self.execute(sa.select(1).where(*(key == values[key.key] for key in table.primary_key))).first():
+            return
+        try:
+            with self.database.transaction(), self.database.savepoint():
+                self.execute(table.insert().values(values))
+        except sa.exc.IntegrityError:
+            pass
+
+
+def storable(text: str, limit: int) -> str:
+    """Text that every database takes, with a marked cut where it is too long."""
+    text = re.sub("[\0\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+    mark = f" [cut: {len(text):,} characters]"
+    return text if len(text) <= limit else text[: max(0, limit - len(mark))] + mark[:limit]
+
+
+def digest(text: str) -> str:
+    """Stands in for a text of any length in an index."""
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -1,0 +1,41 @@
+"""The processes that are at work on a load, and when each last gave a sign of life."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.schema import loads, workers
+from batch_assets.ledger.store import Store
+
+
+class Worker(NamedTuple):
+    tag: str
+    process: str
+    drives: bool
+    silence: float
+    """Seconds since its last sign, by the database's clock."""
+
+
+class Workers(Store):
+    def arrive(self, load: Load, tag: str, process: str, *, drives: bool) -> None:
+        with self.database.transaction():
+            self.execute(workers.delete().where(workers.c.tag == tag))
+            row = {"tag": tag, "load_id": load.id, "process": process, "drives": drives, "seen_at": self.now}
+            self.execute(workers.insert().values(row))
+
+    def beat(self, tag: str) -> None:
+        self.execute(workers.update().where(workers.c.tag == tag).values(seen_at=self.now))
+
+    def leave(self, load: Load, *tags: str) -> None:
+        self.execute(workers.delete().where(workers.c.load_id == load.id, workers.c.tag.in_(tags)))
+
+    def sign_off(self, load: Load, tag: str) -> None:
+        """Leave, and keep the time: between two steps of a run it is the load's only sign of life."""
+        with self.database.transaction():
+            self.execute(loads.update().where(loads.c.id == load.id).values(seen_at=self.now))
+            self.leave(load, tag)
+
+    def all(self, load: Load | None = None) -> list[Worker]:
+        query = sa.select(workers.c.tag, workers.c.process, workers.c.drives, self.now - workers.c.seen_at)
+        return [Worker._make(row) for row in self.execute(query.where(workers.c.load_id == load.id) if load else query)]

@@ -1,0 +1,115 @@
+"""What a user declares."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from batch_assets.model.control import Control
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer
+from batch_assets.model.limits import MAX_NAME_CHARS
+from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
+from batch_assets.model.retry import Retry, exception_classes
+
+DEFAULT_LOAD = "default"
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """From a source, through a processor, to a target. `docs/reference.md` describes each keyword."""
+
+    name: str
+    _: KW_ONLY
+    source: object
+    target: object
+    process: object = None
+    control: Control = field(default_factory=Control)
+    plan: DeclaredPlan = None
+    chunk_size: int | None = None
+    chunk_seconds: float = 10
+    max_rejects: int | str | None = None
+    retry: Retry | None = None
+    reject_on: type[Exception] | Sequence[type[Exception]] = ()
+    collector: Callable[[CollectedChunk], Any] | None = None
+    analyzer: Analyzer | None = None
+    reducer: Reducer | None = None
+    totals: str | Sequence[str] = ()
+    after: "Pipeline | str | Sequence[Pipeline | str]" = ()
+    description: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(
+            rf"[A-Za-z_]\w{{0,{MAX_NAME_CHARS - 1}}}", self.name, re.A
+        ):
+            raise ConfigurationError(
+                f"{self.name!r} cannot name a pipeline. Use up to {MAX_NAME_CHARS} ASCII letters, digits and "
+                "underscores, and do not begin with a digit."
+            )
+        size, seconds = self.chunk_size, self.chunk_seconds
+        for keyword, valid, expected in [
+            ("control", isinstance(self.control, Control), "a ba.Control"),
+            ("plan", _is_plan(self.plan), "ba.Ranges, ba.Groups, a list of batches or a function that returns one"),
+            ("chunk_size", size is None or (isinstance(size, int) and size >= 1), "a whole number of at least 1"),
+            ("chunk_seconds", isinstance(seconds, int | float) and seconds > 0, "a number above 0"),
+            ("max_rejects", _is_limit(self.max_rejects), "a count of at least 0, or a share such as '2%'"),
+            ("retry", isinstance(self.retry, Retry | None), "a ba.Retry"),
+            ("collector", self.collector is None or callable(self.collector), "a function of a chunk"),
+            ("analyzer", isinstance(self.analyzer, Analyzer | None), "an instance of a ba.Analyzer subclass"),
+            ("reducer", isinstance(self.reducer, Reducer | None), "an instance of a ba.Reducer subclass"),
+        ]:
+            if not valid:
+                raise ConfigurationError(
+                    f"Pipeline {self.name}: `{keyword}` must be {expected}, not {getattr(self, keyword)!r}."
+                )
+        exception_classes(self.reject_on, "reject_on")
+
+    @property
+    def total_names(self) -> tuple[str, ...]:
+        return (self.totals,) if isinstance(self.totals, str) else tuple(self.totals)
+
+    @property
+    def after_names(self) -> tuple[str, ...]:
+        others = [self.after] if isinstance(self.after, Pipeline | str) else self.after
+        return tuple(other if isinstance(other, str) else other.name for other in others)
+
+    def reject_limit(self, planned_rows: int) -> int | None:
+        if isinstance(self.max_rejects, str):
+            return int(Decimal(self.max_rejects.rstrip("% ")) * planned_rows / 100)
+        return self.max_rejects
+
+
+def _is_plan(plan: object) -> bool:
+    return plan is None or callable(plan) or isinstance(plan, Ranges | Groups | list | tuple)
+
+
+def _is_limit(limit: object) -> bool:
+    if isinstance(limit, str):
+        return re.fullmatch(r"\d+(\.\d+)? ?%", limit) is not None
+    return limit is None or (isinstance(limit, int) and limit >= 0)
+
+
+def check_load_key(key: str) -> str:
+    if not 0 < len(key) <= MAX_NAME_CHARS or not key.isprintable() or key != key.strip() or set(key) & set("|,[]"):
+        raise ConfigurationError(
+            f"{key!r} cannot name a load. Use 1 to {MAX_NAME_CHARS} printable characters, such as mock-1 or "
+            "2025-01-31, with none of | , [ ] and no space at either end."
+        )
+    return key
+
+
+def in_order(pipelines: Iterable[Pipeline]) -> list[Pipeline]:
+    """The pipelines, each behind those that it comes after. Refuses a cycle, and two pipelines of one name."""
+    named: dict[str, Pipeline] = {}
+    for pipeline in pipelines:
+        if named.setdefault(pipeline.name, pipeline) is not pipeline:
+            raise ConfigurationError(f"Two pipelines are named {pipeline.name}. Give each a name of its own.")
+    try:
+        names = list(TopologicalSorter({name: each.after_names for name, each in named.items()}).static_order())
+    except CycleError as error:
+        raise ConfigurationError(
+            f"These pipelines wait for each other in a cycle: {' -> '.join(error.args[1])}. Remove one `after=`."
+        ) from None
+    return [named[name] for name in names if name in named]

@@ -1,0 +1,55 @@
+"""Where a load stands."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from batch_assets.model.codec import split
+from batch_assets.model.status import Status
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """In source rows. Each term is counted on its own, so that `balanced` is a real check."""
+
+    source: int = 0
+    out_of_scope: int = 0
+    written: int = 0
+    filtered: int = 0
+    rejected: int = 0
+    pending: int = 0
+    drift: int = 0
+    in_doubt: int = 0
+    """The part of `pending` that waits for the operator to settle it."""
+
+    @property
+    def balanced(self) -> bool:
+        accounted = self.out_of_scope + self.written + self.filtered + self.rejected + self.pending
+        return self.source + self.drift == accounted
+
+
+@dataclass(frozen=True)
+class BatchCounts:
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+
+
+@dataclass(frozen=True)
+class Summary:
+    pipeline: str
+    load: str
+    status: Status
+    iterations: int = 0
+    batches: BatchCounts = field(default_factory=BatchCounts)
+    rows: RowCounts = field(default_factory=RowCounts)
+    analysis: Mapping[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """Why the load failed or stopped."""
+    seconds: Mapping[str, float] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        data: dict[str, Any] = split(asdict(self))[0]
+        data["in_doubt"] = data["rows"].pop("in_doubt")
+        return data

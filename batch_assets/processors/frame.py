@@ -1,0 +1,48 @@
+"""A function of a Polars DataFrame."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from batch_assets.databases import Databases
+from batch_assets.model.context import BatchContext
+from batch_assets.model.errors import ConfigurationError, require
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.ports import ChunkProcessor, Processing
+from batch_assets.processors.binding import BULK_CHUNK, bind_processor
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Processes each chunk as a DataFrame, which has the source's columns and `_row`.
+
+    A row that does not come back is filtered. One whose `_reject` is not null is rejected with that text.
+    """
+
+    function: "Callable[[pl.DataFrame], pl.DataFrame | pl.LazyFrame]"
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ConfigurationError(f"ba.Frame takes a function of a DataFrame, not {self.function!r}.")
+
+
+@bind_processor.register
+def _bind(declared: Frame, pipeline: Pipeline, databases: Databases) -> Processing:
+    require("frames", "ba.Frame", "polars", "pyarrow")
+    return Frames(declared)
+
+
+class Frames:
+    chunk_size = BULK_CHUNK
+
+    def __init__(self, declared: Frame) -> None:
+        self.declared = declared
+
+    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> AbstractContextManager[ChunkProcessor]:
+        from batch_assets.processors.frame_processor import FrameProcessor
+
+        return nullcontext(FrameProcessor(self.declared.function))

@@ -1,0 +1,110 @@
+"""The part of `ba.Frame` that needs Polars."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+
+from batch_assets.databases.chunks import REJECT, ROW
+from batch_assets.model.chunks import Chunk, Outcome, Output
+from batch_assets.model.columns import match
+from batch_assets.model.errors import ConfigurationError, user_code
+from batch_assets.model.fitting import shortest_float32
+from batch_assets.model.messages import Message, Row
+from batch_assets.processors import tracing
+
+KIND = "ba.Frame"
+
+
+class FrameProcessor:
+    def __init__(self, function: Callable[[pl.DataFrame], Any]) -> None:
+        self.function = function
+
+    def process(self, chunk: Chunk, deadline: float) -> Outcome:
+        chunk.read_until(deadline)
+        whole = chunk.frame()
+        given = whole.with_columns(pl.int_range(len(whole), dtype=pl.Int64).alias(ROW))
+        if chunk.faults:
+            given = given.filter(~pl.col(ROW).is_in(list(chunk.faults)))
+        if given.is_empty():
+            return Outcome(chunk, len(whole), FrameOutput(given))
+        with user_code(f"in the function of {KIND}"):
+            result = self.function(given.clone())
+            result = result.collect() if isinstance(result, pl.LazyFrame) else result
+        if not isinstance(result, pl.DataFrame):
+            raise ConfigurationError(f"The function of {KIND} must return a DataFrame, not a {type(result).__name__}.")
+        result = _traced(result, given, chunk)
+        filtered, rejects = len(given) - len(result), []
+        if REJECT in result.columns:
+            if result[REJECT].dtype == pl.Boolean:
+                raise ConfigurationError(f"{REJECT} must hold the reason as text, and null for a good row.")
+            rejects = result.select(ROW, pl.col(REJECT).cast(pl.String)).drop_nulls().rows()
+            result = result.filter(pl.col(REJECT).is_null()).drop(REJECT)
+        outcome = Outcome(chunk, len(whole), FrameOutput(result), filtered)
+        for position, reason in rejects:
+            outcome.tell(position, [Message(reason)])
+        return outcome
+
+
+def _traced(result: pl.DataFrame, given: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
+    if ROW not in result.columns:
+        key = tracing.tracing_key(KIND, chunk.key_names, result.columns)
+        try:
+            result = result.join(given.select(*key, ROW), on=key, how="left", maintain_order="left")
+        except pl.exceptions.PolarsError:  # the key's type was changed
+            raise tracing.untraced(KIND, len(result)) from None
+    positions = result[ROW]
+    if not positions.dtype.is_integer():
+        raise tracing.untraced(KIND, len(result))
+    known = (
+        positions.cast(pl.Int64).is_in(given[ROW].implode())
+        if chunk.faults
+        else positions.is_between(0, len(given) - 1)
+    )
+    if strays := len(result) - int(known.sum()):
+        raise tracing.untraced(KIND, strays)
+    if positions.n_unique() < len(result):
+        raise tracing.repeated(KIND, chunk, positions.filter(positions.is_duplicated())[0])
+    return result if positions.is_sorted() else result.sort(ROW)
+
+
+class FrameOutput(Output):
+    def __init__(self, traced: pl.DataFrame) -> None:
+        self._positions = traced[ROW]
+        self._frame = traced.drop(ROW)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def positions(self) -> Sequence[int]:
+        return self._positions.to_list()
+
+    def frame(self) -> pl.DataFrame:
+        return self._frame
+
+    def rows(self) -> Sequence[Row]:
+        columns = [_python_values(series) for series in self._frame.get_columns()]
+        return (
+            [dict(zip(self._frame.columns, record, strict=True)) for record in zip(*columns, strict=True)]
+            if columns
+            else [{}] * len(self)
+        )
+
+    def values(self, name: str) -> Sequence[Any]:
+        found = match(name, self._frame.columns)
+        return _python_values(self._frame[found]) if found else [None] * len(self)
+
+
+def _python_values(series: pl.Series) -> list[Any]:
+    """Python's times end at microseconds. A finer one comes as text, so that it is not cut in silence."""
+    values = series.to_list()
+    if series.dtype == pl.Float32:
+        return [None if value is None else shortest_float32(value) for value in values]
+    if series.dtype == pl.Time or getattr(series.dtype, "time_unit", None) == "ns":
+        finer = series.to_physical() % 1000 != 0
+        if finer.any():
+            return [
+                text if is_finer else value
+                for value, text, is_finer in zip(values, series.dt.to_string(), finer, strict=True)
+            ]
+    return values

@@ -1,0 +1,116 @@
+"""A function of one row."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from copy import deepcopy
+from math import inf
+from typing import Any
+
+from batch_assets.databases import Databases
+from batch_assets.model.chunks import Chunk, Outcome, RowOutput
+from batch_assets.model.context import WARNINGS, BatchContext, providing
+from batch_assets.model.errors import ConfigurationError, RowError, user_code
+from batch_assets.model.hooks import Processor
+from batch_assets.model.messages import Message, Origin, Reject, Row
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.ports import ChunkProcessor, Processing
+from batch_assets.model.retry import Retry, exception_classes
+from batch_assets.processors.binding import ROW_CHUNK, bind_processor
+
+RowFunction = Callable[[Row], Any]
+
+
+@bind_processor.register(Callable)  # type: ignore[call-overload, untyped-decorator]
+def _bind(declared: Any, pipeline: Pipeline, databases: Databases) -> Processing:
+    return Rows(declared, pipeline)
+
+
+class Rows:
+    chunk_size = ROW_CHUNK
+
+    def __init__(self, declared: Any, pipeline: Pipeline) -> None:
+        self.declared = declared
+        self.pipeline = pipeline
+
+    @contextmanager
+    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> Iterator[ChunkProcessor]:
+        if not (isinstance(self.declared, type) and issubclass(self.declared, Processor)):
+            yield RowProcessor(self.declared, self.pipeline, batch)
+            return
+        with closing(self.declared(batch)) as instance:
+            with user_code(f"in {self.declared.__name__}.open"):
+                instance.open()
+            yield RowProcessor(instance.process, self.pipeline, batch)
+
+
+class RowProcessor:
+    def __init__(self, function: RowFunction, pipeline: Pipeline, batch: BatchContext) -> None:
+        self.warnings: list[Message] = []
+        self.function = self._retrying(function, pipeline.retry, batch) if pipeline.retry else function
+        self.reject_on = exception_classes(pipeline.reject_on, "reject_on")
+
+    def process(self, chunk: Chunk, deadline: float) -> Outcome:
+        rows: list[Row] = []
+        positions: list[int] = []
+        outcome = Outcome(chunk, 0, RowOutput(rows, positions))
+        function, warnings, faults, clock = self.function, self.warnings, chunk.faults, time.monotonic
+        deadline = deadline if chunk.divisible else inf
+        position = -1
+        with providing(WARNINGS, warnings):
+            for position, row in enumerate(chunk.rows()):
+                if faults and position in faults:
+                    continue
+                try:
+                    result = function(row)
+                except Exception as error:
+                    outcome.tell(position, self._rejection(error, chunk, position))
+                else:
+                    if result is None:
+                        outcome.filtered += 1
+                    else:
+                        # A copy, because the function may fill the same dict again for the next row.
+                        rows.append(result.copy() if type(result) is dict else _as_row(result, chunk, position))
+                        positions.append(position)
+                if warnings:
+                    outcome.tell(position, warnings)
+                    warnings.clear()
+                if clock() > deadline:
+                    break
+        outcome.count = position + 1
+        return outcome
+
+    def _rejection(self, error: Exception, chunk: Chunk, position: int) -> list[Message]:
+        if isinstance(error, Reject):
+            return error.messages
+        if isinstance(error, self.reject_on):
+            return [Message(f"{type(error).__name__}: {error}", id=Origin.EXCEPTION)]
+        raise RowError(f"{type(error).__name__} at the row with key {chunk.key(position)}: {error}") from error
+
+    def _retrying(self, function: RowFunction, retry: Retry, batch: BatchContext) -> RowFunction:
+        """Retries one row, not its chunk: if every hundredth call fails, a whole chunk never gets through."""
+
+        def call(row: Row) -> Any:
+            state = deepcopy(batch.state) if batch.state else {}
+            for failures in range(1, retry.attempts):
+                try:
+                    return function(row.copy())
+                except Reject:
+                    raise
+                except retry.errors:
+                    self.warnings.clear()
+                    batch.state.clear()
+                    batch.state.update(deepcopy(state))
+                    time.sleep(retry.pause(failures))
+            return function(row)
+
+        return call
+
+
+def _as_row(result: object, chunk: Chunk, position: int) -> Row:
+    if not isinstance(result, Mapping):
+        raise ConfigurationError(
+            f"The row function returned a {type(result).__name__} for the row with key {chunk.key(position)}. "
+            "It must return a dict, or None to filter the row."
+        )
+    return dict(result)

@@ -1,0 +1,23 @@
+"""From what a user declared as `target` to the code that writes to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import singledispatch
+
+from batch_assets.databases import Databases
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.ports import Target
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    pipeline: Pipeline
+    databases: Databases
+    note: Callable[[str], None]
+    """Tells the operator something."""
+
+
+@singledispatch
+def bind_target(declared: object, surroundings: Surroundings) -> Target:
+    raise ConfigurationError(f"`target` takes ba.Table, ba.Call, ba.Http or a subclass of ba.Writer, not {declared!r}.")

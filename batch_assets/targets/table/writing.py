@@ -1,0 +1,151 @@
+"""Writes a chunk's output to a table, by the fastest way that keeps its values exact."""
+
+import reprlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+
+from batch_assets.databases.chunks import ROW, QueryChunk, StagedOutput
+from batch_assets.databases.loading import Loaded, Loader, Staged
+from batch_assets.model.chunks import Outcome, Unchanged
+from batch_assets.model.columns import Column, Kind
+from batch_assets.model.messages import Message, Origin, Row
+from batch_assets.model.spelling import Spelling
+from batch_assets.targets.table.matching import ColumnMatcher
+
+# A write that is ready to go, and where to find the source position of a row that it refuses. It gives None when the
+# rows must go by way of Python after all.
+Write: TypeAlias = tuple[Callable[[], Loaded | None], Callable[[], Sequence[int]]]
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+
+
+class TableWriter:
+    def __init__(self, loader: Loader, matcher: ColumnMatcher, spelling: Spelling) -> None:
+        self.loader = loader
+        self.database = loader.database
+        self.matcher = matcher
+        self.spelling = spelling
+        self._ready: list[Write] = []
+
+    def limit(self, size: int) -> int:
+        return size
+
+    def prepare(self, outcome: Outcome) -> None:
+        self._ready = []
+        if len(outcome.output):
+            bulk = self._encoded(outcome) or self._frame(outcome) or self._staged(outcome)
+            self._ready = [bulk] if bulk else self._rows(outcome)
+
+    def write(self, outcome: Outcome) -> None:
+        while self._ready:
+            write, positions = self._ready.pop(0)
+            if (loaded := write()) is None:
+                self._ready = self._rows(outcome)
+                continue
+            outcome.written += loaded.written
+            found = positions() if loaded.refused else ()
+            for index, refusal in loaded.refused.items():
+                outcome.tell(found[index], [Message(refusal.words, id=Origin.DATABASE)])
+
+    def _encoded(self, outcome: Outcome) -> Write | None:
+        chunk = outcome.chunk
+        if not isinstance(outcome.output, Unchanged) or not isinstance(chunk, QueryChunk):
+            return None
+        names, columns = zip(*self.matcher.pairs(chunk.names), strict=True)
+        found = [chunk.source.column(name) for name in names]
+        data = self.loader.fetch_encoded(chunk.source.database, chunk.query(found), found, columns)
+        if data is None:
+            return None
+        return partial(self.loader.load_encoded, columns, data, len(chunk)), outcome.output.positions
+
+    def _frame(self, outcome: Outcome) -> Write | None:
+        frame = outcome.output.frame()
+        if frame is None:
+            return None
+        names, columns = zip(*self.matcher.pairs(frame.columns, partial(outcome.chunk.row, 0)), strict=True)
+        chosen = frame[list(names)]
+        if not self.loader.takes_frame(columns, chosen, self.spelling):
+            return None
+        return partial(self.loader.load_frame, columns, chosen), outcome.output.positions
+
+    def _staged(self, outcome: Outcome) -> Write | None:
+        """Only columns whose values the database might round or cut on their way in are fetched, to be checked."""
+        output = outcome.output
+        if not isinstance(output, StagedOutput):
+            return None
+        names, columns = zip(*self.matcher.pairs(column.name for column in output.columns), strict=True)
+        for name, column in zip(names, columns, strict=True):
+            found = output.staged.column(name)
+            if _cannot_change(found, column):
+                continue
+            doubtful = []
+            if found.kind is column.kind is Kind.TEXT:
+                doubtful = [sa.func.length(output.staged.table.c[name]) > column.length]
+            records = output.fetch([found, *output.staged.key], *doubtful)
+            values, positions = zip(*records, strict=True) if records else ((), ())
+            if self.database.already_fit(values, column, self.spelling):
+                continue
+            if found.kind is not column.kind:
+                return None
+            if unfit := self._fit(outcome, column, list(values), positions):
+                output.remove([positions[index] for index in unfit])
+        staged = Staged(output.staged.relation.name, names, ROW, output.condition, len(output))
+        return partial(self.loader.load_staged, columns, staged), partial(range, outcome.count)
+
+    def _rows(self, outcome: Outcome) -> list[Write]:
+        rows, positions = outcome.output.rows(), outcome.output.positions()
+        if not rows:
+            return []
+        if set(map(len, rows)) == {len(rows[0])} == {len(set().union(*rows))}:
+            return self._alike(outcome, rows, positions)
+        # A column that a row leaves out gets its default, so rows with other columns go in another statement.
+        shapes: dict[frozenset[str], list[int]] = {}
+        for index, row in enumerate(rows):
+            shapes.setdefault(frozenset(row), []).append(index)
+        groups = [([rows[i] for i in indexes], [positions[i] for i in indexes]) for indexes in shapes.values()]
+        return [write for group in groups for write in self._alike(outcome, *group)]
+
+    def _alike(self, outcome: Outcome, rows: Sequence[Row], positions: Sequence[int]) -> list[Write]:
+        names, columns = zip(*self.matcher.pairs(rows[0], partial(outcome.chunk.row, positions[0])), strict=True)
+        values = [list(map(itemgetter(name), rows)) for name in names]
+        unfit: set[int] = set()
+        plain = True
+        for column, each in zip(columns, values, strict=True):
+            if not self.database.already_fit(each, column, self.spelling):
+                unfit.update(self._fit(outcome, column, each, positions))
+                plain = plain and self.database.already_fit(each, column, self.spelling)
+        if unfit:
+            kept = [index for index in range(len(rows)) if index not in unfit]
+            values, positions = [[each[index] for index in kept] for each in values], [positions[i] for i in kept]
+        return [(partial(self.loader.load, columns, values, plain), lambda: positions)] if positions else []
+
+    def _fit(self, outcome: Outcome, column: Column, values: list[Any], positions: Sequence[int]) -> list[int]:
+        """Convert a column in place, and reject the rows whose values do not fit. Returns their indexes."""
+        unfit, fit, spelling = [], self.database.fit, self.spelling
+        for index, value in enumerate(values):
+            try:
+                values[index] = fit(value, column, spelling)
+            except (ValueError, OverflowError) as error:
+                place = f"{outcome.chunk.key(positions[index])}: " if spelling.typed_by_people else ""
+                shown = _short.repr(value if isinstance(value, str | bytes) else str(value))
+                message = Message(f"{place}{column.name} {shown} {error}", field=column.name, id=Origin.VALUE)
+                outcome.tell(positions[index], [message])
+                values[index] = None
+                unfit.append(index)
+        return unfit
+
+
+def _cannot_change(found: Column, column: Column) -> bool:
+    """Whether the database either stores each value of one type exactly in the other, or refuses it."""
+    if found.declared == column.declared or found.kind is column.kind is Kind.INTEGER:
+        return True
+    if found.kind is column.kind is Kind.TEXT:
+        return column.length is None
+    if found.kind is column.kind is Kind.DECIMAL:
+        return column.scale is None or (found.scale is not None and found.scale <= column.scale)
+    return found.kind is Kind.INTEGER and column.kind is Kind.DECIMAL and (column.scale or 0) >= 0
