@@ -176,7 +176,8 @@ class SQLite(Database):
             raise ConfigurationError(f"The target {relation} is a view, for which SQLite counts no rows. Name a table.")
 
     def stamp_unkeyed(self, relation: Relation, stamp: Column, scope: Condition, first: int, size: int) -> int:
-        table, rowid = table_of(relation), sa.literal_column("_rowid_", sa.Integer)
+        table = table_of(relation, "_rowid_")
+        rowid = table.c["_rowid_"]
         batch = (sa.func.row_number(type_=sa.Integer).over(order_by=rowid) - 1) // size + first
         rows = sa.select(rowid.label("ba_at"), batch.label("ba_batch")).select_from(table).where(scope).subquery()
         return self.execute(table.update().where(rowid == rows.c.ba_at).values({stamp.name: rows.c.ba_batch})).rowcount

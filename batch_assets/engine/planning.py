@@ -48,9 +48,7 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
     plan = session.source.plan(request)
     check_batch_count(len(plan.batches))
     if plan.columns and (lacking := [name for name in request.totals if loose(name) not in map(loose, plan.columns)]):
-        raise ConfigurationError(
-            f"`totals` names {', '.join(lacking)}, which is not among the source's {', '.join(plan.columns)}."
-        )
+        raise ConfigurationError(f"`totals` names {lacking[0]}, but the source has only {', '.join(plan.columns)}.")
     return Draft(plan, sizes[-1] if sizes else None, [*plan.notes, *session.target.check(plan)])
 
 

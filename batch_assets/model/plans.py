@@ -97,9 +97,11 @@ class Plan:
 class Stamps(Protocol):
     """The BATCHID column of a source table, which a plan is about to overwrite."""
 
-    table: str
     forced: bool
     in_ledger_database: bool
+
+    @property
+    def table(self) -> str: ...
 
     def found(self) -> dict[str, int]:
         """How many rows hold each value now."""

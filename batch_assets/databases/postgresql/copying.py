@@ -230,8 +230,8 @@ class CopyLoader(Loader):
     @cached_property
     def _takes_copy(self) -> bool:
         """COPY passes over rules, and is refused for views and under row security."""
-        query = "SELECT relkind IN ('r', 'p') AND NOT (relrowsecurity OR relhasrules) FROM pg_class "
-            "WHERE oid = %s::regclass"
+        plain = "relkind IN ('r', 'p') AND NOT (relrowsecurity OR relhasrules)"
+        query = f"SELECT {plain} FROM pg_class WHERE oid = %s::regclass"
         return bool(self.database.driver.execute(query, [self.table]).fetchone()[0])
 
     @cached_property

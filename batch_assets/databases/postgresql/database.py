@@ -157,7 +157,8 @@ class PostgreSQL(Database):
                     )
 
     def stamp_unkeyed(self, relation: Relation, stamp: Column, scope: Condition, first: int, size: int) -> int:
-        table, partition, place = table_of(relation), sa.column("tableoid", sa.Integer), sa.column("ctid", sa.Integer)
+        table = table_of(relation, "tableoid", "ctid")
+        partition, place = table.c.tableoid, table.c.ctid
         batch = (sa.func.row_number(type_=sa.Integer).over() - 1) // size + first
         numbered = sa.select(partition.label("ba_in"), place.label("ba_at"), batch.label("ba_batch"))
         rows = numbered.select_from(table).where(scope).subquery()

@@ -1,0 +1,1 @@
+"""Status, dry runs, reconciliation and the workbook."""
