@@ -1,0 +1,36 @@
+"""The overall log: one line for each batch of a load."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from batch_assets.engine.session import Access
+from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.loads import Load
+from batch_assets.model.codec import split, to_json
+
+LogLine: TypeAlias = dict[str, str | int | float | None]
+
+
+def overall_log(access: Access, load: Load) -> list[LogLine]:
+    """In the order of BATCHID. `planned` is None where the source could not be counted ahead."""
+    return [log_line(batch) for batch in access.ledger.batches.all(load)]
+
+
+def log_line(batch: BatchRecord) -> LogLine:
+    return {
+        "BATCHID": batch.id,
+        "properties": readable(batch.properties),
+        "status": batch.status.value,
+        "planned": batch.planned,
+        "written": batch.written,
+        "filtered": batch.filtered,
+        "rejected": batch.rejected,
+        "attempts": batch.attempt,
+        "seconds": round(batch.seconds, 3),
+        "error": batch.error.strip().partition("\n")[0] if batch.error else None,
+    }
+
+
+def readable(properties: Mapping[str, Any]) -> str:
+    plain = split(dict(properties))[0]
+    return ", ".join(f"{name}={value if isinstance(value, str) else to_json(value)}" for name, value in plain.items())

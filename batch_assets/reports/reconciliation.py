@@ -1,0 +1,225 @@
+"""The proof that a load lost nothing: the ledger against itself, the archive, the target and the source."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from typing import Any
+
+from batch_assets.engine.accounts import foreign_contents, load_sums, summarize
+from batch_assets.engine.session import Session
+from batch_assets.ledger.loads import Load
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.plans import PlanRequest
+from batch_assets.model.status import BatchKind
+from batch_assets.model.summary import RowCounts, Summary
+from batch_assets.model.table import Table
+from batch_assets.model.totals import minus, plus
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None
+    """None where it could not be checked."""
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Total:
+    """The exact sums of one `totals` column, in the source's values."""
+
+    column: str
+    planned: Decimal | None
+    """Over the rows in scope at planning, where the source could give it."""
+    found: Decimal
+    corrected: Decimal
+    """By how much corrections changed the rows that were replayed."""
+    written: Decimal
+    filtered: Decimal
+    rejected: Decimal
+    in_doubt: Decimal
+    target: Decimal
+    """What the written rows came to after processing."""
+
+    @property
+    def accounted(self) -> Decimal:
+        return plus(self.written, self.filtered, self.rejected, self.in_doubt)
+
+
+@dataclass(frozen=True)
+class Reconciliation:
+    summary: Summary
+    checks: Sequence[Check]
+    totals: Sequence[Total] = ()
+
+    @property
+    def ok(self) -> bool:
+        """No check failed. An unfinished load reconciles when what it has done so far does."""
+        return all(check.passed is not False for check in self.checks)
+
+    def as_json(self) -> dict[str, Any]:
+        totals = {
+            total.column: {
+                term: None if value is None else f"{value:f}"
+                for term, value in asdict(total).items()
+                if term != "column"
+            }
+            for total in self.totals
+        }
+        checks = [asdict(check) for check in self.checks]
+        return self.summary.as_json() | {"reconciles": self.ok, "checks": checks, "totals": totals}
+
+
+def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconciliation:
+    """Reads one snapshot, so it holds while the load runs. `deep` also counts and sums a source table anew."""
+    with session.database.snapshot():
+        load = session.ledger.loads.refresh(load)
+        summary = summarize(session, load)
+        if load.plan is None:
+            return Reconciliation(summary, [Check("rows", None, "The load has not been planned yet.")])
+        totals = _totals(session, load)
+        all_read = not session.ledger.batches.open_ids(load, BatchKind.PLANNED, 1)
+        checks = [
+            _check_rows(summary.rows),
+            _check_rejects(session, load, summary.rows),
+            *(_check_total(total, summary.rows, all_read) for total in totals),
+            *_check_target(session, load),
+        ]
+        if deep:
+            checks.append(_check_source(session, load))
+    return Reconciliation(summary, checks, totals)
+
+
+def _check_rows(rows: RowCounts) -> Check:
+    drift = f" {'+' if rows.drift > 0 else '-'} {abs(rows.drift):,} drift" if rows.drift else ""
+    return Check(
+        "rows",
+        rows.balanced,
+        f"{rows.source:,} in the source{drift} {'=' if rows.balanced else 'is not'} {rows.out_of_scope:,} out of scope "
+        f"+ {rows.written:,} written + {rows.filtered:,} filtered + {rows.rejected:,} rejected "
+        f"+ {rows.pending:,} pending.",
+    )
+
+
+def _check_rejects(session: Session, load: Load, rows: RowCounts) -> Check:
+    if load.archive and session.database.find(load.archive, None) is None:
+        return Check("rejects", not rows.rejected, f"The archive {load.archive} is gone.")
+    stored = session.ledger.messages.count_open(load)
+    agree = stored == rows.rejected
+    return Check(
+        "rejects",
+        agree,
+        f"The batches count {rows.rejected:,} rejected, {'and' if agree else 'but'} {load.archive} has {stored:,} open.",
+    )
+
+
+def _totals(session: Session, load: Load) -> list[Total]:
+    sums, planned = load_sums(session, load), load.planned.totals
+    terms = ("found", "corrected", "written", "filtered", "rejected", "in_doubt", "target")
+    return [
+        Total(name, Decimal(planned[name]) if name in planned else None, *(sums[name][term] for term in terms))
+        for name in dict.fromkeys([*planned, *sums])
+    ]
+
+
+def _check_total(total: Total, rows: RowCounts, all_read: bool) -> Check:
+    name = f"total of {total.column}"
+    comparable = total.planned is not None and all_read and (not rows.drift or total.planned == total.found)
+    source = total.planned if comparable and total.planned is not None else total.found
+    agree = plus(source, total.corrected) == total.accounted
+    corrected = f" {'+' if total.corrected > 0 else '-'} {total.corrected.copy_abs():,f} corrected"
+    sentence = (
+        f"{source:,f} {'in scope at planning' if comparable else 'as read'}{corrected if total.corrected else ''} "
+        f"{'=' if agree else 'is not'} {total.written:,f} written + {total.filtered:,f} filtered "
+        f"+ {total.rejected:,f} rejected{f' + {total.in_doubt:,f} in doubt' if total.in_doubt else ''}."
+    )
+    if not agree and source != total.found:
+        sentence += f" The batches read {total.found:,f}: values changed in the source, or `totals` did, meanwhile."
+    if not agree or comparable or total.planned is None:
+        return Check(name, agree, sentence)
+    why = "the source has gained or lost rows since" if all_read else "not all rows have been read"
+    return Check(name, None, f"{sentence} The {total.planned:,f} at planning cannot be compared, because {why}.")
+
+
+def _check_target(session: Session, load: Load) -> Iterator[Check]:
+    target, baseline = session.pipeline.target, load.planned.baseline
+    if baseline is None or load.target_id is None:
+        why = (
+            f"mode={target.mode!r} does not add one row to {target} for each row written"
+            if isinstance(target, Table) and target.mode != "insert"
+            else "it is no table in this database"
+        )
+        yield Check("target rows", None, f"The target cannot be counted against the ledger: {why}.")
+        return
+    try:
+        foreign = foreign_contents(session) if session.target.table_id() == load.target_id else None
+    except ConfigurationError as error:
+        yield Check("target rows", False, str(error))
+        return
+    if foreign is None:
+        yield Check("target rows", None, "The pipeline's target or its mode has changed since this load was planned.")
+        return
+    loads = session.ledger.loads.into(load.target_id)
+    ours, by_all = (session.ledger.batches.written_by(each) for each in ([load], loads))
+    others = baseline["rows"] + by_all - ours
+    yield _compared("target rows", f"{target} has {{}} rows", foreign.rows + by_all, ours, others)
+
+    sums = {each.id: load_sums(session, each) for each in loads}
+    for column in session.pipeline.total_names:
+        name = f"target total of {column}"
+        unsummed = [each for each in loads if column not in sums[each.id] and session.ledger.batches.written_by([each])]
+        if column not in foreign.totals:
+            yield Check(name, None, f"{target} has no column {column}.")
+        elif column not in baseline["totals"]:
+            yield Check(name, None, f"{column} was not summed when this load was planned.")
+        elif unsummed and Decimal(foreign.totals[column]) != Decimal(baseline["totals"][column]):
+            yield Check(name, None, f"{unsummed[0]} also wrote to {target}, and did not sum {column}.")
+        else:
+            sent = {id: _sent(each, column) for id, each in sums.items()}
+            mine = sent.pop(load.id)
+            actual = plus(foreign.totals[column], mine, *sent.values())
+            rest = plus(baseline["totals"][column], *sent.values())
+            yield _compared(name, f"{column} in {target} sums to {{}}", actual, mine, rest)
+
+
+def _sent(sums: Mapping[str, Mapping[str, Decimal]], column: str) -> Decimal:
+    return sums[column]["target"] if column in sums else Decimal(0)
+
+
+def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, others: int | Decimal) -> Check:
+    actual, ours, others = Decimal(actual), Decimal(ours), Decimal(others)
+    before, _, after = fact.rpartition("{}")
+    expected = f"this load wrote {ours:,f}" + (f" and {others:,f} came from elsewhere" if others else "")
+    if not (excess := minus(actual, ours, others)):
+        return Check(name, True, f"{before}{actual:,f}{after}, and {expected}.")
+    difference = f"{excess.copy_abs():,f} too {'many' if excess > 0 else 'few'}"
+    if not after:
+        difference = f"{excess.copy_abs():,f} too {'much' if excess > 0 else 'little'}"
+    return Check(name, False, f"{before}{actual:,f}{after}, but {expected}: {difference}.")
+
+
+def _check_source(session: Session, load: Load) -> Check:
+    """A source may move on after its load, so a difference is reported and fails nothing."""
+    name, then = "source now", load.planned
+    if not isinstance(session.pipeline.source, Table):
+        return Check(name, None, "Only a source table is counted again.")
+
+    def size(rows: int, floor: int = 1, ceiling: int | None = None) -> int:
+        return ceiling or max(1, rows)
+
+    try:
+        now = session.source.plan(PlanRequest(load.load_key, None, size, then.table, then.where, list(then.totals)))
+    except Exception as error:
+        if (words := session.describe(error)) is None:
+            raise
+        return Check(name, None, f"The source cannot be counted now. {words}")
+    pairs = {
+        "rows": (Decimal(then.source_rows), Decimal(now.source_rows or 0)),
+        "rows out of scope": (Decimal(then.out_of_scope), Decimal(now.out_of_scope)),
+        **{f"total of {column}": (Decimal(sum), Decimal(now.totals[column])) for column, sum in then.totals.items()},
+    }
+    changes = [f"{what} from {old:,f} to {new:,f}" for what, (old, new) in pairs.items() if old != new]
+    if changes:
+        return Check(name, None, f"{then.table} has changed since planning: {'; '.join(changes)}.")
+    same = " and the same totals" if then.totals else ""
+    return Check(name, True, f"{then.table} still has {then.source_rows:,} rows{same}.")
