@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from batch_assets.model.context import BatchContext, current_batch, load_key, warn
+from batch_assets.model.answers import Answer
+from batch_assets.model.context import BatchContext, current_batch, idempotency_key, load_key, warn
 from batch_assets.model.control import Control
 from batch_assets.model.errors import Abort, BatchAssetsError, ConfigurationError, LoadFailed, LoadHeld
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Processor, Reader, Reducer, Writer
@@ -20,19 +21,24 @@ if TYPE_CHECKING:
     from batch_assets.processors.frame import Frame
     from batch_assets.processors.sql import Sql
     from batch_assets.sources.files import Files
+    from batch_assets.targets.outside.call import Call
+    from batch_assets.targets.outside.http import Http
 
 __all__ = [
     "Abort",
     "Analyzer",
+    "Answer",
     "Batch",
     "BatchAssetsError",
     "BatchContext",
+    "Call",
     "CollectedChunk",
     "ConfigurationError",
     "Control",
     "Files",
     "Frame",
     "Groups",
+    "Http",
     "LoadFailed",
     "LoadHeld",
     "Message",
@@ -50,6 +56,7 @@ __all__ = [
     "Table",
     "Writer",
     "current_batch",
+    "idempotency_key",
     "load_key",
     "run",
     "warn",
@@ -57,8 +64,10 @@ __all__ = [
 
 # These bring SQLAlchemy with them, which the command line must not wait for before it starts its fork server.
 _ON_FIRST_USE = {
+    "Call": "targets.outside.call",
     "Files": "sources.files",
     "Frame": "processors.frame",
+    "Http": "targets.outside.http",
     "Sql": "processors.sql",
     "run": "engine.local",
 }

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, Self, TypeVar
 
 import tenacity
@@ -10,6 +10,7 @@ import tenacity
 from batch_assets.databases import Databases
 from batch_assets.engine.processes import Life, Process
 from batch_assets.ledger import Ledger, versions
+from batch_assets.ledger.journal import CallJournal
 from batch_assets.model.errors import BatchAssetsError, PassingFault
 from batch_assets.model.limits import PATIENCE_SECONDS
 from batch_assets.model.pipeline import Pipeline
@@ -116,4 +117,5 @@ class Session(Access):
 
     @cached_property
     def target(self) -> Target:
-        return bind_target(self.pipeline.target, Surroundings(self.pipeline, self.databases, self.log.warning))
+        journal = partial(CallJournal, self.database, self.patiently)
+        return bind_target(self.pipeline.target, Surroundings(self.pipeline, self.databases, self.log.warning, journal))

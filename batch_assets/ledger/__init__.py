@@ -3,6 +3,7 @@
 from batch_assets.databases import Database
 from batch_assets.ledger.analyses import Analyses
 from batch_assets.ledger.batches import Batches
+from batch_assets.ledger.calls import Calls
 from batch_assets.ledger.control import ControlTable
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import Messages
@@ -25,3 +26,4 @@ class Ledger:
         self.analyses = Analyses(database)
         self.stamps = StampRecords(database)
         self.rework = Rework(database)
+        self.calls = Calls(database)

@@ -208,3 +208,34 @@ corrections = sa.Table(
     sa.Column("changes", Packed, nullable=False),
     **OPTIONS,
 )
+
+calls = sa.Table(
+    "ba_calls",
+    metadata,
+    _id("load_id"),
+    sa.Column("key_hash", TOKEN, primary_key=True),
+    _id("round"),
+    sa.Column("batch_id", sa.Integer, nullable=False),
+    sa.Column("row_no", sa.BigInteger, nullable=False),
+    sa.Column("source_key", TEXT, nullable=False),
+    sa.Column("row_key", TOKEN, nullable=False),
+    sa.Column("call_key", TOKEN, nullable=False),
+    sa.Column("state", WORD, nullable=False),
+    sa.Column("sent", Packed),
+    sa.Column("result_key", TEXT),
+    sa.Column("messages", Packed),
+    sa.Column("why", TEXT),
+    sa.Column("row_data", TEXT),
+    sa.Column("row_types", TEXT),
+    sa.Column("sums", Packed),
+    sa.Index("ba_calls_by_batch", "load_id", "batch_id", "row_no"),
+    **OPTIONS,
+)
+
+rates = sa.Table(
+    "ba_rates",
+    metadata,
+    sa.Column("name", NAME, primary_key=True),
+    sa.Column("next_at", sa.Double, nullable=False),
+    **OPTIONS,
+)

@@ -27,6 +27,7 @@ class BatchContext:
 LOAD: ContextVar[str] = ContextVar("load")
 BATCH: ContextVar[BatchContext] = ContextVar("batch")
 WARNINGS: ContextVar[list[Message]] = ContextVar("warnings")
+CALL: ContextVar[str] = ContextVar("call")
 
 
 @contextmanager
@@ -50,6 +51,13 @@ def current_batch() -> BatchContext:
     if (batch := BATCH.get(None)) is None:
         raise ConfigurationError("ba.current_batch() works only in code that a batch calls.")
     return batch
+
+
+def idempotency_key() -> str:
+    """The key of the call that is being made: the same whenever these rows are sent again, but new in a replay."""
+    if (key := CALL.get(None)) is None:
+        raise ConfigurationError("ba.idempotency_key() works only during a call to a target outside the database.")
+    return key
 
 
 def warn(text: str, *, field: str | None = None, id: str | None = None, number: int | str | None = None) -> None:

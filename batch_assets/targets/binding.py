@@ -6,6 +6,7 @@ from functools import singledispatch
 
 from batch_assets.databases import Databases
 from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.journal import Journal
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.ports import Target
 
@@ -16,6 +17,7 @@ class Surroundings:
     databases: Databases
     note: Callable[[str], None]
     """Tells the operator something."""
+    journal: Journal
 
 
 @singledispatch

@@ -1,0 +1,84 @@
+"""The journal of calls to a system outside the database, as reports and the operator see it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.messages import row_from_text
+from batch_assets.ledger.schema import batches, calls, rework
+from batch_assets.ledger.store import Store, digest, storable
+from batch_assets.model.journal import CallState, RowSums
+from batch_assets.model.messages import Row
+
+PAGE = 500
+
+
+class InDoubt(NamedTuple):
+    key: str
+    """The row's SOURCE_KEY."""
+    batch_id: int
+    idempotency_key: str
+    why: str
+    row: Row
+    """As the source gave it."""
+    resend: bool
+    """Whether the operator has settled that the next run sends it again."""
+    sums: Mapping[str, RowSums]
+
+
+class Calls(Store):
+    def _pages(self, load: Load, query: sa.Select[Any], *of_batch: sa.ColumnElement[bool]) -> Iterator[sa.Row[Any]]:
+        """In the order of the source, reading a span of row numbers at a time."""
+        c = calls.c
+        ids = sa.select(batches.c.id).where(batches.c.load_id == load.id, batches.c.attempt > 0, *of_batch)
+        for batch_id in self.execute(ids.order_by(batches.c.id)).scalars().all():
+            inside = (c.load_id == load.id) & (c.batch_id == batch_id)
+            last = self.execute(sa.select(sa.func.max(c.row_no)).where(inside)).scalar() or 0
+            for first in range(1, last + 1, PAGE):
+                span = c.row_no.between(first, first + PAGE - 1)
+                yield from self.execute(query.where(inside, span).order_by(c.row_no)).all()
+
+    def in_doubt(self, load: Load) -> Iterator[InDoubt]:
+        """The rows that the load's counts have in doubt, in constant memory."""
+        query = calls.select().where(calls.c.state.in_([CallState.IN_DOUBT, CallState.RESEND]))
+        return map(_in_doubt, self._pages(load, query, batches.c.in_doubt > 0))
+
+    def result_keys(self, load: Load) -> Iterator[tuple[str, str]]:
+        """The SOURCE_KEY and result key of each row that arrived and got one, in constant memory."""
+        c = calls.c
+        query = sa.select(c.source_key, c.result_key).where(c.state == CallState.ACCEPTED, c.result_key.is_not(None))
+        return ((row.source_key, row.result_key) for row in self._pages(load, query))
+
+    def _unsettled(self, load: Load, keys: Sequence[str]) -> sa.ColumnElement[bool]:
+        named = calls.c.key_hash.in_([digest(key) for key in keys])
+        return (calls.c.load_id == load.id) & named & (calls.c.state == CallState.IN_DOUBT)
+
+    def unsettled(self, load: Load, keys: Sequence[str]) -> list[InDoubt]:
+        """Those of some rows, a page at most, that are in doubt and not yet to be sent again."""
+        return [_in_doubt(row) for row in self.execute(calls.select().where(self._unsettled(load, keys)))]
+
+    def mark_arrived(self, load: Load, keys: Sequence[str], result_key: str | None = None) -> None:
+        cleared = dict.fromkeys(["why", "row_data", "row_types", "sums"])
+        update = calls.update().where(self._unsettled(load, keys))
+        self.execute(
+            update.values(state=CallState.ACCEPTED, result_key=result_key and storable(result_key, 10**9), **cleared)
+        )
+
+    def mark_resend(self, load: Load, keys: Sequence[str], round: int, first: int) -> None:
+        """Put the rows in `ba_rework`, numbered from `first` on."""
+        c, chosen = calls.c, self._unsettled(load, keys)
+        number = sa.func.row_number().over(order_by=[c.batch_id, c.row_no]) + (first - 1)
+        rows = sa.select(
+            c.load_id, sa.literal(round), number, c.batch_id, c.row_no, c.source_key, c.row_data, c.row_types
+        )
+        self.execute(rework.insert().from_select(rework.c.keys(), rows.where(chosen)))
+        self.execute(calls.update().where(chosen).values(state=CallState.RESEND))
+
+
+def _in_doubt(found: sa.Row[Any]) -> InDoubt:
+    row = row_from_text(found.row_data, found.row_types)
+    sums = {name: RowSums(*terms) for name, terms in (found.sums or {}).items()}
+    resend = found.state == CallState.RESEND
+    return InDoubt(found.source_key, found.batch_id, found.call_key, found.why, row, resend, sums)

@@ -1,0 +1,174 @@
+"""The journal of calls, as one attempt at one batch writes it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
+from itertools import groupby
+from typing import Any
+from uuid import UUID, uuid5
+
+import sqlalchemy as sa
+
+from batch_assets.databases import Database
+from batch_assets.ledger.batches import Batches
+from batch_assets.ledger.calls import PAGE
+from batch_assets.ledger.loads import Loads
+from batch_assets.ledger.messages import row_to_text
+from batch_assets.ledger.rates import Rates
+from batch_assets.ledger.schema import batches, calls
+from batch_assets.ledger.store import Store, digest, storable
+from batch_assets.model.answers import Answer
+from batch_assets.model.context import BatchContext
+from batch_assets.model.errors import Fenced
+from batch_assets.model.journal import CallState, Doubt, Entry
+from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.model.messages import Message
+from batch_assets.model.status import BatchKind, Status
+
+
+class CallJournal(Store):
+    """Implements `BatchJournal`. A row has one entry for each round in which it was sent."""
+
+    def __init__(
+        self, database: Database, patiently: Callable[[Callable[[], None]], None], batch: BatchContext
+    ) -> None:
+        super().__init__(database)
+        self.patiently = patiently
+        self.batch = batch
+        load = Loads(database).latest(batch.pipeline, batch.load)
+        assert load is not None
+        self.load = load
+
+        # The statements of each call are built once: building one costs more than running it.
+        b, c = batches.c, calls.c
+        # The worker's tag tells our batch from its namesake in a load that was planned again.
+        claimed = (b.attempt == batch.attempt) & (b.status == Status.RUNNING) & (b.worker == database.tag)
+        self._claim = sa.select(b.id).where(b.load_id == load.id, b.id == batch.id, claimed).with_for_update()
+        self._fence()
+        record = Batches(database).get(load, batch.id)
+        self.kind, self.found = record.kind, record.found
+        self.round: int = 0 if record.kind is BatchKind.PLANNED else record.spec["round"]
+        row = (c.load_id == load.id) & (c.key_hash == sa.bindparam("hash")) & (c.round == self.round)
+        open = row & (c.batch_id == batch.id) & (c.state == CallState.SENT)
+        self._insert = calls.insert()
+        self._end = calls.update().where(open)
+        self._withdraw = calls.delete().where(open)
+        self._doubt = calls.update().where(row)
+
+    def _fence(self) -> None:
+        if self.execute(self._claim).first() is None:
+            raise Fenced(f"Batch {self.batch.id} was taken from attempt {self.batch.attempt}, which may call no more.")
+
+    def entries(self, keys: Sequence[str]) -> list[Entry]:
+        hashes = [digest(key) for key in keys]
+        stored, resent = {}, {}
+        for start in range(0, len(keys), PAGE):
+            query = calls.select().where(calls.c.load_id == self.load.id)
+            for row in self.execute(query.where(calls.c.key_hash.in_(hashes[start : start + PAGE]))):
+                if row.round == self.round:
+                    stored[row.key_hash] = row
+                elif row.state == CallState.RESEND:
+                    resent[row.key_hash] = row.row_key
+        space = UUID(self.load.uid)
+        return [
+            _entry(stored[hash], key)
+            if hash in stored
+            else Entry(key, self.batch.id, resent.get(hash) or str(uuid5(space, f"{self.round}:{hash}")), number)
+            for number, (key, hash) in enumerate(zip(keys, hashes, strict=True), self.found + 1)
+        ]
+
+    def unanswered(self) -> list[list[Entry]]:
+        c = calls.c
+        query = calls.select().where(c.load_id == self.load.id, c.batch_id == self.batch.id, c.state == CallState.SENT)
+        rows = sorted(self.execute(query), key=lambda row: (row.call_key, row.sent["place"]))
+        return [[_entry(row, row.sent["key"]) for row in call] for _, call in groupby(rows, lambda row: row.call_key)]
+
+    def record(self, ended: Sequence[Entry], intended: Sequence[Entry] = (), unsent: Sequence[Entry] = ()) -> None:
+        with self.database.transaction():
+            self._fence()
+            self._store_ends(ended)
+            if unsent:
+                self.execute(self._withdraw, [{"hash": digest(entry.source_key)} for entry in unsent])
+            if intended:
+                self.execute(self._insert, [self._intent(entry, place) for place, entry in enumerate(intended)])
+
+    def salvage(self, ended: Sequence[Entry], unsent: Sequence[Entry]) -> None:
+        def store_ends() -> None:
+            # Not fenced: an answer is true whoever holds the batch by now, and spares that worker a doubt.
+            with self.database.transaction():
+                self._store_ends(ended)
+
+        if ended:
+            self.patiently(store_ends)
+        if unsent:
+            self.patiently(lambda: self.record((), (), unsent))
+
+    def _store_ends(self, ended: Sequence[Entry]) -> None:
+        if answers := [_answered(entry, entry.answer) for entry in ended if entry.answer is not None]:
+            self.execute(self._end, answers)
+        if unknown := [{"hash": digest(entry.source_key), "why": _why(entry)} for entry in ended if not entry.answer]:
+            self.execute(self._end, unknown)
+
+    def _intent(self, entry: Entry, place: int) -> dict[str, Any]:
+        return {
+            "load_id": self.load.id,
+            "key_hash": digest(entry.source_key),
+            "round": self.round,
+            "batch_id": self.batch.id,
+            "row_no": entry.row_no,
+            "source_key": storable(entry.source_key, 10**9),
+            "row_key": entry.row_key,
+            "call_key": entry.call_key,
+            "state": CallState.SENT.value,
+            "sent": {"place": place, "key": entry.source_key, "row": entry.row},
+        }
+
+    def close_chunk(self, keys: Sequence[str], doubts: Sequence[Doubt]) -> None:
+        if self.kind is BatchKind.RESEND:
+            waiting = calls.delete().where(calls.c.load_id == self.load.id, calls.c.state == CallState.RESEND)
+            for start in range(0, len(keys), PAGE):
+                self.execute(waiting.where(calls.c.key_hash.in_([digest(key) for key in keys[start : start + PAGE]])))
+        if doubts:
+            self.execute(self._doubt, [_doubted(doubt) for doubt in doubts])
+        self.found += len(keys)
+
+    def wait_for_turn(self, interval: float) -> float:
+        return Rates(self.database).take_turn(self.load.pipeline, interval)
+
+    def is_halted(self) -> bool:
+        return not Loads(self.database).may_go_on(self.load)
+
+
+def _entry(row: sa.Row[Any], key: str) -> Entry:
+    answered = row.state in (CallState.ACCEPTED, CallState.REJECTED)
+    answer = Answer(row.result_key, [Message(*each) for each in row.messages or ()]) if answered else None
+    return Entry(
+        key, row.batch_id, row.row_key, row.row_no, row.call_key, row.sent and row.sent["row"], answer, row.why
+    )
+
+
+def _why(entry: Entry) -> str:
+    return storable(entry.why or "its process ended before the answer was recorded", MAX_MESSAGE_CHARS)
+
+
+def _answered(entry: Entry, answer: Answer) -> dict[str, Any]:
+    return {
+        "hash": digest(entry.source_key),
+        "state": (CallState.REJECTED if answer.rejects else CallState.ACCEPTED).value,
+        "result_key": answer.key and storable(answer.key, 10**9),
+        "messages": [astuple(message) for message in answer.messages] or None,
+        "sent": None,
+        "why": None,
+    }
+
+
+def _doubted(doubt: Doubt) -> dict[str, Any]:
+    row_data, row_types = row_to_text(doubt.source_row)
+    return {
+        "hash": digest(doubt.entry.source_key),
+        "state": CallState.IN_DOUBT.value,
+        "why": _why(doubt.entry),
+        "sent": None,
+        "row_data": row_data,
+        "row_types": row_types,
+        "sums": dict(doubt.sums) or None,
+    }

@@ -1,0 +1,20 @@
+"""Rate limits that hold across all workers, by the database's clock."""
+
+import sqlalchemy as sa
+
+from batch_assets.ledger.schema import rates
+from batch_assets.ledger.store import Store
+
+
+class Rates(Store):
+    def take_turn(self, name: str, interval: float) -> float:
+        """Take the next free moment, and return the seconds until then. Idle time is not saved up for a burst."""
+        mine = rates.c.name == name
+        with self.database.transaction():
+            next_at = self.execute(sa.select(rates.c.next_at).where(mine).with_for_update()).scalar()
+            if next_at is not None:
+                now = float(self.execute(sa.select(self.now)).scalar_one())  # only now that the lock is ours
+                self.execute(rates.update().where(mine).values(next_at=max(now, next_at) + interval))
+                return max(0.0, float(next_at) - now)
+        self.ensure(rates, name=name, next_at=0)
+        return self.take_turn(name, interval)

@@ -1,0 +1,1 @@
+"""Targets that cannot join the ledger's transactions, and so keep a journal of their calls."""
