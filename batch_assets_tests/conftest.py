@@ -1,10 +1,12 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from batch_assets_tests.support.db import Db
+from batch_assets_tests.support.forks import ForkServer
 from batch_assets_tests.support.servers import MariaDbServer, PostgresServer
 
 settings.register_profile(
@@ -78,3 +80,16 @@ def sample_data():
     if not folder or not Path(folder).is_dir():
         unavailable("BATCH_ASSETS_SAMPLE_DATA does not name the folder of sample data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    with closing(ForkServer()) as server:
+        yield server
+
+
+@pytest.fixture
+def fork(fork_server):
+    """Calls a module-level function in a real process of its own, which ends with the test."""
+    yield fork_server.start
+    fork_server.end_children()
