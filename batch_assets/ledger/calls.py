@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from batch_assets.ledger.batches import BatchRecord
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import row_from_text
 from batch_assets.ledger.schema import batches, calls, rework
@@ -59,12 +60,21 @@ class Calls(Store):
         """Those of some rows, a page at most, that are in doubt and not yet to be sent again."""
         return [_in_doubt(row) for row in self.execute(calls.select().where(self._unsettled(load, keys)))]
 
+    def any_unsettled(self, load: Load) -> bool:
+        return any(not doubt.resend for doubt in self.in_doubt(load))
+
     def mark_arrived(self, load: Load, keys: Sequence[str], result_key: str | None = None) -> None:
         cleared = dict.fromkeys(["why", "row_data", "row_types", "sums"])
         update = calls.update().where(self._unsettled(load, keys))
         self.execute(
             update.values(state=CallState.ACCEPTED, result_key=result_key and storable(result_key, 10**9), **cleared)
         )
+
+    def count_as_written(self, batch: BatchRecord, rows: int, totals: Mapping[str, Mapping[str, str]] | None) -> None:
+        """Call it with the load locked, and not running."""
+        b = batches.c
+        update = batches.update().where(b.load_id == batch.load_id, b.id == batch.id)
+        self.execute(update.values(written=b.written + rows, in_doubt=b.in_doubt - rows, totals=totals))
 
     def mark_resend(self, load: Load, keys: Sequence[str], round: int, first: int) -> None:
         """Put the rows in `ba_rework`, numbered from `first` on."""

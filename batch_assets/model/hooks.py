@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
+from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Reject, Row
 from batch_assets.model.status import Status
@@ -61,8 +62,8 @@ class Writer(BatchScoped, ABC):
         """Called before the batch's first chunk."""
 
     @abstractmethod
-    def write(self, rows: Sequence[Row], connection: "Connection | None") -> Mapping[int, Reject] | None:
-        """Write a chunk. May return the rows that were refused, by their index in `rows`."""
+    def write(self, rows: Sequence[Row], connection: "Connection | None") -> Mapping[int, Reject | Answer] | None:
+        """Write a chunk. May return the rows that were refused, or their answers, by their index in `rows`."""
 
 
 class Rejected(NamedTuple):

@@ -10,17 +10,51 @@ from batch_assets.model.chunks import Outcome
 from batch_assets.model.context import BatchContext
 from batch_assets.model.errors import ConfigurationError, user_code
 from batch_assets.model.hooks import Writer
+from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.plans import Plan
 from batch_assets.model.ports import ChunkWriter, Contents, Target
 from batch_assets.model.spelling import Spelling
 from batch_assets.targets.binding import Surroundings, bind_target
+from batch_assets.targets.outside.functions import FunctionCaller, read_answers
+from batch_assets.targets.outside.ports import Caller, Manner
+from batch_assets.targets.outside.target import OutsideTarget
+
+ROWS_PER_WRITE = 1_000
+"""Where the pipeline sets no `chunk_size`. So many rows are in doubt after a crash."""
 
 
 @bind_target.register
 def _bind(declared: type, surroundings: Surroundings) -> Target:
     if not issubclass(declared, Writer):
         return bind_target.dispatch(object)(declared, surroundings)
-    return JoinedTarget(declared, surroundings.databases.main)
+    if declared.transactional:
+        return JoinedTarget(declared, surroundings.databases.main)
+    return OutsideTarget(OwnSystem(declared, surroundings.pipeline), surroundings)
+
+
+@contextmanager
+def _opened(declared: type[Writer], batch: BatchContext) -> Iterator[Writer]:
+    with closing(declared(batch)) as writer:
+        with user_code(f"in {declared.__name__}.open"):
+            writer.open()
+        yield writer
+
+
+class OwnSystem:
+    """A writer that cannot join the chunk's transaction. Each chunk is one call."""
+
+    def __init__(self, writer: type[Writer], pipeline: Pipeline) -> None:
+        self.writer = writer
+        self.pipeline = pipeline
+        self.manner = Manner("chunk", writer.idempotent, rows_per_call=ROWS_PER_WRITE)
+
+    def check(self) -> None:
+        pass
+
+    @contextmanager
+    def open(self, batch: BatchContext) -> Iterator[Caller]:
+        with _opened(self.writer, batch) as writer:
+            yield FunctionCaller(lambda rows: writer.write(rows, None), "chunk", self.pipeline)
 
 
 class JoinedTarget:
@@ -46,9 +80,7 @@ class JoinedTarget:
 
     @contextmanager
     def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
-        with closing(self.writer(batch)) as writer:
-            with user_code(f"in {self.writer.__name__}.open"):
-                writer.open()
+        with _opened(self.writer, batch) as writer:
             yield JoinedWriter(writer, self.database)
 
     def complete(self) -> None:
@@ -72,10 +104,12 @@ class JoinedWriter:
         if not rows:
             return
         with self._lent_connection() as connection:
-            refused = self.writer.write(rows, connection) or {}
-        for index, reject in refused.items():
-            outcome.tell(positions[index], reject.messages)
-        outcome.written = len(rows) - len(refused)
+            returned = self.writer.write(rows, connection)
+        outcome.written = len(rows)
+        if returned:
+            for position, answer in zip(positions, read_answers(returned, "chunk", len(rows)), strict=True):
+                outcome.tell(position, answer.messages)
+                outcome.written -= answer.rejects
 
     @contextmanager
     def _lent_connection(self) -> Iterator[sa.Connection]:

@@ -1,0 +1,60 @@
+"""A function of the user's as a target."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from batch_assets.model.context import BatchContext
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.ports import Target
+from batch_assets.targets.binding import Surroundings, bind_target
+from batch_assets.targets.outside.functions import FunctionCaller
+from batch_assets.targets.outside.ports import Caller, Manner, Per
+from batch_assets.targets.outside.target import OutsideTarget
+
+
+class Call:
+    """Hands each row to a function, or with `per="chunk"` a list of rows.
+
+    For a row it returns None, a result key or an `Answer`, or raises `Reject`. For a list it returns None, or a list
+    of those. `ba.idempotency_key()` gives it the call's key. A call that may have taken effect is made again only if
+    `idempotent`; otherwise its rows are in doubt. `rate` is the most calls a second of all workers together.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any], object],
+        *,
+        per: Per = "row",
+        idempotent: bool = False,
+        rate: float | None = None,
+    ) -> None:
+        # Calling one of these runs none of its code.
+        deferred = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+        if not callable(function) or any(test(function) for test in deferred):
+            raise ConfigurationError(f"ba.Call takes a plain function, with no async or yield, not {function!r}.")
+        self.function = function
+        self.manner = Manner(per, idempotent, rate)
+
+    def __repr__(self) -> str:
+        # Not the function's own repr: that of a partial shows its arguments, which may be secrets.
+        return f"Call({getattr(self.function, '__name__', type(self.function).__name__)})"
+
+
+class CalledSystem:
+    def __init__(self, declared: Call, pipeline: Pipeline) -> None:
+        self.manner = declared.manner
+        self.caller = FunctionCaller(declared.function, self.manner.per, pipeline)
+
+    def check(self) -> None:
+        pass
+
+    def open(self, batch: BatchContext) -> AbstractContextManager[Caller]:
+        return nullcontext(self.caller)
+
+
+@bind_target.register
+def _bind(declared: Call, surroundings: Surroundings) -> Target:
+    return OutsideTarget(CalledSystem(declared, surroundings.pipeline), surroundings)

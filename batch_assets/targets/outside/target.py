@@ -1,0 +1,156 @@
+"""A system outside the database as a target: the journal says what became of each row of a chunk."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from batch_assets.model.chunks import Outcome, RowOutput
+from batch_assets.model.context import BatchContext
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.journal import Doubt, Entry, RowSums
+from batch_assets.model.messages import Message, Origin
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.plans import Plan
+from batch_assets.model.ports import ChunkWriter, Contents
+from batch_assets.model.spelling import Spelling
+from batch_assets.model.totals import exact_sum
+from batch_assets.targets.binding import Surroundings
+from batch_assets.targets.outside.ports import System
+from batch_assets.targets.outside.sending import FAILS_BATCH, Sender, Silence
+
+CHUNK_SECONDS = 1.5
+"""What a chunk's calls should take, because a load stops only between chunks."""
+MOST_CALLS = 1_000
+GROWTH = 4
+
+
+class OutsideTarget:
+    outside = True
+
+    def __init__(self, system: System, surroundings: Surroundings) -> None:
+        self.system = system
+        self.surroundings = surroundings
+        self.silence = Silence()
+
+    def check(self, plan: Plan | None = None) -> Sequence[str]:
+        self.system.check()
+        if plan is not None and not plan.stable_keys:
+            raise ConfigurationError(
+                "The source has no key, so after a crash nobody could tell which of its rows were sent already. "
+                "Give the table a primary key, or name unique columns with ba.Table(..., key=)."
+            )
+        return ()
+
+    def columns(self) -> Sequence[str]:
+        return ()
+
+    def table_id(self) -> str | None:
+        return None
+
+    def contents(self, totals: Sequence[str]) -> Contents | None:
+        return None
+
+    @contextmanager
+    def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
+        journal = self.surroundings.journal(batch)
+        with self.system.open(batch) as caller:
+            sender = Sender(caller, self.system.manner, journal, self.silence)
+            yield OutsideWriter(sender, self.surroundings.pipeline, batch, spelling)
+
+    def complete(self) -> None:
+        pass
+
+
+class OutsideWriter:
+    def __init__(self, sender: Sender, pipeline: Pipeline, batch: BatchContext, spelling: Spelling) -> None:
+        self.sender = sender
+        self.journal = sender.journal
+        self.manner = sender.manner
+        self.pipeline = pipeline
+        self.batch = batch
+        self.spelling = spelling
+        self._to_repeat = self.manner.idempotent and batch.attempt > 1
+        # Rows are in doubt only once their chunk commits. So where calls may be repeated, a chunk is long enough for
+        # an outage to fail it first, and the resume needs no operator.
+        self._fewest = FAILS_BATCH + 1 if self.manner.idempotent else 1
+        self._fitting = self._fewest
+        self._entries: list[Entry] = []
+        self._doubts: list[Doubt] = []
+
+    def limit(self, size: int) -> int:
+        if self.manner.per == "chunk":
+            return min(size, self.pipeline.chunk_size or self.manner.rows_per_call)
+        return min(size, self._fitting)
+
+    def prepare(self, outcome: Outcome) -> None:
+        if self._to_repeat:
+            self._repeat_unanswered()
+        picked = outcome.chunk.pick(range(outcome.count))
+        entries = self._entries = self.journal.entries([key for key, _ in picked])
+        new = []
+        for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
+            if (entry := entries[position]).call_key is None:
+                entry.row = row
+                new.append(entry)
+        self._send(new)
+        self._take_up_dropped(outcome)
+        for position in outcome.output.positions():
+            entry = entries[position]
+            if entry.batch_id != self.batch.id:
+                words = f"batch {entry.batch_id} has sent a row with this key already"
+                outcome.tell(position, [Message(words, id=Origin.READER)])
+            elif entry.answer is None:
+                outcome.in_doubt.add(position)
+            else:
+                outcome.tell(position, entry.answer.messages)
+        sums = self._sums(outcome)
+        self._doubts = [Doubt(entries[each], picked[each][1], sums[each]) for each in outcome.in_doubt]
+
+    def write(self, outcome: Outcome) -> None:
+        self.journal.close_chunk([entry.source_key for entry in self._entries], self._doubts)
+        aside = outcome.rejected | outcome.in_doubt
+        outcome.written = sum(position not in aside for position in outcome.output.positions())
+
+    def _repeat_unanswered(self) -> None:
+        """From the journal, so each call has the same rows and values as before, wherever the chunks now end."""
+        with self.sender.sending():
+            for call in self.journal.unanswered():
+                self.sender.send(call)
+        self._to_repeat = False
+
+    def _send(self, entries: Sequence[Entry]) -> None:
+        calls = [entries] if entries and self.manner.per == "chunk" else [[entry] for entry in entries]
+        began = time.monotonic()
+        with self.sender.sending():
+            for call in calls:
+                self.sender.send(call)
+        if calls:
+            fitting = int(len(calls) * min(CHUNK_SECONDS, self.pipeline.chunk_seconds) / (time.monotonic() - began))
+        else:
+            fitting = max(self._fitting, MOST_CALLS // 10)
+        most = 1 if self.sender.silence.calls else min(MOST_CALLS, GROWTH * self._fitting)
+        self._fitting = max(self._fewest, min(fitting, most))
+
+    def _take_up_dropped(self, outcome: Outcome) -> None:
+        """A row that an earlier attempt sent stays sent, even if the processor now filters or rejects it."""
+        rows, positions = list(outcome.output.rows()), list(outcome.output.positions())
+        sent = {at for at, entry in enumerate(self._entries) if entry.call_key and entry.batch_id == self.batch.id}
+        for position in sorted(sent.difference(positions)):
+            outcome.filtered -= position not in outcome.rejected
+            outcome.rejected.discard(position)
+            outcome.messages.pop(position, None)
+            rows.append(self._entries[position].row or outcome.chunk.row(position))
+            positions.append(position)
+        outcome.output = RowOutput(rows, positions)
+
+    def _sums(self, outcome: Outcome) -> dict[int, dict[str, RowSums]]:
+        """Kept with each row in doubt, so that settling it can move its share of the totals."""
+        sums: dict[int, dict[str, RowSums]] = {position: {} for position in outcome.in_doubt}
+        for name in self.pipeline.total_names if sums else ():
+            aside, _ = outcome.chunk.summed_values(name, outcome.count, outcome.in_doubt)
+            written, _ = outcome.chunk.summed_values(name, outcome.count, ())
+            target = dict(zip(outcome.output.positions(), outcome.output.values(name), strict=True))
+            for position, of_row in sums.items():
+                values = (aside[position], written[position], target[position])
+                of_row[name] = RowSums(*(str(exact_sum([value], self.spelling)) for value in values))
+        return sums
