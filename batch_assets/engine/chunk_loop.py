@@ -29,6 +29,7 @@ class ChunkLoop:
         self.context = analysis.context_of(load, batch)
         self.spelling = session.source.spelling(load.planned.layout)
         self.most_rows = session.pipeline.chunk_size or session.processing.chunk_size
+        self._slowed = False
 
     def run(self, may_go_on: Callable[[], bool]) -> Status:
         session, plan, size = self.session, self.load.planned, self.most_rows
@@ -98,8 +99,6 @@ class ChunkLoop:
         too_slow = seconds > self.session.pipeline.chunk_seconds
         self._slowed = too_slow or (self._slowed and fitting < self.most_rows)
         return max(1, min(self.most_rows, fitting)) if self._slowed else self.most_rows
-
-    _slowed = False
 
 
 def _add_reader_faults(outcome: Outcome) -> None:

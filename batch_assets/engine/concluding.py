@@ -103,10 +103,15 @@ def _is_whole(session: Session, load: Load) -> bool:
 
 def _end_turn(session: Session, load: Load, status: Status, error: str | None) -> Load:
     ledger = session.ledger
+    ended: Load | None = None
 
     def end(*, mirror: bool) -> Load:
+        nonlocal ended
         with ledger.transaction():
+            if ended is not None and ledger.loads.get(load.id, lock=True) == ended:
+                return ended  # only the reply to the COMMIT was lost, and the reducer still waits for us
             current = ledger.loads.hold(load)
+            ledger.messages.archive(current)  # of a worker that came late
             whole, pointer = _is_whole(session, current), current.pointer
             if whole and current.iteration and not current.replaying:
                 single_run, parallel = current.iteration.single_run, current.iteration.parallel
@@ -114,7 +119,7 @@ def _end_turn(session: Session, load: Load, status: Status, error: str | None) -
                 if mirror:
                     ledger.control.write(load.pipeline, BATCHID=pointer, SQL_ERROR=None)
             goes_on = status is Status.RUNNING
-            return ledger.loads.change(
+            ended = ledger.loads.change(
                 current,
                 status=status,
                 # A stop that was asked for since the verdict stands for the next turn.
@@ -126,6 +131,7 @@ def _end_turn(session: Session, load: Load, status: Status, error: str | None) -
                 run_id=None,
                 iteration=None,
             )
+            return ended
 
     try:
         return session.patiently(lambda: end(mirror=True))

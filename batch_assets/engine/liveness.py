@@ -53,6 +53,12 @@ def present(access: Access, load: Load) -> Iterator[None]:
         sign_off(access, load)
 
 
+def stay_present(access: Access, load: Load) -> None:
+    """For a worker that was taken for dead and woke, lest every batch that it claims be taken back."""
+    if not access.ledger.workers.has(access.tag):
+        access.ledger.workers.arrive(load, access.tag, Process.local().dump(), drives=False)
+
+
 def sign_off(access: Access, load: Load) -> None:
     with suppress(Exception):  # a row that stays behind is found dead, and removed
         access.ledger.workers.sign_off(load, access.tag)
@@ -75,6 +81,8 @@ def holder(access: Access, load: Load, run_has_ended: RunHasEnded = no_run_has_e
     if load.status is not Status.RUNNING or (by_dagster and (load.run_id is None or run_has_ended(load.run_id))):
         return None
     workers = access.ledger.workers.all(load)
+    if load.driver is Driver.PYTHON and not any(worker.drives for worker in workers):
+        return None  # its process may live on, as a notebook's does, but has let go
     silence = min([access.ledger.loads.clock() - load.seen_at, *(worker.silence for worker in workers)])
     process = Process.parse(load.holder) if load.holder else None
     life = process.life() if process else Life.UNKNOWN

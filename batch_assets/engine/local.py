@@ -1,5 +1,8 @@
 """A whole load in the calling process."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 from batch_assets.engine import accounts, iterations
 from batch_assets.engine.concluding import conclude
 from batch_assets.engine.processes import Process
@@ -7,7 +10,8 @@ from batch_assets.engine.session import Session
 from batch_assets.engine.signals import deferred_signals
 from batch_assets.engine.starting import Start, started
 from batch_assets.engine.worker import Worker
-from batch_assets.model.errors import LoadFailed, UserCodeError
+from batch_assets.ledger.loads import Load
+from batch_assets.model.errors import Fenced, LoadFailed, LoadHeld, UserCodeError
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline
 from batch_assets.model.status import Driver, Status
 from batch_assets.model.summary import Summary
@@ -25,31 +29,44 @@ def run(
     """Plan or resume a load and run it here, one batch after the other, with no Dagster and no DELAY.
 
     `url` is the database of the target and the ledger. A load that ends FAILED raises `LoadFailed`, unless
-    `raise_on_error` is False. `again` and `force` are those of `batch-assets run`.
+    `raise_on_error` is False. `again` and `force` are those of `batch-assets run`. Ctrl-C and SIGTERM take their
+    usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the chunk.
     """
     start = Start(Driver.PYTHON, load, Process.local(), again=again, force=force)
     return run_here(pipeline, url, start, raise_on_error=raise_on_error)
 
 
 def run_here(pipeline: Pipeline, url: str, start: Start, *, raise_on_error: bool = True) -> Summary:
-    cause = None
-    with Session(pipeline, url) as session, started(session, start) as load, deferred_signals() as signals:
-        epoch = load.epoch
-        try:
-            while load.status is Status.RUNNING and load.epoch == epoch:
-                load = iterations.begin(session, load, single_run=start.single_run)
-                worker = Worker(session, load, signals)
-                for first, last in worker.iteration.ranges:
-                    worker.work(first, last, keep_delay=False)
-                cause = worker.cause
-                load = conclude(session, load)
-        except BaseException:
-            session.reconnect()
-            session.ledger.loads.ask_halt(load, Status.STOPPED, "It was interrupted.")
-            conclude(session, load)
-            raise
-        summary = accounts.summarize(session, load)
+    with Session(pipeline, url) as session, started(session, start) as taken:
+        with deferred_signals(pass_on=True) as signals:
+            load, cause = _drive(session, taken, signals, single_run=start.single_run)
+        if load.epoch != taken.epoch and load.status is not Status.COMPLETED:
+            raise LoadHeld(f"{load} was taken over by another start, while this one gave no sign of life.")
+        summary = session.patiently(lambda: accounts.summarize(session, load))
     if summary.status is Status.FAILED and raise_on_error:
         cause = cause.__cause__ if isinstance(cause, UserCodeError) else cause
         raise LoadFailed(f"{load} failed. {(summary.error or '').splitlines()[0]}") from cause
     return summary
+
+
+def _drive(
+    session: Session, load: Load, interrupted: Callable[[], int], *, single_run: bool
+) -> tuple[Load, BaseException | None]:
+    """The load as it ended, and the exception behind its first failed batch."""
+    epoch, cause = load.epoch, None
+    try:
+        while load.status is Status.RUNNING and load.epoch == epoch:
+            with suppress(Fenced):
+                load = iterations.begin(session, load, single_run=single_run)
+                worker = Worker(session, load, interrupted)
+                for first, last in worker.iteration.ranges:
+                    worker.work(first, last, keep_delay=False)
+                cause = worker.cause
+            load = conclude(session, load)
+    except BaseException:
+        with suppress(Exception):  # else the next start does it
+            session.reconnect()
+            session.ledger.loads.ask_halt(load, Status.STOPPED, "It was interrupted.")
+            conclude(session, load)
+        raise
+    return load, cause

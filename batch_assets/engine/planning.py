@@ -123,6 +123,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             ledger.stamps.put(
                 table_id, load, found | {n: max(c, found.get(n, 0)) for n, c in stamps.intended().items()}
             )
+            ledger.loads.hold(load)
         plan = stamps.write(plan)
     with ledger.transaction():
         if stamps is not None:

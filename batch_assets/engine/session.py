@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Protocol, Self, TypeVar
 
 import tenacity
+from sqlalchemy.exc import PendingRollbackError, SQLAlchemyError
 
 from batch_assets.databases import Databases
 from batch_assets.engine.processes import Life, Process
@@ -20,6 +22,7 @@ from batch_assets.sources import bind_source
 from batch_assets.targets import Surroundings, bind_target
 
 T = TypeVar("T")
+QUIET_SECONDS = 3
 
 
 class Log(Protocol):
@@ -37,6 +40,7 @@ class Access:
         self.ledger = Ledger(self.database)
         self.tag = self.databases.tag
         self.log = log or logging.getLogger("batch_assets")
+        self._after_fault = False
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +64,8 @@ class Access:
 
     def is_passing(self, error: BaseException) -> bool:
         owner = self.databases.owner(error)
-        return isinstance(error, PassingFault) or (owner is not None and owner.is_passing(error))
+        # SQLAlchemy raises the second to whatever clears up after a lost connection, which hides the first error.
+        return isinstance(error, PassingFault | PendingRollbackError) or (owner is not None and owner.is_passing(error))
 
     def describe(self, error: BaseException) -> str | None:
         """An error of ours or of a database as one message. None for any other, which needs its traceback."""
@@ -73,7 +78,9 @@ class Access:
             return ". The server has too few connections for BATCHID_INCR: lower that, or allow more connections"
         if self.database.can_end_sessions or not self.is_passing(error):
             return ""
-        processes = (Process.parse(worker.process) for worker in self.ledger.workers.all())
+        processes = []
+        with suppress(SQLAlchemyError):  # there may be no ledger yet
+            processes = [Process.parse(worker.process) for worker in self.ledger.workers.all()]
         frozen = [str(process) for process in processes if process.life() is Life.FROZEN]
         return f". Frozen, and likely to hold the lock: {', '.join(frozen)}. Wake it or end it" if frozen else ""
 
@@ -87,15 +94,23 @@ class Access:
                 self._after_fault = False
             return action()
 
+        told = False
+
+        def after_fault(state: tenacity.RetryCallState) -> None:
+            nonlocal told
+            error = state.outcome and state.outcome.exception()
+            if error and not told and (state.seconds_since_start or 0) > QUIET_SECONDS:
+                told = True
+                self.log.warning(f"Trying again for up to {PATIENCE_SECONDS} s: {self.describe(error) or error}")
+            self.reconnect()
+
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(self.is_passing),
             wait=tenacity.wait_random_exponential(0.1, 2),
             stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
-            before_sleep=lambda state: self.reconnect(),
+            before_sleep=after_fault,
             reraise=True,
         )(attempt)
-
-    _after_fault = False
 
     def reconnect(self) -> None:
         self.databases.close()

@@ -7,13 +7,24 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def deferred_signals() -> Iterator[Callable[[], int]]:
-    """Gives a function that says how many came. Outside the main thread none can be caught."""
+def deferred_signals(*, pass_on: bool = False) -> Iterator[Callable[[], int]]:
+    """Gives a function that says how many came. Outside the main thread none can be caught.
+
+    With `pass_on`, the first takes its usual effect when the block ends, and a second one interrupts the block.
+    """
     received: list[int] = []
+
+    def receive(number: int, frame: object) -> None:
+        received.append(number)
+        if pass_on and len(received) == 2:
+            raise KeyboardInterrupt
+
     caught = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, frame: received.append(number)) for number in caught}
+    before = {number: signal.signal(number, receive) for number in caught}
     try:
         yield received.__len__
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    if pass_on and received:
+        signal.raise_signal(received[0])

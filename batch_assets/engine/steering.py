@@ -11,7 +11,7 @@ from batch_assets.model.status import Status
 def stop(session: Session, load: Load, reason: str = "It was stopped by the operator.") -> Load:
     """Ask the load to end at its next chunk boundaries. One that nobody is driving is stopped at once."""
     session.patiently(lambda: session.ledger.loads.ask_halt(load, Status.STOPPED, reason))
-    load = session.ledger.loads.refresh(load)
+    load = session.patiently(lambda: session.ledger.loads.refresh(load))
     if load.status is Status.RUNNING and load.plan is not None and liveness.holder(session, load) is None:
         return conclude(session, load)
     return load

@@ -34,6 +34,7 @@ class Worker:
         self.cause: BaseException | None = None
         """The exception behind the first failure."""
         self._reported_at = time.monotonic()
+        self._rejects_checked = (0, 0)
 
     def work(self, first: int, last: int, *, keep_delay: bool = True) -> None:
         """Process a range of BATCHIDs. In a single run, then help with the other ranges."""
@@ -42,16 +43,14 @@ class Worker:
             session.patiently(lambda: liveness.reap(session, self.load))
             if keep_delay and self.iteration.delay:
                 self._wait_for_start()
-            while batch := session.patiently(lambda: self._claim(first, last)):
+            barred = session.patiently(self._is_past_limit)
+            while not barred and (batch := session.patiently(lambda: self._claim(first, last))):
                 ended = self._see_through(batch)
                 analysis.analyze(session, self.load)
-                if ended.rejected and self._is_past_limit():
-                    break
+                barred = ended.rejected > 0 and session.patiently(self._is_past_limit)
 
     def _is_past_limit(self) -> bool:
-        return not self.load.replaying and bool(
-            self.session.patiently(lambda: past_reject_limit(self.session, self.load))
-        )
+        return not self.load.replaying and past_reject_limit(self.session, self.load) is not None
 
     def _may_go_on(self) -> bool:
         if self.interrupted():
@@ -79,6 +78,7 @@ class Worker:
         batches, load, tag = self.ledger.batches, self.load, self.session.tag
         if (unanswered := batches.claim_again(load, tag)) or not self._may_go_on():
             return unanswered
+        liveness.stay_present(self.session, load)
         if (own := batches.claim(load, tag, first, last)) or not self.iteration.single_run:
             return own
         liveness.reap(self.session, load)
@@ -133,6 +133,11 @@ class Worker:
     def _between_chunks(self, loop: ChunkLoop) -> bool:
         if time.monotonic() - self._reported_at > PROGRESS_SECONDS:
             self._report(loop.batch, "is at work")
+        rejects = (loop.batch.id, loop.batch.rejected)
+        if loop.batch.rejected and rejects != self._rejects_checked:
+            if self._is_past_limit():
+                return False
+            self._rejects_checked = rejects
         return self._may_go_on()
 
     def _fail(self, batch: BatchRecord, words: str) -> BatchRecord:

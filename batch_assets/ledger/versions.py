@@ -53,6 +53,9 @@ def create_if_missing(database: Database, table: sa.Table) -> None:
             f"The table {found} is there already, but lacks the columns {', '.join(lacking)}. "
             "Add them, or rename that table so that we can create ours."
         )
+    else:  # on MariaDB a crash can come between a table and its indexes
+        for index in table.indexes:
+            index.create(database.connection, checkfirst=True)
 
 
 def migrate(database: Database) -> None:

@@ -24,6 +24,9 @@ class Workers(Store):
             row = {"tag": tag, "load_id": load.id, "process": process, "drives": drives, "seen_at": self.now}
             self.execute(workers.insert().values(row))
 
+    def has(self, tag: str) -> bool:
+        return self.execute(sa.select(workers.c.tag).where(workers.c.tag == tag)).first() is not None
+
     def beat(self, tag: str) -> None:
         self.execute(workers.update().where(workers.c.tag == tag).values(seen_at=self.now))
 
