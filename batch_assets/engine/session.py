@@ -132,5 +132,5 @@ class Session(Access):
 
     @cached_property
     def target(self) -> Target:
-        journal = partial(CallJournal, self.database, self.patiently)
+        journal = partial(CallJournal, self.database, self.patiently, self.reconnect)
         return bind_target(self.pipeline.target, Surroundings(self.pipeline, self.databases, self.log.warning, journal))

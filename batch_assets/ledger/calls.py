@@ -46,6 +46,11 @@ class Calls(Store):
         query = calls.select().where(calls.c.state.in_([CallState.IN_DOUBT, CallState.RESEND]))
         return map(_in_doubt, self._pages(load, query, batches.c.in_doubt > 0))
 
+    def unanswered(self, load: Load) -> Iterator[str]:
+        """The SOURCE_KEYs that were sent with no answer, in a chunk that did not commit."""
+        query = sa.select(calls.c.source_key).where(calls.c.state == CallState.SENT)
+        return (row.source_key for row in self._pages(load, query))
+
     def result_keys(self, load: Load) -> Iterator[tuple[str, str]]:
         """The SOURCE_KEY and result key of each row that arrived and got one, in constant memory."""
         c = calls.c

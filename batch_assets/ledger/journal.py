@@ -29,10 +29,15 @@ class CallJournal(Store):
     """Implements `BatchJournal`. A row has one entry for each round in which it was sent."""
 
     def __init__(
-        self, database: Database, patiently: Callable[[Callable[[], None]], None], batch: BatchContext
+        self,
+        database: Database,
+        patiently: Callable[[Callable[[], None]], None],
+        reconnect: Callable[[], None],
+        batch: BatchContext,
     ) -> None:
         super().__init__(database)
         self.patiently = patiently
+        self.reconnect = reconnect
         self.batch = batch
         load = Loads(database).latest(batch.pipeline, batch.load)
         assert load is not None
@@ -97,6 +102,7 @@ class CallJournal(Store):
             with self.database.transaction():
                 self._store_ends(ended)
 
+        self.reconnect()  # a connection that broke may still hold the locks of these very rows
         if ended:
             self.patiently(store_ends)
         if unsent:

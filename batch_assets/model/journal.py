@@ -62,7 +62,7 @@ class BatchJournal(Protocol):
         """In one commit: how calls ended, the intent to make one, and intents that came to nothing."""
 
     def salvage(self, ended: Sequence[Entry], unsent: Sequence[Entry]) -> None:
-        """`record` for an attempt that is failing. It outlasts passing faults, and may replace the connections."""
+        """`record` for an attempt that is failing. It outlasts passing faults, and replaces the connections."""
 
     def close_chunk(self, keys: Sequence[str], doubts: Sequence[Doubt]) -> None:
         """Inside the chunk's transaction: these rows are now counted, some of them as in doubt."""

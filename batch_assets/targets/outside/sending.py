@@ -49,7 +49,8 @@ class Sender:
             yield
             self._flush()
         except BaseException:
-            self.journal.salvage(self._ended, self._unsent)
+            if self._ended or self._unsent:
+                self.journal.salvage(self._ended, self._unsent)
             raise
 
     def send(self, entries: Sequence[Entry]) -> None:
@@ -72,7 +73,7 @@ class Sender:
                 may_repeat = failure.passing and (self.manner.idempotent or not failure.unknown)
                 pause = self.caller.pause(failure, tries, time.monotonic() - began) if may_repeat else None
                 if pause is None:
-                    self._give_up(entries, failure, tries)
+                    self._give_up(entries, failure, tries, repeated)
                     return
                 self._flush()
                 self._wait(pause)
@@ -112,7 +113,7 @@ class Sender:
                 entry.why = str(failure)
             self._ended += entries
 
-    def _give_up(self, entries: Sequence[Entry], failure: NoAnswer, tries: int) -> None:
+    def _give_up(self, entries: Sequence[Entry], failure: NoAnswer, tries: int, may_have_arrived: bool) -> None:
         """Fails the batch, unless the rows are merely in doubt and the next call may well go better."""
         why = str(failure) + (f" ({tries} tries)" if tries > 1 else "")
         self.silence.calls += 1
@@ -120,7 +121,7 @@ class Sender:
         if failure.unknown and failure.passing:
             return
         more = f" and {len(entries) - 1:,} more" if len(entries) > 1 else ""
-        if not failure.unknown:
+        if not may_have_arrived:
             after = "It was not carried out, and a resume makes it again"
         elif self.manner.idempotent:
             after = "It may have been carried out, and a resume makes it again under the same idempotency key"
