@@ -1,7 +1,8 @@
 """The collector's view of a chunk, and the one analyzer that all of a load's processes take turns to be."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -23,16 +24,29 @@ class Collected:
     def __init__(self, batch: BatchContext, outcome: Outcome) -> None:
         self.batch = batch
         self._outcome = outcome
+        self.fault: Exception | None = None
+        """What our own reading raised inside the collector's call. It is not the user's, and may be a passing one."""
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.fault = error
+            raise
 
     @cached_property
     def written(self) -> Sequence[Row]:
         output, aside = self._outcome.output, self._outcome.rejected | self._outcome.in_doubt
-        return [row for position, row in zip(output.positions(), output.rows(), strict=True) if position not in aside]
+        with self._reading():
+            pairs = zip(output.positions(), output.rows(), strict=True)
+        return [row for position, row in pairs if position not in aside]
 
     @cached_property
     def rejects(self) -> Sequence[Rejected]:
         positions = sorted(self._outcome.rejected)
-        picked = zip(positions, self._outcome.chunk.pick(positions), strict=True)
+        with self._reading():
+            picked = zip(positions, self._outcome.chunk.pick(positions), strict=True)
         return [Rejected(key, row, self._outcome.messages[position]) for position, (key, row) in picked]
 
 
@@ -46,8 +60,13 @@ def collect(session: Session, load: Load, batch: BatchContext, outcome: Outcome)
     """Call it in the chunk's transaction."""
     if (collector := session.pipeline.collector) is None:
         return
-    with user_code("in the collector"):
-        data = collector(Collected(batch, outcome))
+    chunk = Collected(batch, outcome)
+    try:
+        with user_code("in the collector"):
+            data = collector(chunk)
+    finally:
+        if chunk.fault is not None:
+            raise chunk.fault from None
     if data is not None and session.pipeline.analyzer is not None:
         check_storable(data, "What the collector returns")
         session.ledger.analyses.add(load, batch.id, data=data)

@@ -11,6 +11,7 @@ from batch_assets.model.errors import ConfigurationError
 REVISIONS = ("0001",)
 """Oldest first. Listed here so that opening a current ledger need not import Alembic."""
 VERSION_TABLE = "ba_version"
+SCRIPTS = Path(__file__).with_name("migrations")
 
 _version = sa.Table(
     VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), **schema.OPTIONS
@@ -35,8 +36,9 @@ def prepare(database: Database) -> None:
     if stored_version(database) == REVISIONS[-1]:
         return
     with database.schema_lock():
-        if stored_version(database) is not None:
-            migrate(database)
+        if (version := stored_version(database)) is not None:
+            if version != REVISIONS[-1]:
+                migrate(database)
             return
         for table in (*schema.metadata.sorted_tables, _version):
             create_if_missing(database, table)
@@ -62,6 +64,8 @@ def migrate(database: Database) -> None:
     from alembic import command
     from alembic.config import Config
 
+    if not database.connection.in_transaction():
+        database.connection.begin()  # or Alembic would commit, and with that give up the schema lock
     config = Config(attributes={"connection": database.connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     command.upgrade(config, "head")
