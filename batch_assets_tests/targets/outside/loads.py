@@ -1,0 +1,64 @@
+"""What the tests do to a load with a target outside the database, and ask about it."""
+
+from contextlib import contextmanager
+
+import batch_assets as ba
+from batch_assets.engine import accounts, settling
+from batch_assets.engine.local import run_here
+from batch_assets.engine.processes import Process
+from batch_assets.engine.session import Session
+from batch_assets.engine.starting import Start
+from batch_assets.model.status import Driver
+from batch_assets_tests.support.tables import pipeline
+
+
+def sending(target, batch_size=1000, parallel=1, **options):
+    return pipeline(target=target, control=ba.Control(parallel=parallel, max_batch_size=batch_size), **options)
+
+
+def run(declared, db, **options):
+    summary = ba.run(declared, db.url, raise_on_error=False, **options)
+    assert summary.rows.balanced
+    assert len(doubts(declared, db)) == summary.rows.in_doubt
+    return summary
+
+
+def replay(declared, db, corrections=None):
+    start = Start(Driver.PYTHON, process=Process.local(), replay=True, corrections=corrections or {})
+    return run_here(declared, db.url, start)
+
+
+def fates(summary):
+    """The status, and the rows written, rejected and in doubt."""
+    return summary.status, summary.rows.written, summary.rows.rejected, summary.rows.in_doubt
+
+
+@contextmanager
+def opened(declared, db):
+    with Session(declared, db.url) as session:
+        yield session, session.ledger.loads.all(declared.name)[-1]
+
+
+def doubts(declared, db):
+    with opened(declared, db) as (session, load):
+        return {doubt.key: doubt for doubt in session.ledger.calls.in_doubt(load)}
+
+
+def result_keys(declared, db):
+    with opened(declared, db) as (session, load):
+        return list(session.ledger.calls.result_keys(load))
+
+
+def sums(declared, db, name="id"):
+    with opened(declared, db) as (session, load):
+        return {term: total for term, total in accounts.load_sums(session, load)[name].items() if total}
+
+
+def arrived(declared, db, keys=None, result_keys=None):
+    with opened(declared, db) as (session, load):
+        return settling.arrived(session, load, keys, result_keys)
+
+
+def resend(declared, db, keys=None):
+    with opened(declared, db) as (session, load):
+        return settling.resend(session, load, keys)
