@@ -7,14 +7,16 @@ import argparse
 import os
 import sys
 import tempfile
+from contextlib import nullcontext
 from functools import cache
 
 from batch_assets_tests.support.servers import PostgresServer
 from benchmarks.contenders import CONTENDERS
 from benchmarks.measure import measure
 from benchmarks.report import report
+from benchmarks.slow_service import slow_service
 from benchmarks.targets import TARGETS, Result
-from benchmarks.workload import PostgresWorkload, SqliteWorkload
+from benchmarks.workload import Job, PostgresWorkload, SqliteWorkload
 
 # Durable, and sized so that neither a checkpoint nor a vacuum falls into one run and not another.
 SETTINGS = {
@@ -68,7 +70,8 @@ def compete(contenders, rows, runs, results):
                 workload = workload_of(contender.rows(rows), contender.sqlite)
                 workload.prepare(contender.job)
                 try:
-                    run = measure([*contender.command, workload.db.url], folder, server.pid)
+                    with slow_service(workload) if contender.job is Job.POSTED else nullcontext():
+                        run = measure([*contender.command, workload.db.url], folder, server.pid)
                     workload.check(contender.job)
                 except RuntimeError as error:
                     print(f"{contender.name} FAILED: {error}", file=sys.stderr)

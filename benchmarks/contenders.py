@@ -19,9 +19,10 @@ class Contender:
     share: float = 1
     """The part of `--rows` that it loads."""
     sqlite: bool = False
+    fewest: int = 1000
 
     def rows(self, rows):
-        return max(round(rows * self.share), 1000) if self.share else 0
+        return max(round(rows * self.share), self.fewest) if self.share else 0
 
 
 def module(name):
@@ -54,6 +55,8 @@ CONTENDERS = {
         Contender("ba_500", "ours: 500 batches", ours("loops_250"), share=0.02),
         Contender("ba_clean", "ours: copy in process, none refused", module("in_process"), Job.COPY, 0.02),
         Contender("ba_refused", "ours: copy in process, 1% refused", module("in_process"), Job.REFUSED, 0.02),
+        Contender("ba_slow_1", "ours: 1 process, 50 ms a call", ours("posted_1"), Job.POSTED, 0.00025, fewest=10),
+        Contender("ba_slow_20", "ours: 20 processes, 50 ms a call", ours("posted_20"), Job.POSTED, 0.005, fewest=200),
         Contender("import", "import dagster", (sys.executable, "-c", "import dagster"), Job.NOTHING, 0),
         Contender("ba_empty", "ours: an empty load", ours("rows"), share=0),
         Contender("ba_once", "ours: a loop of 1 iteration", ours("loops_1", loop=True), share=0.0002),

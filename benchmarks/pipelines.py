@@ -1,4 +1,4 @@
-"""Our side of the benchmark, with no tuning beyond two processes."""
+"""Our side of the benchmark, with no tuning beyond the number of processes."""
 
 import batch_assets as ba
 from benchmarks.rule import frame_rule, row_rule, sql_rule
@@ -14,6 +14,15 @@ def customers(name, process=None, **control):
     )
 
 
+def posted(parallel):
+    return ba.Pipeline(
+        f"posted_{parallel}",
+        source=ba.Table("raw_customers"),
+        target=ba.Http("${SLOW_SERVICE}"),
+        control=ba.Control(parallel=parallel),
+    )
+
+
 clean = row_rule(ba.Reject)
 
 copy = customers("copy")
@@ -26,3 +35,6 @@ loops_1 = customers("loops_1", clean, max_loops=1)
 loops_4 = customers("loops_4", clean, max_loops=4)
 loops_25 = customers("loops_25", clean, max_loops=25)
 loops_250 = customers("loops_250", clean, max_loops=250)
+
+posted_1 = posted(1)
+posted_20 = posted(20)

@@ -22,12 +22,13 @@ def report(results):
                 f"{result.megabytes:.0f}",
             )
         )
-    verdicts = [("Target", "Measured", "At most", "Holds")]
+    verdicts = [("Target", "Measured", "Bound", "Holds")]
     for target in TARGETS:
         if results.keys() >= set(target.needs):
             figure = target.figure(*(results[name] for name in target.needs))
-            holds = "yes" if figure <= target.most else "NO"
-            verdicts.append((target.label, f"{figure:.2f}{target.unit}", f"{target.most:.3g}{target.unit}", holds))
+            holds = "yes" if target.holds(figure) else "NO"
+            bound = f"at {'least' if target.at_least else 'most'} {target.bound:.3g}{target.unit}"
+            verdicts.append((target.label, f"{figure:.2f}{target.unit}", bound, holds))
     return "\n\n".join(_table(rows) for rows in (timings, verdicts) if len(rows) > 1)
 
 

@@ -27,8 +27,12 @@ class Target:
     needs: tuple
     figure: Callable
     """Takes the results of `needs`."""
-    most: float
+    bound: float
     unit: str = "x"
+    at_least: bool = False
+
+    def holds(self, figure):
+        return figure >= self.bound if self.at_least else figure <= self.bound
 
 
 def ratio(ours, *peers):
@@ -38,6 +42,10 @@ def ratio(ours, *peers):
 
 def ratio_by_row(ours, peer):
     return ratio(ours, peer) * peer.rows / ours.rows
+
+
+def speed_up(many, one):
+    return 1 / ratio_by_row(many, one)
 
 
 def iteration_cost(four, once, importing):
@@ -73,4 +81,5 @@ TARGETS = (
     Target("growth", "memory for ten times the rows", ("ba_frame", "ba_tenth"), memory_growth, 1.25),
     Target("growth", "memory for ten times the batches", ("ba_500", "ba_50"), memory_growth, 1.25),
     Target("memory", "our largest process", ("ba_copy", "ba_sql", "ba_frame", "ba_rows"), peak_memory, 400, " MB"),
+    Target("slow", "rows a second, 20 processes / one", ("ba_slow_20", "ba_slow_1"), speed_up, 14, at_least=True),
 )

@@ -17,6 +17,7 @@ class Job(Enum):
     COPY = auto()
     CLEAN = auto()  # apply the rule, which rejects 1% of the rows
     REFUSED = auto()  # copy into a table whose check constraint refuses 1% of the rows
+    POSTED = auto()  # post each row to a slow service
 
 
 def one_of(salt, *texts):
