@@ -106,11 +106,8 @@ def _check_rejects(session: Session, load: Load, rows: RowCounts) -> Check:
         return Check("rejects", not rows.rejected, f"The archive {load.archive} is gone.")
     stored = session.ledger.messages.count_open(load)
     agree = stored == rows.rejected
-    return Check(
-        "rejects",
-        agree,
-        f"The batches count {rows.rejected:,} rejected, {'and' if agree else 'but'} {load.archive} has {stored:,} open.",
-    )
+    archive = f"{'and' if agree else 'but'} {load.archive} has {stored:,} open"
+    return Check("rejects", agree, f"The batches count {rows.rejected:,} rejected, {archive}.")
 
 
 def _totals(session: Session, load: Load) -> list[Total]:
@@ -162,7 +159,7 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
     loads = session.ledger.loads.into(load.target_id)
     ours, by_all = (session.ledger.batches.written_by(each) for each in ([load], loads))
     others = baseline["rows"] + by_all - ours
-    yield _compared("target rows", f"{target} has {{}} rows", foreign.rows + by_all, ours, others)
+    yield _compared("target rows", f"The row count of {target} is", foreign.rows + by_all, ours, others)
 
     sums = {each.id: load_sums(session, each) for each in loads}
     for column in session.pipeline.total_names:
@@ -179,7 +176,7 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
             mine = sent.pop(load.id)
             actual = plus(foreign.totals[column], mine, *sent.values())
             rest = plus(baseline["totals"][column], *sent.values())
-            yield _compared(name, f"{column} in {target} sums to {{}}", actual, mine, rest)
+            yield _compared(name, f"The sum of {column} in {target} is", actual, mine, rest)
 
 
 def _sent(sums: Mapping[str, Mapping[str, Decimal]], column: str) -> Decimal:
@@ -188,14 +185,11 @@ def _sent(sums: Mapping[str, Mapping[str, Decimal]], column: str) -> Decimal:
 
 def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, others: int | Decimal) -> Check:
     actual, ours, others = Decimal(actual), Decimal(ours), Decimal(others)
-    before, _, after = fact.rpartition("{}")
-    expected = f"this load wrote {ours:,f}" + (f" and {others:,f} came from elsewhere" if others else "")
+    expected = f"this load wrote {ours:,f}" + (f" and all else accounts for {others:,f}" if others else "")
     if not (excess := minus(actual, ours, others)):
-        return Check(name, True, f"{before}{actual:,f}{after}, and {expected}.")
-    difference = f"{excess.copy_abs():,f} too {'many' if excess > 0 else 'few'}"
-    if not after:
-        difference = f"{excess.copy_abs():,f} too {'much' if excess > 0 else 'little'}"
-    return Check(name, False, f"{before}{actual:,f}{after}, but {expected}: {difference}.")
+        return Check(name, True, f"{fact} {actual:,f}, and {expected}.")
+    difference = f"{excess.copy_abs():,f} too {'high' if excess > 0 else 'low'}"
+    return Check(name, False, f"{fact} {actual:,f}, but {expected}: it is {difference}.")
 
 
 def _check_source(session: Session, load: Load) -> Check:

@@ -1,0 +1,55 @@
+"""Tables for the terminal, in which users' text stays text."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from batch_assets.cli.display import COLOURS, console
+from batch_assets.model.status import Status
+from batch_assets.reports.cells import PICTURES, UNWRITABLE
+
+PIPE_WIDTH = 200
+Value = str | int | float | None
+
+
+def printable(text: str) -> str:
+    """With no character that a terminal would act on."""
+    return UNWRITABLE.sub("\ufffd", text.expandtabs(4).translate(PICTURES))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Value]], *, keep: int = 1) -> Table:
+    """Numbers are aligned and statuses coloured. After the first `keep` columns, one with no values is left out."""
+    rows = list(rows)
+    used = [at for at in range(len(headers)) if at < keep or any(row[at] not in (None, "") for row in rows)]
+    result = Table(box=None, pad_edge=False, header_style="bold")
+    for at in used:
+        is_number = any(isinstance(row[at], int | float) for row in rows)
+        is_short = all(len(str(row[at])) < 20 for row in rows)
+        result.add_column(headers[at], justify="right" if is_number else "left", overflow="fold", no_wrap=is_short)
+    for row in rows:
+        result.add_row(*(_cell(row[at]) for at in used))
+    return result
+
+
+def _cell(value: Value) -> Text:
+    if isinstance(value, Status):
+        return Text(value.value, COLOURS.get(value, ""))
+    if isinstance(value, int | float):
+        return Text(f"{value:,}" if isinstance(value, int) else f"{value:,.1f}")
+    return Text(printable(value or ""))
+
+
+def show(*parts: RenderableType) -> None:
+    """A table fits the terminal. In a pipe it takes the room that it needs."""
+    out = console()
+    if not out.is_terminal:
+        out.width = PIPE_WIDTH
+    for part in parts:
+        if isinstance(part, str):
+            out.print(printable(part))
+        else:
+            with out.capture() as drawn:
+                out.print(part, soft_wrap=False)
+            print("\n".join(line.rstrip() for line in drawn.get().splitlines()), file=out.file)

@@ -1,0 +1,181 @@
+"""What a start would do, and all that it would refuse. Nothing here writes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from batch_assets.engine import liveness, planning
+from batch_assets.engine.accounts import summarize
+from batch_assets.engine.iterations import check_connections
+from batch_assets.engine.session import Session
+from batch_assets.engine.starting import check_predecessors
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.stamps import StampRecord
+from batch_assets.model.codec import split
+from batch_assets.model.control import ControlRow
+from batch_assets.model.errors import UserCodeError
+from batch_assets.model.pipeline import check_load_key
+from batch_assets.model.plans import Plan, PlannedBatch
+from batch_assets.model.status import BatchKind, Status
+from batch_assets.model.summary import BatchCounts, RowCounts, Summary
+from batch_assets.reports.control import has_current_ledger, merged_row
+from batch_assets.reports.sampling import Sampled, sample
+
+
+@dataclass
+class DryRun:
+    summary: Summary
+    """The load as planning would leave it, PENDING; or the unfinished load that a start would resume."""
+    settings: ControlRow | None = None
+    plan: Plan | None = None
+    where: str | None = None
+    batch_size: int | None = None
+    iterations: int = 0
+    """How many a start would take from here."""
+    notes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    sample: list[Sampled] = field(default_factory=list)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [batch.rows for batch in self.plan.batches if batch.rows is not None] if self.plan else []
+
+    @property
+    def skew(self) -> float | None:
+        """The largest batch over the average one."""
+        sizes = self.sizes
+        return round(max(sizes) * len(sizes) / sum(sizes), 2) if any(sizes) else None
+
+    def as_json(self) -> dict[str, Any]:
+        plan, rows = self.plan, self.summary.rows
+        batches = [
+            {"BATCHID": id, "rows": batch.rows, "properties": dict(batch.properties)}
+            for id, batch in enumerate(plan.batches if plan else (), 1)
+        ]
+        own = {
+            "error": self.refusals[0] if self.refusals else None,
+            "method": plan and plan.method,
+            "in_scope": rows.source - rows.out_of_scope,
+            "batch_size": self.batch_size,
+            "parallel": self.settings and self.settings.parallel,
+            "iterations": self.iterations,
+            "skew": self.skew,
+            "totals": dict(plan.totals) if plan else {},
+            "plan": batches,
+            "notes": self.notes,
+            "refusals": self.refusals,
+            "sample": [vars(each) | {"messages": list(map(asdict, each.messages))} for each in self.sample],
+        }
+        return self.summary.as_json() | dict(split(own)[0])
+
+
+def dry_run(
+    session: Session, key: str, *, single_run: bool = False, again: bool = False, force: bool = False, rows: int = 0
+) -> DryRun:
+    """`rows` is the size of the sample. The other options are those of a start."""
+    check_load_key(key)
+    result = DryRun(Summary(session.pipeline.name, key, Status.PENDING))
+    has_ledger = has_current_ledger(session)
+    with _noting_refusal(session, result):
+        merged = merged_row(session, has_ledger)
+        result.notes += merged.notes
+        result.settings = ControlRow.of(merged.row)
+    load = session.ledger.loads.latest(session.pipeline.name, key) if has_ledger else None
+    if load is not None and (who := liveness.holder(session, load)):
+        result.refusals.append(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
+    if load is not None and load.plan is None:
+        load = None
+
+    if load is not None and not again and load.status not in (Status.COMPLETED, Status.ABANDONED):
+        _resume(session, load, result)
+    else:
+        _check_start(session, result, load, has_ledger, again=again, force=force)
+        _plan(session, result, has_ledger, single_run=single_run)
+    if result.plan is not None and result.settings is not None:
+        _count_iterations(session, result, result.settings, single_run=single_run)
+        with _noting_refusal(session, result):
+            result.sample.extend(sample(session, key, result.plan, rows))
+    return result
+
+
+@contextmanager
+def _noting_refusal(session: Session, result: DryRun) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (words := session.describe(error)) is None:
+            raise
+        words += f"\n{error.user_traceback().rstrip()}" if isinstance(error, UserCodeError) else ""
+        if words not in result.refusals:
+            result.refusals.append(words)
+
+
+def _resume(session: Session, load: Load, result: DryRun) -> None:
+    stored = load.planned
+    batches = [batch for batch in session.ledger.batches.all(load) if batch.kind is BatchKind.PLANNED]
+    planned = [PlannedBatch(batch.spec, batch.planned, batch.properties) for batch in batches]
+    result.summary = summarize(session, load)
+    result.plan = Plan(
+        stored.layout, planned, stored.method, stored.source_rows, stored.out_of_scope, stored.columns, stored.totals
+    )
+    result.where, result.batch_size = stored.where, max(result.sizes, default=None)
+    result.notes.append(f"{load} is {load.status}, so a run resumes this stored plan. --again would make a new one.")
+    with _noting_refusal(session, result):
+        planning.check_parts(session)
+    with _noting_refusal(session, result):
+        session.source.verify(stored.layout, [each.spec for each in batches if each.status is not Status.COMPLETED])
+
+
+def _check_start(
+    session: Session, result: DryRun, load: Load | None, has_ledger: bool, *, again: bool, force: bool
+) -> None:
+    pipeline, key = session.pipeline, result.summary.load
+    if has_ledger:
+        with _noting_refusal(session, result):
+            check_predecessors(session, key)
+    else:
+        result.refusals += [
+            f"{pipeline.name} comes after {name}, whose load {key} has not been started. Complete that first."
+            for name in pipeline.after_names
+        ]
+    if load is None:
+        return
+    if again and not force:
+        with _noting_refusal(session, result):
+            planning.check_target_is_empty(session)
+    elif not again and load.status is Status.ABANDONED:
+        result.refusals.append(f"{load} was abandoned. Start another with --load, or plan this one anew with --again.")
+    elif not again:
+        result.notes.append(f"{load} is completed, so a run does nothing. This is the plan that --again would make.")
+
+
+def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: bool) -> None:
+    key = result.summary.load
+    if result.settings is None:
+        return
+    with _noting_refusal(session, result):
+        drafted = planning.draft(session, key, result.settings, single_run=single_run)
+        plan = result.plan = drafted.plan
+        result.where, result.batch_size = result.settings.where, drafted.batch_size
+        result.notes += drafted.notes
+        counts = RowCounts(plan.source_rows or 0, plan.out_of_scope, pending=sum(result.sizes))
+        result.summary = replace(result.summary, batches=BatchCounts(len(plan.batches)), rows=counts)
+        if plan.stamps is not None:
+            result.notes.append(f"A run writes the batch numbers into {plan.stamps.table}. A dry run stamps nothing.")
+            record = session.ledger.stamps.get(plan.table_id or "") if has_ledger else StampRecord()
+            planning.check_stamps(session, key, plan.stamps, record)
+
+
+def _count_iterations(session: Session, result: DryRun, settings: ControlRow, *, single_run: bool) -> None:
+    left = result.summary.batches.total - result.summary.batches.completed
+    result.iterations = min(1, left) if single_run else -(-left // settings.parallel)
+    in_all = result.summary.iterations + result.iterations
+    if settings.max_loops and in_all > settings.max_loops and not single_run:
+        result.notes.append(
+            f"With BATCHID_INCR {settings.parallel} the load takes {in_all:,} iterations, though MAX_LOOPS is "
+            f"{settings.max_loops}. It will not be cut short."
+        )
+    if left and session.database.exists():
+        with _noting_refusal(session, result):
+            check_connections(session, min(left, settings.parallel))

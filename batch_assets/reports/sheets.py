@@ -1,0 +1,153 @@
+"""Writes a workbook row by row, in constant memory, and within Excel's limits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.utility import xl_rowcol_to_cell
+
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.reports import cells
+
+SHEET_ROWS = 1_048_576
+SHEET_COLUMNS = 16_384
+
+Style = Mapping[str, Any]
+HEADER: Style = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F3864"}
+WRAPPED: Style = {"text_wrap": True}
+COUNT: Style = {"num_format": "#,##0"}
+RED: Style = {"bg_color": "#FFC7CE", "font_color": "#9C0006"}
+GREEN: Style = {"bg_color": "#C6EFCE", "font_color": "#006100"}
+YELLOW: Style = {"bg_color": "#FFEB9C"}
+# In a cell of this format a spreadsheet leaves alone what is typed: 01067 keeps its zero, and 1-2 becomes no date.
+TEXT: Style = {"num_format": "@"}
+PLAIN: Style = {}
+
+
+class Book:
+    def __init__(self, path: Path, scratch: str, sheet_rows: int) -> None:
+        self.file = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        self.sheet_rows = sheet_rows
+        self._formats: dict[tuple[Any, ...], Any] = {}
+        self._long_values = Listing(self, "Long values", {"Sheet": 14, "Cell": 12, "Part": 6, "Text": 120})
+
+    def format(self, style: Style) -> Any:
+        if (key := tuple(style.items())) not in self._formats:
+            self._formats[key] = self.file.add_format({"valign": "top", **style})
+        return self._formats[key]
+
+    def sheet(self, name: str) -> Any:
+        sheet = self.file.add_worksheet(name)
+        sheet.set_landscape()
+        sheet.set_paper(9)
+        sheet.fit_to_pages(1, 0)
+        sheet.set_footer("&L&A&R&P / &N")
+        sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
+        return sheet
+
+    def put(self, sheet: Any, row: int, column: int, value: Any, style: Style = PLAIN) -> cells.Cell:
+        """Text is never taken for a formula, a link or a number. Returns what the cell shows."""
+        cell = cells.shown(value)
+        if column >= SHEET_COLUMNS:
+            self._keep_whole(sheet, f"column {column + 1}, row {row + 1}", value)
+        elif cell is None:
+            sheet.write_blank(row, column, None, self.format(style))
+        elif isinstance(cell, str):
+            alignment = {"align": "right"} if isinstance(value, int | float | Decimal) else {}
+            sheet.write_string(row, column, cell, self.format({**style, **TEXT, **alignment}))
+            if cell.endswith(cells.CUT):
+                self._keep_whole(sheet, xl_rowcol_to_cell(row, column), value)
+        elif isinstance(cell, bool):
+            sheet.write_boolean(row, column, cell, self.format(style))
+        elif isinstance(cell, date):
+            pattern = "yyyy-mm-dd hh:mm:ss" if isinstance(cell, datetime) else "yyyy-mm-dd"
+            sheet.write_datetime(row, column, cell, self.format({"num_format": pattern, **style}))
+        else:
+            number = cell if isinstance(cell, int) else float(cell)
+            sheet.write_number(row, column, number, self.format({"num_format": number_format(cell), **style}))
+        return cell
+
+    def _keep_whole(self, sheet: Any, place: str, value: Any) -> None:
+        text = "" if value is None else cells.as_text(value)
+        for part, start in enumerate(range(0, len(text), cells.PART_CHARS), 1):
+            self._long_values.add([sheet.name, place, part, text[start : start + cells.PART_CHARS]])
+
+    def close(self) -> None:
+        self._long_values.finish()
+        self.file.close()
+
+
+def number_format(number: int | float | Decimal, whole: str = "0") -> str:
+    """Shows a decimal with the places that it has, and an integer never as 1.2E+11."""
+    if isinstance(number, float):
+        return "General"
+    places = min(30, -int(Decimal(number).as_tuple().exponent))
+    return f"{whole}.{'0' * places}" if places > 0 else whole
+
+
+class Listing:
+    """Rows under a header that filters them. Its sheet begins with its first row, and a full one is continued."""
+
+    def __init__(self, book: Book, name: str, widths: Mapping[str, float], *, hidden: bool = False) -> None:
+        self.book = book
+        self.name = name
+        self.widths = widths
+        self.hidden = hidden
+        self.sheets: list[Any] = []
+        self._row = 0
+
+    def begin_sheet(self) -> Any:
+        self.finish()
+        sheet = self.book.sheet(f"{self.name} {len(self.sheets) + 1}" if self.sheets else self.name)
+        self.sheets.append(sheet)
+        self._row = 0
+        for column, (header, width) in enumerate(self.widths.items()):
+            if column < SHEET_COLUMNS:
+                sheet.set_column(column, column, max(width, min(40, len(header) + 4)))
+            self.book.put(sheet, 0, column, header, HEADER)
+        sheet.freeze_panes(1, 1)
+        sheet.repeat_rows(0)
+        if self.hidden:
+            sheet.very_hidden()
+        return sheet
+
+    def add(self, values: Sequence[Any], styles: Sequence[Style] = ()) -> list[cells.Cell]:
+        if not self.sheets or self._row + 1 >= self.book.sheet_rows:
+            self.begin_sheet()
+        self._row += 1
+        sheet, row, put = self.sheets[-1], self._row, self.book.put
+        return [put(sheet, row, at, value, styles[at] if styles else PLAIN) for at, value in enumerate(values)]
+
+    def finish(self) -> None:
+        if self.sheets and not self.hidden:
+            self.sheets[-1].autofilter(0, 0, self._row, min(len(self.widths), SHEET_COLUMNS) - 1)
+
+
+@contextmanager
+def writing(path: Path, sheet_rows: int = SHEET_ROWS) -> Iterator[Book]:
+    """The file appears whole or not at all, and an older one stays until then."""
+    if path.suffix.lower() != ".xlsx":
+        raise ConfigurationError(f"The report is an Excel workbook, so its name must end in .xlsx, unlike {path}.")
+    try:
+        with TemporaryDirectory(prefix=".report-", dir=path.parent) as scratch:
+            draft = Path(scratch, "report.xlsx")
+            book = Book(draft, scratch, sheet_rows)
+            try:
+                yield book
+                book.close()
+            finally:
+                for sheet in book.file.worksheets():
+                    sheet.row_data_fh.close()
+            draft.replace(path)
+    except (OSError, FileCreateError) as error:
+        cause = error if isinstance(error, OSError) else error.args[0]
+        raise ConfigurationError(
+            f"The report cannot be written to {path}: {cause.strerror or cause}. "
+            "Name a file in a folder that exists and has room, and close it if it is open in Excel."
+        ) from None

@@ -1,0 +1,101 @@
+"""Where a load stands, from the ledger alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from batch_assets.engine import liveness
+from batch_assets.engine.accounts import summarize
+from batch_assets.engine.session import Access
+from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.calls import InDoubt
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.messages import Reason
+from batch_assets.model.status import Driver, Status
+from batch_assets.model.summary import Summary
+from batch_assets.reports.log import log_line
+
+MOST_REASONS = 10
+MOST_CALLS = 1_000
+
+
+@dataclass(frozen=True)
+class Standing:
+    load: Load
+    summary: Summary
+    holder: str | None
+
+    @property
+    def is_orphaned(self) -> bool:
+        """RUNNING, though whatever drove it is gone, and no sensor will go on with it."""
+        return self.load.status is Status.RUNNING and self.holder is None and self.load.driver is not Driver.SENSOR
+
+    @property
+    def remark(self) -> str | None:
+        if self.load.status is not Status.RUNNING:
+            return None
+        if self.is_orphaned:
+            again = "replay" if self.load.replaying else "run"
+            return f"Its driver is gone, so nothing is working on it. `batch-assets {again}` resumes it."
+        if self.holder is None:
+            return "It waits for the loop's sensor, which needs Dagster's daemon, to start its next iteration."
+        doing = (
+            "is being planned" if self.load.plan is None else "is being replayed" if self.load.replaying else "is held"
+        )
+        return f"It {doing} by {self.holder}." + (" It ends at its next chunk boundary." if self.load.halt else "")
+
+    def as_json(self) -> dict[str, Any]:
+        return self.summary.as_json() | {"holder": self.holder, "driver_gone": self.is_orphaned}
+
+
+@dataclass(frozen=True)
+class LoadStatus:
+    standing: Standing
+    batches: Sequence[BatchRecord]
+    reasons: Sequence[Reason]
+    calls: Sequence[InDoubt]
+    """The first of those that are in doubt."""
+
+    def as_json(self) -> dict[str, Any]:
+        calls = [
+            {
+                "key": c.key,
+                "BATCHID": c.batch_id,
+                "idempotency_key": c.idempotency_key,
+                "why": c.why,
+                "resend": c.resend,
+            }
+            for c in self.calls
+        ]
+        return self.standing.as_json() | {
+            "log": [log_line(batch) | {"error": batch.error} for batch in self.batches],
+            "reasons": [{"reason": each.text, "field": each.field, "rows": each.rows} for each in self.reasons],
+            "calls_in_doubt": calls,
+        }
+
+
+def standing(access: Access, load: Load) -> Standing:
+    with access.database.snapshot():
+        load = access.ledger.loads.refresh(load)
+        found = Standing(load, summarize(access, load), liveness.holder(access, load))
+    # A driver that ended its load and left just after the snapshot began has not been lost.
+    if found.is_orphaned and (now := access.ledger.loads.refresh(load)) != load:
+        return standing(access, now)
+    return found
+
+
+def load_status(access: Access, load: Load, *, with_reasons: bool = True) -> LoadStatus:
+    """The reasons take a pass over the load's messages."""
+    ledger, now = access.ledger, standing(access, load)
+    with access.database.snapshot():
+        rows = now.summary.rows
+        reasons = ledger.messages.reasons(now.load, MOST_REASONS) if with_reasons and rows.rejected else []
+        calls = list(islice(ledger.calls.in_doubt(load), MOST_CALLS)) if rows.in_doubt else []
+        return LoadStatus(now, ledger.batches.all(load), reasons, calls)
+
+
+def all_standings(access: Access) -> list[Standing]:
+    """By pipeline, and then the oldest first."""
+    loads = access.ledger.loads.all() if access.has_ledger() else []
+    return [standing(access, load) for load in sorted(loads, key=lambda load: load.pipeline)]

@@ -1,0 +1,174 @@
+"""The report: a load's reconciliation, log, reasons and open rejects as one xlsx workbook."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from batch_assets.engine.session import Session
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.messages import Reason
+from batch_assets.model.status import Status
+from batch_assets.reports import cells, sheets
+from batch_assets.reports.handout import SHEET, write_rejects
+from batch_assets.reports.log import log_line
+from batch_assets.reports.reconciliation import Reconciliation, reconcile
+from batch_assets.reports.sheets import COUNT, GREEN, HEADER, PLAIN, RED, WRAPPED, YELLOW, Book, Listing, Style
+
+CHARTED_REASONS = 10
+BOLD: Style = {"bold": True}
+VERDICTS = {True: ("passed", GREEN), False: ("FAILED", RED), None: ("not checked", YELLOW)}
+
+
+def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = sheets.SHEET_ROWS) -> Reconciliation:
+    """All sheets show one moment. The workbook is written also when the load does not reconcile."""
+    with sheets.writing(path, sheet_rows) as book, session.database.snapshot():
+        load = session.ledger.loads.refresh(load)
+        summary = book.sheet("Summary")
+        _write_log(book, session, load)
+        _write_reasons(book, session, load)
+        write_rejects(book, session, load)
+        _write_calls(book, session, load)
+        # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
+        result = reconcile(session, load, deep=True)
+        _write_summary(_Page(book, summary), load, result)
+    return result
+
+
+def _write_log(book: Book, session: Session, load: Load) -> None:
+    batches = session.ledger.batches.all(load)
+    lines = [log_line(batch) | {"error": batch.error} for batch in batches]
+    wide = {"properties": 40, "error": 80}
+    names = ["BATCHID", "properties", "status", "planned", "written", "filtered", "rejected", "attempts", "seconds"]
+    widths = {name: wide.get(name, 13) if any(line[name] for line in lines) else 13 for name in [*names, "error"]}
+    listing = Listing(book, "Overall log", {name[0].upper() + name[1:]: width for name, width in widths.items()})
+    listing.begin_sheet()
+    for batch, line in zip(batches, lines, strict=True):
+        status = {Status.FAILED: RED, Status.COMPLETED: PLAIN}.get(batch.status, YELLOW)
+        styles = [{"align": "left"}, WRAPPED, status, *[COUNT] * 5, {"num_format": "0.00"}, WRAPPED]
+        listing.add([line[name] for name in widths], styles)
+    listing.finish()
+
+
+def _write_reasons(book: Book, session: Session, load: Load) -> None:
+    reasons = session.ledger.messages.reasons(load)
+    sheet = _list_reasons(book, "Reasons", reasons)
+    if reasons:
+        last = min(len(reasons), CHARTED_REASONS, book.sheet_rows - 1)
+        chart = book.file.add_chart({"type": "bar"})
+        chart.add_series(
+            {
+                "categories": [sheet.name, 1, 0, last, 0],
+                "values": [sheet.name, 1, 2, last, 2],
+                # In constant memory the cells are gone by the time the chart is written.
+                "categories_data": [str(cells.shown(reason.text) or "") for reason in reasons[:last]],
+                "values_data": [reason.rows for reason in reasons[:last]],
+                "fill": {"color": "#1F3864"},
+                "data_labels": {"value": True},
+                "gap": 60,
+            }
+        )
+        chart.set_title({"name": "The commonest reasons for a reject", "name_font": {"size": 12}})
+        chart.set_legend({"none": True})
+        chart.set_y_axis({"reverse": True})
+        chart.set_x_axis({"visible": False, "major_gridlines": {"visible": False}, "min": 0})
+        chart.set_size({"width": 720, "height": 120 + 36 * last})
+        sheet.insert_chart(1, 5, chart, {"object_position": 3})
+    if warnings := session.ledger.messages.reasons(load, type="W"):
+        _list_reasons(book, "Warnings", warnings)
+
+
+def _list_reasons(book: Book, name: str, reasons: Sequence[Reason]) -> Any:
+    listing = Listing(book, name, {"Reason": 70, "Field": 20, "Rows": 12, "Share": 10})
+    first, total = listing.begin_sheet(), sum(reason.rows for reason in reasons)
+    for reason in reasons:
+        listing.add([*reason, round(reason.rows / total, 6)], [WRAPPED, PLAIN, COUNT, {"num_format": "0.0%"}])
+    listing.finish()
+    return first
+
+
+def _write_calls(book: Book, session: Session, load: Load) -> None:
+    doubts = Listing(book, "In doubt", {"Source key": 24, "Batch": 8, "Idempotency key": 40, "Why": 70, "Row": 80})
+    for call in session.ledger.calls.in_doubt(load):
+        why = f"{call.why} (the next run sends it again)" if call.resend else call.why
+        doubts.add([call.key, call.batch_id, call.idempotency_key, why, call.row], [PLAIN] * 3 + [WRAPPED, PLAIN])
+    doubts.finish()
+    keys = Listing(book, "Result keys", {"Source key": 30, "Result key": 30})
+    for pair in session.ledger.calls.result_keys(load):
+        keys.add(pair)
+    keys.finish()
+
+
+class _Page:
+    """A sheet that is written from the top down."""
+
+    def __init__(self, book: Book, sheet: Any) -> None:
+        self.book = book
+        self.sheet = sheet
+        self._rows = count()
+
+    def line(self, *values: Any, styles: Sequence[Style] = ()) -> None:
+        row = next(self._rows)
+        for column, value in enumerate(values):
+            self.book.put(self.sheet, row, column, value, styles[column] if column < len(styles) else PLAIN)
+
+    def heading(self, first: str, second: str, third: str = "") -> None:
+        self.line()
+        self.line(first, second, third, styles=[HEADER, {**HEADER, "align": "right"}, {**HEADER, "indent": 1}])
+
+    def entry(self, name: str, value: Any, remark: str = "", style: Style = PLAIN, *, bold: bool = False) -> None:
+        weight = BOLD if bold else PLAIN
+        if isinstance(value, int | Decimal):
+            style = {"num_format": sheets.number_format(value, "#,##0")}
+        remarks = {**WRAPPED, "indent": 1}
+        self.line(name, value, remark, styles=[{**WRAPPED, **weight}, {"align": "right", **style, **weight}, remarks])
+
+
+def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
+    summary, rows, plan = result.summary, result.summary.rows, load.planned
+    for column, width in enumerate([30, 26, 100]):
+        page.sheet.set_column(column, column, width)
+    page.sheet.hide_gridlines(2)
+    page.line(f"Load {load.load_key} of {load.pipeline}", styles=[{"bold": True, "font_size": 16}])
+    page.line()
+    verdict, colour = ("reconciles", GREEN) if result.ok else ("DOES NOT RECONCILE", RED)
+    so_far = "" if summary.status is Status.COMPLETED else "The load is not completed. This covers what it has done."
+    page.entry("Result", verdict, so_far, colour, bold=True)
+    page.entry("Status", summary.status.value, (summary.error or "").partition("\n")[0])
+    page.entry("Batches completed", summary.batches.completed, f"of {summary.batches.total:,}: {plan.method}")
+    page.entry("Scope", "limited" if plan.where else "all rows", plan.where or "")
+    for name, moment in [("Started", load.started_at), ("Ended", load.ended_at)]:
+        page.entry(f"{name} (UTC)", moment and datetime.fromtimestamp(int(moment), UTC).replace(tzinfo=None))
+    page.entry("Reported (UTC)", datetime.now(UTC).replace(tzinfo=None, microsecond=0))
+
+    page.heading("Rows", "Count")
+    page.entry("Source", rows.source, "counted at planning", bold=True)
+    page.entry("Drift", rows.drift, "found minus planned; not 0 only if the source changed meanwhile", bold=True)
+    page.entry("Out of scope", rows.out_of_scope, "left out by WHERE_CLAUSE")
+    page.entry("Written", rows.written)
+    page.entry("Filtered", rows.filtered, "dropped on purpose")
+    how = f"on the sheet {SHEET}: type over the values that are wrong, save, and hand this file back"
+    page.entry("Rejected", rows.rejected, how if rows.rejected else "")
+    page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
+
+    for total in result.totals:
+        page.heading(f"Total of {total.column}", "Sum")
+        if total.planned is not None:
+            page.entry("Source at planning", total.planned, "the rows in scope", bold=True)
+        page.entry("Source as read", total.found, bold=True)
+        if total.corrected:
+            page.entry("Corrections", total.corrected, "by how much replayed rows were changed", bold=True)
+        page.entry("Written", total.written, "in the source's values")
+        page.entry("Filtered", total.filtered)
+        page.entry("Rejected", total.rejected)
+        if total.in_doubt:
+            page.entry("In doubt", total.in_doubt)
+        if total.target != total.written:
+            page.entry("Written, as processed", total.target, "what the target was given")
+
+    page.heading("Checks", "Result")
+    for check in result.checks:
+        word, colour = VERDICTS[check.passed]
+        page.entry(check.name[0].upper() + check.name[1:], word, check.sentence, colour)
