@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 import batch_assets as ba
-from batch_assets_tests.engine.test_kills import CHUNK, through_kills  # noqa: F401
+from batch_assets_tests.engine.witnessed import CHUNK
 from batch_assets_tests.support.tables import archived, failing_once_at, numbers, pipeline, written
 
 SPANS = [{"first": 1, "last": 5}, {"first": 6, "last": 9}]
@@ -46,7 +46,7 @@ def own(**options):
     return pipeline(**usual | options)
 
 
-def test_checkpoint_state_and_rows_commit_together(db, through_kills):  # noqa: F811
+def test_checkpoint_state_and_rows_commit_together(db, through_kills):
     numbers(db, 0)
     summary, _ = through_kills(own(), db.url, CHUNK)
     sums = [(1, "1"), (2, "3"), (3, "6"), (4, "10"), (5, "15"), (6, "6"), (8, "21"), (9, "30")]
@@ -95,6 +95,38 @@ def test_a_writer_may_not_end_the_transaction(db, ending):
     with pytest.raises(ba.LoadFailed, match="may not commit or roll back"):
         ba.run(own(target=Ending), db.url)
     assert written(db) == []
+
+
+class Catching(ba.Writer):
+    transactional = True
+
+    def write(self, rows, connection):
+        refused = {}
+        for index, row in enumerate(rows):
+            try:
+                with connection.begin_nested():
+                    connection.execute(sa.text("insert into dst values (:id, :name)"), row)
+            except Exception as error:
+                refused[index] = ba.Reject(type(error).__name__)
+        return refused
+
+
+def test_a_writer_may_catch_a_refusal(db):
+    numbers(db, 0)
+    db.execute("drop table dst", "create table dst (id integer check (id <> 2), name varchar(9))")
+    ba.run(own(target=Catching), db.url)
+    assert (written(db), archived(db, "SOURCE_KEY")) == ([1, *range(3, 10)], [("1:2",)])
+
+
+def test_a_deadlock_that_a_writer_catches_is_still_retried(mariadb):
+    numbers(mariadb, 0)
+    mariadb.execute(
+        "create sequence calls",
+        """create trigger clash before insert on dst for each row
+        if nextval(calls) = 3 then signal sqlstate '40001' set mysql_errno = 1213; end if""",
+    )
+    ba.run(own(target=Catching), mariadb.url)
+    assert (written(mariadb), archived(mariadb)) == (list(range(1, 10)), [])
 
 
 def test_a_reader_with_no_checkpoint_is_refused(sqlite):

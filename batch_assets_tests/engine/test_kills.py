@@ -1,62 +1,27 @@
 """SIGKILL at every commit point, and the same call again."""
 
 import re
-from collections import Counter
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import batch_assets as ba
-from batch_assets.engine.local import run_here
-from batch_assets.engine.processes import Process
-from batch_assets.engine.starting import Start
-from batch_assets.model.status import Driver
 from batch_assets_tests.engine.witnessed import (
+    CHUNK,
     COUNT,
+    JUDGE_SQL,
     KEPT,
     REJECTED,
     Diary,
     assert_undisturbed,
     die,
+    judge_frame,
     watch_commits,
     witnessed,
 )
 from batch_assets_tests.support.db import Db
-from batch_assets_tests.support.forks import DIED
 from batch_assets_tests.support.tables import archived, numbers, pipeline, written
-
-CHUNK = {"before chunk_loop.run", "after chunk_loop.run"}
-
-
-def die_at_a_new_point(record, only, declared, url, **start):
-    """The last chunks differ from the first, so chunks are killed at twice."""
-    seen = Counter(record.read_text().splitlines())
-
-    def watcher(point, line):
-        if (not only or point in only) and seen[f"{point}:{line}"] < 1 + (point in CHUNK):
-            with record.open("a") as file:
-                print(f"{point}:{line}", file=file)
-            die()
-
-    watch_commits(watcher)
-    return run_here(declared, url, Start(Driver.PYTHON, process=Process.local(), **start))
-
-
-@pytest.fixture
-def through_kills(fork, tmp_path):
-    """Starts a load again and again until it gets through. Gives its summary, and the points where it was killed."""
-
-    def run(declared, url, only=(), **start):
-        record = tmp_path / "kills"
-        record.write_text("")
-        while (summary := fork(die_at_a_new_point, record, only, declared, url, **start).result()) == DIED:
-            pass
-        points = {line.partition(":")[0] for line in record.read_text().splitlines()}
-        assert points >= CHUNK
-        return summary, points
-
-    return run
 
 
 def test_a_kill_at_every_commit_point(db, through_kills, tmp_path):
@@ -80,17 +45,6 @@ def test_kills_around_stamps_in_another_database(sqlite, postgres, through_kills
     summary, points = through_kills(witnessed(source=ba.Table("src", url=postgres.url)), sqlite.url, stamping | CHUNK)
     assert points >= stamping
     assert (summary.status, written(sqlite), summary.analysis["rejected"]) == ("COMPLETED", KEPT, REJECTED)
-
-
-def judge_frame(frame):
-    import polars as pl
-
-    fifth = pl.col("id") % 5 == 0
-    return frame.filter(fifth | (pl.col("id") % 7 != 0)).with_columns(_reject=pl.when(fifth).then(pl.lit("a fifth")))
-
-
-JUDGE_SQL = """select id, name, case when id % 5 = 0 then 'a fifth' end as _reject from {chunk}
-where id % 5 = 0 or id % 7 <> 0"""
 
 
 @pytest.mark.parametrize("way", ["frame", "sql"])

@@ -14,8 +14,16 @@ from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Access
 from batch_assets.engine.starting import Start
 from batch_assets.model.status import Driver
-from batch_assets_tests.engine.test_kills import JUDGE_SQL, judge_frame
-from batch_assets_tests.engine.witnessed import COUNT, Diary, assert_undisturbed, ids_of, judge, witnessed
+from batch_assets_tests.engine.witnessed import (
+    COUNT,
+    JUDGE_SQL,
+    Diary,
+    assert_undisturbed,
+    ids_of,
+    judge,
+    judge_frame,
+    witnessed,
+)
 from batch_assets_tests.support.forks import wait_for
 from batch_assets_tests.support.proxy import Cut, proxy
 from batch_assets_tests.support.tables import control, numbers, pipeline, written

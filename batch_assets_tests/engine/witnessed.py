@@ -12,12 +12,24 @@ from batch_assets_tests.support.tables import archived, pipeline, written
 COUNT = 24
 KEPT = [id for id in range(1, COUNT + 1) if id % 5 and id % 7]
 REJECTED = [id for id in range(1, COUNT + 1) if id % 5 == 0]
+CHUNK = {"before chunk_loop.run", "after chunk_loop.run"}
 
 
 def judge(row):
     if row["id"] % 5 == 0:
         raise ba.Reject("a fifth")
     return row if row["id"] % 7 else None
+
+
+def judge_frame(frame):
+    import polars as pl
+
+    fifth = pl.col("id") % 5 == 0
+    return frame.filter(fifth | (pl.col("id") % 7 != 0)).with_columns(_reject=pl.when(fifth).then(pl.lit("a fifth")))
+
+
+JUDGE_SQL = """select id, name, case when id % 5 = 0 then 'a fifth' end as _reject from {chunk}
+where id % 5 = 0 or id % 7 <> 0"""
 
 
 def ids_of(chunk):
