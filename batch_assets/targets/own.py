@@ -1,6 +1,6 @@
 """A user's own writer as a target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import sqlalchemy as sa
@@ -116,11 +116,29 @@ class JoinedWriter:
         def refuse(connection: sa.Connection) -> None:
             raise ConfigurationError(f"{self.name}.write may not commit or roll back: the checkpoint commits with it.")
 
+        # A deadlock may have undone the whole transaction. If the writer catches it, nothing more may be sent.
+        faults: list[BaseException] = []
+
+        def note(context: sa.engine.ExceptionContext) -> None:
+            if self.database.is_passing(context.original_exception):
+                faults.append(context.original_exception)
+
+        def check(*statement: object) -> None:
+            if faults:
+                raise faults[0]
+
         connection = self.database.connection
-        for event in ("commit", "rollback"):
-            sa.event.listen(connection, event, refuse)
+        guards: list[tuple[object, str, Callable[..., None]]] = [
+            (connection, "commit", refuse),
+            (connection, "rollback", refuse),
+            (connection, "before_cursor_execute", check),
+            (connection.engine, "handle_error", note),
+        ]
+        for guard in guards:
+            sa.event.listen(*guard)
         try:
             yield connection
         finally:
-            for event in ("commit", "rollback"):
-                sa.event.remove(connection, event, refuse)
+            for guard in guards:
+                sa.event.remove(*guard)
+            check()

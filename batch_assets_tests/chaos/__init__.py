@@ -1,0 +1,1 @@
+"""Seeded random kills over real `batch-assets run` loads: `make chaos`."""
