@@ -1,0 +1,42 @@
+"""The `batch-assets` command."""
+
+from importlib import import_module
+
+import click
+
+# Each command, and the module that has it. A module is imported only for its own command or for --help, and keeps
+# its slow imports inside its functions.
+COMMANDS = {
+    "plan": "plan",
+    "run": "run",
+    "status": "status",
+    "stop": "steer",
+    "abandon": "steer",
+    "control": "control",
+    "report": "report",
+    "replay": "run",
+    "settle": "settle",
+    "dev": "dev",
+    "demo": "demo",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="batch-assets")
+def main() -> None:
+    """Parallel, resumable batch loads on Dagster, with every row accounted for.
+
+    Exit codes: 0 completed, 1 failed or held by another start, 2 wrong usage or configuration, 3 stopped with work
+    left.
+    """

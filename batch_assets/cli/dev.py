@@ -1,0 +1,81 @@
+"""`batch-assets dev`."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from batch_assets.cli.finding import Place
+from batch_assets.cli.options import exit_code_of, place_of, place_options, print_error
+from batch_assets.model.errors import BatchAssetsError
+from batch_assets.model.home import DB_VARIABLE, default_url
+from batch_assets.model.pipeline import DEFAULT_LOAD
+
+if TYPE_CHECKING:
+    import dagster as dg
+
+FILE_VARIABLE, MODULE_VARIABLE = "BATCH_ASSETS_DEV_FILE", "BATCH_ASSETS_DEV_MODULE"
+
+
+@click.command()
+@place_options
+@click.option("--port", type=int, default=3000, show_default=True, help="The port of the UI, on 127.0.0.1.")
+def dev(file: str | None, module: str | None, db: str | None, port: int) -> None:
+    """Start Dagster's web UI and its daemon, which runs the sensors."""
+    from batch_assets.cli import launching
+
+    place = place_of(file, module)
+    os.environ[DB_VARIABLE] = db or default_url()
+    try:
+        target, definitions = _code_location(place)
+        if db is None and not place.is_examples:
+            _check_ledger_is_named(place)
+        with launching.open_instance() as instance:
+            _register_default_loads(instance, definitions)
+    except BatchAssetsError as error:
+        print_error(error)
+        sys.exit(exit_code_of(error))
+    os.environ["DAGSTER_HOME"] = str(launching.dagster_home())
+    os.execv(
+        sys.executable, [sys.executable, "-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port), *target]
+    )
+
+
+def _code_location(place: Place) -> tuple[list[str], "dg.Definitions"]:
+    """Dagster's options that name it, and what it holds. A user's own `defs` are served as they are."""
+    import dagster as dg
+
+    from batch_assets.cli import launching
+
+    if place.is_examples:
+        place = Place(module="batch_assets.definitions")
+    if isinstance(own := getattr(place.imported(), "defs", None), dg.Definitions):
+        return [*(["-f", place.file] if place.file else ["-m", place.module]), "-a", "defs"], own
+    os.environ.update({FILE_VARIABLE: place.file or "", MODULE_VARIABLE: place.module})
+    return ["-m", __name__, "-a", definitions.__name__], launching.definitions(place)
+
+
+def definitions() -> "dg.Definitions":
+    """The code location for a file that declares only pipelines."""
+    from batch_assets.cli import launching
+
+    return launching.definitions(Place(os.environ[FILE_VARIABLE] or None, os.environ[MODULE_VARIABLE]))
+
+
+def _check_ledger_is_named(place: Place) -> None:
+    from batch_assets.cli.driving import check_ledger_is_named
+    from batch_assets.engine.session import Session
+
+    if not hasattr(place.imported(), "defs"):
+        for pipeline in place.pipelines():
+            check_ledger_is_named(Session(pipeline, default_url()))
+
+
+def _register_default_loads(instance: "dg.DagsterInstance", definitions: "dg.Definitions") -> None:
+    import dagster as dg
+
+    for job in definitions.jobs or ():
+        partitions = getattr(job, "partitions_def", None)
+        if job.name.endswith("_loop") and isinstance(partitions, dg.DynamicPartitionsDefinition) and partitions.name:
+            instance.add_dynamic_partitions(partitions.name, [DEFAULT_LOAD])

@@ -1,0 +1,93 @@
+"""Takes a load to its end as real Dagster runs, with no daemon."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from batch_assets.cli.options import Options
+from batch_assets.engine import iterations
+from batch_assets.engine.session import Session
+from batch_assets.engine.starting import Start, started
+from batch_assets.ledger.loads import Load
+from batch_assets.model.errors import BatchAssetsError, ConfigurationError
+from batch_assets.model.status import Status
+
+INTERRUPTED = "It was interrupted."
+OnIteration = Callable[[Session, Load], None]
+
+
+def check_ledger_is_named(session: Session) -> None:
+    """For a session on the default database."""
+    if session.target.outside:
+        raise ConfigurationError(
+            f"The target of {session.pipeline.name} is outside any database, so name the ledger's with --db. "
+            "With a forgotten ledger, every row would be sent again."
+        )
+
+
+@dataclass
+class Drive:
+    """Runs in a thread of its own. The main thread sets `stopping`, and only reads the rest."""
+
+    name: str
+    options: Options
+    start: Start
+    corrections: Path | None = None
+    stopping: bool = False
+    load: Load | None = None
+    error: BaseException | None = None
+
+    def run(self, on_iteration: OnIteration) -> None:
+        try:
+            with self.options.session(self.name) as session:
+                self._drive(session, on_iteration)
+        except BaseException as error:
+            self.error = error
+
+    def _drive(self, session: Session, on_iteration: OnIteration) -> None:
+        if self.options.db is None:
+            check_ledger_is_named(session)
+        before = session.ledger.loads.latest(self.name, self.start.key) if session.has_ledger() else None
+        with started(session, self._with_corrections(session, before)) as load:
+            self.load = load
+            try:
+                self._iterate(session, load, before.run_id if before else None, on_iteration)
+            except BaseException as error:
+                with suppress(Exception):  # else the next start clears up
+                    session.reconnect()
+                    session.ledger.loads.ask_halt(self.load, Status.FAILED, session.describe(error) or repr(error))
+                    iterations.decide(session, self.load, run_is_over=True)
+                raise
+
+    def _with_corrections(self, session: Session, load: Load | None) -> Start:
+        if self.corrections is None or load is None:
+            return self.start
+        from batch_assets.reports.corrections import read_corrections
+
+        return replace(self.start, corrections=read_corrections(session, load, self.corrections))
+
+    def _iterate(self, session: Session, load: Load, displaced: str | None, on_iteration: OnIteration) -> None:
+        # Only now, so that a start that is refused does not wait for Dagster's import.
+        from batch_assets.cli import launching
+        from batch_assets.orchestration import runs
+
+        with launching.open_instance() as instance:
+            runs.close_dead_runs(instance, load.pipeline, load.load_key, displaced)
+            job = load.pipeline + ("_replay" if self.start.replay else "" if self.start.single_run else "_loop")
+            step = iterations.Next.ITERATE if load.status is Status.RUNNING else iterations.Next.END
+            while step is iterations.Next.ITERATE:
+                error = None
+                if self.stopping:
+                    session.patiently(partial(session.ledger.loads.ask_halt, load, Status.STOPPED, INTERRUPTED))
+                else:
+                    error = launching.launch(instance, self.options.place, job, load)
+                step, load = iterations.decide(session, load, run_is_over=True)
+                self.load = load
+                if step is iterations.Next.ITERATE:
+                    if error is not None:
+                        session.log.warning(f"A step failed, and the load goes on: {error}")
+                    on_iteration(session, load)
+        if load.status is Status.RUNNING:
+            raise BatchAssetsError(f"{load} was taken over by another start.")

@@ -1,0 +1,177 @@
+"""What all commands share: their options, their output and their exit codes.
+
+A command is a function `(options: Options, ...) -> int` under `@click.command()` and `@shared_options`.
+"""
+
+import functools
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+import click
+
+from batch_assets.cli.finding import EXAMPLES, Place
+from batch_assets.model.errors import BatchAssetsError, ConfigurationError, UserCodeError
+from batch_assets.model.home import DB_VARIABLE, default_url
+from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary
+
+if TYPE_CHECKING:
+    from batch_assets.engine.session import Access, Session
+    from batch_assets.ledger.loads import Load
+
+A = TypeVar("A", bound="Access")
+
+OK, FAILED, MISUSED, STOPPED = 0, 1, 2, 3
+EXIT_CODES = {
+    Status.COMPLETED: OK,
+    Status.RUNNING: OK,
+    Status.FAILED: FAILED,
+    Status.ABANDONED: FAILED,
+    Status.STOPPED: STOPPED,
+}
+
+
+@dataclass
+class Options:
+    place: Place
+    db: str | None
+    """As named by --db or by the environment."""
+    load: str | None
+    json: bool
+    out: TextIO
+    """The real standard output. With --json, `sys.stdout` is standard error."""
+
+    @property
+    def url(self) -> str:
+        return self.db or default_url()
+
+    @property
+    def key(self) -> str:
+        return check_load_key(DEFAULT_LOAD if self.load is None else self.load)
+
+    def emit(self, data: Mapping[str, Any]) -> None:
+        """Print the one JSON object, if it was asked for."""
+        if self.json:
+            print(json.dumps(data), file=self.out, flush=True)
+
+    @contextmanager
+    def access(self) -> Iterator["Access"]:
+        from batch_assets.engine.session import Access
+
+        with _explaining(Access(self.url)) as access:
+            yield access
+
+    @contextmanager
+    def session(self, name: str) -> Iterator["Session"]:
+        from batch_assets.engine.session import Session
+
+        with _explaining(Session(self.place.pipeline(name), self.url)) as session:
+            yield session
+
+    def make_example_data(self, name: str) -> None:
+        """The examples bring their own source and target."""
+        if self.place.is_examples:
+            from batch_assets.examples.data import prepare
+
+            prepare(self.place.pipeline(name), self.url, self.key)
+
+    def find_load(self, access: "Access", name: str) -> "Load":
+        """The load that --load names. Without that, `default` if there is one, or else the latest."""
+        loads = {load.load_key: load for load in access.ledger.loads.all(name)} if access.has_ledger() else {}
+        if self.key in loads:
+            return loads[self.key]
+        if loads and self.load is None:
+            return list(loads.values())[-1]
+        known = (
+            f"Its loads are: {', '.join(list(loads)[-10:])}." if loads else "Check the name and --db, or run it first."
+        )
+        raise ConfigurationError(
+            f"{access.database} has no load {f'{self.load} ' if self.load else ''}of {name}. {known}"
+        )
+
+
+@contextmanager
+def _explaining(access: A) -> Iterator[A]:
+    """A database's error becomes one message."""
+    with access:
+        try:
+            yield access
+        except Exception as error:
+            if isinstance(error, BatchAssetsError) or (words := access.describe(error)) is None:
+                raise
+            raise (BatchAssetsError if access.is_passing(error) else ConfigurationError)(words) from None
+
+
+def exit_code_of(error: BatchAssetsError) -> int:
+    return MISUSED if isinstance(error, ConfigurationError) else FAILED
+
+
+def print_error(error: BatchAssetsError) -> None:
+    if isinstance(error, UserCodeError):
+        click.echo(error.user_traceback(), err=True)
+    click.echo(f"Error: {error}", err=True)
+
+
+class ToStandardError(logging.Handler):
+    """Looks `sys.stderr` up for each line, because a progress bar puts itself there."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"{'Note: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}", file=sys.stderr, flush=True)
+
+
+def show_log(name: str) -> None:
+    logger = logging.getLogger(name)
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [ToStandardError()], False
+
+
+def place_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """-f, -m and --db."""
+    for option in (
+        click.option(
+            "--db",
+            metavar="URL",
+            envvar=DB_VARIABLE,
+            help=f"The database of target and ledger. [default: ${DB_VARIABLE}, or SQLite in .batch_assets/]",
+        ),
+        click.option("-m", "--module", metavar="MODULE", help="The module that declares them. [default: the examples]"),
+        click.option("-f", "--file", metavar="FILE", help="The Python file that declares the pipelines."),
+    ):
+        function = option(function)
+    return function
+
+
+def shared_options(function: Callable[..., int]) -> Callable[..., None]:
+    @place_options
+    @click.option("--load", metavar="KEY", help="The load, such as mock-1 or a date. [default: default]")
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and all else to standard error.")
+    @functools.wraps(function)
+    def command(
+        file: str | None, module: str | None, db: str | None, load: str | None, as_json: bool, **own: Any
+    ) -> None:
+        options = Options(place_of(file, module), db, load, as_json, sys.stdout)
+        show_log("batch_assets")
+        try:
+            with redirect_stdout(sys.stderr) if as_json else nullcontext():
+                code = function(options, **own)
+        except BatchAssetsError as error:
+            print_error(error)
+            name = own.get("name") or " ".join(own.get("names", ()))
+            options.emit(Summary(name, load or DEFAULT_LOAD, Status.FAILED, error=str(error)).as_json())
+            code = exit_code_of(error)
+        sys.exit(code)
+
+    return command
+
+
+def place_of(file: str | None, module: str | None) -> Place:
+    if file and module:
+        raise click.UsageError("Give -f or -m, not both.")
+    return Place(file and os.path.abspath(file), module or EXAMPLES)  # noqa: PTH100 (a link keeps its own folder)

@@ -1,0 +1,74 @@
+"""Shows loads while they run: a live bar on a terminal, and a few plain lines in a pipe."""
+
+import time
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from batch_assets.cli.display import console
+from batch_assets.engine.session import Access
+from batch_assets.ledger.loads import Load
+from batch_assets.model.status import BatchKind
+
+PLAIN_LINE_SECONDS = 30
+
+
+class LoadProgress:
+    def __init__(self, *, plain_lines: bool = True) -> None:
+        self.plain_lines = plain_lines
+        out = console(stderr=True)
+        self.is_live = out.is_terminal
+        self.bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=None),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[figures]}"),
+            TimeRemainingColumn(compact=True),
+            console=out,
+            transient=True,
+            expand=True,
+            refresh_per_second=2,
+            disable=not self.is_live,
+        )
+        self._tasks: dict[int, TaskID] = {}
+        self._printed_at: dict[int, float] = {}
+
+    def __enter__(self) -> Self:
+        if self.is_live:
+            self.bars.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.is_live:
+            self.bars.stop()
+
+    def update(self, access: Access, load: Load) -> None:
+        """Call it often. In a pipe it says something only after a long silence."""
+        if not self.is_live:
+            if time.monotonic() - self._printed_at.setdefault(load.id, time.monotonic()) > PLAIN_LINE_SECONDS:
+                self.print_line(access, load)
+            return
+        done, total, rejected = _figures(access, load)
+        if load.id not in self._tasks:
+            self._tasks[load.id] = self.bars.add_task(load.pipeline, total=total, completed=done, figures="")
+        task = self._tasks[load.id]
+        speed = next(each.speed or 0 for each in self.bars.tasks if each.id == task)
+        figures = f"{done:,} rows, {speed:,.0f}/s, {rejected:,} rejected"
+        self.bars.update(task, total=total, completed=done, figures=figures)
+
+    def print_line(self, access: Access, load: Load) -> None:
+        if self.plain_lines and not self.is_live:
+            self._printed_at[load.id] = time.monotonic()
+            done, total, rejected = _figures(access, load)
+            access.log.info(f"{load}: {done:,}{f' of {total:,}' if total else ''} rows done, {rejected:,} rejected.")
+
+
+def _figures(access: Access, load: Load) -> tuple[int, int | None, int]:
+    """The rows that are done, all rows if that is known, and the rejects."""
+    _, rows = access.ledger.batches.counts(load)
+    if load.replaying:
+        replays = [batch for batch in access.ledger.batches.all(load) if batch.kind is BatchKind.REPLAY]
+        last = [batch for batch in replays if batch.properties == replays[-1].properties]
+        return sum(batch.found for batch in last), sum(batch.planned or 0 for batch in last), rows.rejected
+    done = rows.written + rows.filtered + rows.rejected + rows.in_doubt
+    return done, done + rows.pending - rows.in_doubt if load.planned.source_rows else None, rows.rejected

@@ -1,0 +1,40 @@
+"""The examples as a Dagster code location, which `workspace.yaml` and `batch-assets dev` load."""
+
+import os
+
+import dagster as dg
+
+from batch_assets.examples import PIPELINES, data
+from batch_assets.examples.daily import daily_payments
+from batch_assets.model.home import DB_VARIABLE, default_url
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.orchestration import BatchControlResource, batch_executor, build_definitions
+
+
+class ExampleDatabase(BatchControlResource):
+    """Makes an example's tables and files before its first load."""
+
+    def _before_start(self, pipeline: Pipeline, key: str) -> None:
+        data.prepare(pipeline, self.url, key)
+
+
+days = dg.DailyPartitionsDefinition(start_date="2025-01-01")
+daily = build_definitions([daily_payments], partitions_def=days, group_name="examples")
+daily_payments_schedule = dg.build_schedule_from_partitioned_job(
+    next(job for job in daily.jobs or () if job.name == "daily_payments_loop"),
+    name="daily_payments_schedule",
+    description="Books yesterday's payments.",
+    hour_of_day=2,
+)
+
+defs = dg.Definitions.merge(
+    build_definitions([each for each in PIPELINES if each is not daily_payments], group_name="examples"),
+    daily,
+    dg.Definitions(
+        schedules=[daily_payments_schedule],
+        resources={
+            "batch_control": ExampleDatabase(url=dg.EnvVar(DB_VARIABLE) if DB_VARIABLE in os.environ else default_url())
+        },
+        executor=batch_executor,  # `dagster asset materialize` uses this one, not the job's
+    ),
+)

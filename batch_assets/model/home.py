@@ -1,0 +1,10 @@
+"""Where things are kept when the user names no place."""
+
+from pathlib import Path
+
+DB_VARIABLE = "BATCH_ASSETS_DB"
+HOME = Path(".batch_assets")
+
+
+def default_url() -> str:
+    return f"sqlite:///{HOME / 'batch_assets.db'}"

@@ -1,0 +1,117 @@
+"""From pipelines to Dagster's definitions."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.pipeline import Pipeline, in_order
+from batch_assets.model.table import Table
+from batch_assets.orchestration.executor import batch_executor
+from batch_assets.orchestration.ops import Graph
+from batch_assets.orchestration.results import CHECKS
+from batch_assets.orchestration.sensor import loop_sensor
+from batch_assets.orchestration.steps import Way
+
+
+def build_definitions(
+    pipelines: Iterable[Pipeline],
+    *,
+    partitions_def: dg.PartitionsDefinition[Any] | None = None,
+    group_name: str | None = None,
+    key_prefix: str | Sequence[str] | None = None,
+    deps: Mapping[str, Iterable[dg.AssetKey | str | Sequence[str]]] | None = None,
+    tags: Mapping[str, str] | None = None,
+    op_tags: Mapping[str, Any] | None = None,
+    pool: str | None = None,
+    executor_def: dg.ExecutorDefinition | None = None,
+) -> dg.Definitions:
+    """For each pipeline: the asset and job `<name>`, the jobs `<name>_loop` and `<name>_replay`, and the loop's sensor.
+
+    They need a `BatchControlResource` under the key `batch_control`. Loads are dynamic partitions, unless
+    `partitions_def` says otherwise. `deps` gives further upstream assets, by pipeline name. `tags` go on the assets
+    and jobs, and `pool` on the op that processes batches. The jobs run on `batch_executor` by default.
+    """
+    ordered = in_order(pipelines)
+    names = {pipeline.name for pipeline in ordered}
+    if unknown := set(deps or ()) - names:
+        raise ConfigurationError(f"`deps` names {', '.join(sorted(unknown))}, which is not among the pipelines.")
+    prefix = [key_prefix] if isinstance(key_prefix, str) else list(key_prefix or ())
+    job_options: dict[str, Any] = {"executor_def": executor_def or batch_executor, "tags": tags}
+    parts = []
+    for pipeline in ordered:
+        key = dg.AssetKey([*prefix, pipeline.name])
+        partitions = partitions_def or dg.DynamicPartitionsDefinition(
+            name=f"{_first_of_group(pipeline, ordered)}_loads"
+        )
+        graphs = {way: Graph(pipeline, way, key, partitions, op_tags, pool) for way in Way}
+        upstream = [
+            *(each for each in _source_key(pipeline) if each not in {dg.AssetKey([*prefix, name]) for name in names}),
+            *(dg.AssetKey([*prefix, name]) for name in pipeline.after_names),
+            *map(dg.AssetKey.from_coercible, (deps or {}).get(pipeline.name, ())),
+        ]
+        asset = _asset(graphs[Way.SINGLE_RUN], list(dict.fromkeys(upstream)), group_name, tags)
+        loop = _job(graphs[Way.LOOP], "One iteration of a load. The sensor starts the next.", job_options)
+        jobs: list[Any] = [
+            dg.define_asset_job(pipeline.name, [asset], description="A whole load in one run.", **job_options),
+            loop,
+            _job(graphs[Way.REPLAY], "Processes only the open rejects of a load.", job_options),
+        ]
+        parts.append(dg.Definitions(assets=[asset], jobs=jobs, sensors=[loop_sensor(pipeline, loop, partitions)]))
+    return parts[0] if len(parts) == 1 else dg.Definitions.merge(*parts) if parts else dg.Definitions()
+
+
+def _asset(
+    graph: Graph, upstream: Sequence[dg.AssetKey], group_name: str | None, tags: Mapping[str, str] | None
+) -> dg.AssetsDefinition:
+    specs = [dg.AssetCheckSpec(name, asset=graph.asset_key, description=text) for name, text in CHECKS.items()]
+
+    def compose(**inputs: Any) -> dict[str, Any]:
+        return dict(
+            zip(["result", *(spec.get_python_identifier() for spec in specs)], graph.compose(**inputs), strict=True)
+        )
+
+    pipeline = graph.pipeline
+    return dg.graph_asset(
+        key=graph.asset_key,
+        description=pipeline.description or f"Loaded in batches by the pipeline {pipeline.name}.",
+        ins={f"upstream_{n}": dg.AssetIn(key=key, dagster_type=dg.Nothing) for n, key in enumerate(upstream, 1)},
+        partitions_def=graph.partitions_def,
+        group_name=group_name,
+        tags=tags,
+        check_specs=specs,
+    )(compose)
+
+
+def _job(graph: Graph, description: str, options: Mapping[str, Any]) -> dg.JobDefinition:
+    @dg.job(
+        name=f"{graph.pipeline.name}{graph.way}",
+        description=description,
+        partitions_def=graph.partitions_def,
+        **options,
+    )
+    def job() -> None:
+        graph.compose()
+
+    return job
+
+
+def _source_key(pipeline: Pipeline) -> list[dg.AssetKey]:
+    """An asset of the user's with this key becomes the upstream one. Otherwise Dagster shows an external asset."""
+    if not isinstance(pipeline.source, Table):
+        return []
+    parts = filter(None, [pipeline.source.schema, pipeline.source.name])
+    return [dg.AssetKey([re.sub(r"[^A-Za-z0-9_]", "_", part) for part in parts])]
+
+
+def _first_of_group(pipeline: Pipeline, pipelines: Sequence[Pipeline]) -> str:
+    """Pipelines that `after=` ties together share their loads' keys, under the name of one that waits for none."""
+    group, size = {pipeline.name}, 0
+    while size < len(group):
+        size = len(group)
+        for each in pipelines:
+            if group & (tied := {each.name, *each.after_names}):
+                group |= tied
+    return min(group - {each.name for each in pipelines if each.after_names})

@@ -1,0 +1,19 @@
+"""What the Launchpad asks for."""
+
+import dagster as dg
+from pydantic import Field
+
+
+class LoadConfig(dg.Config):
+    """The load is the run's partition, or `default` with none. Sizes and scope are in CT_DEF_BATCH_CONTROL."""
+
+    again: bool = Field(False, description="Plan this load anew, though it was planned or completed before.")
+    force: bool = Field(False, description="With `again` in insert mode: go ahead although the target has rows.")
+
+
+class ReplayConfig(dg.Config):
+    """Processes only the open rejects of the load that is the run's partition."""
+
+    corrections: str | None = Field(
+        None, description="The path of a report's workbook with corrections typed into it, as the first step sees it."
+    )

@@ -1,0 +1,63 @@
+"""Dagster's multiprocess executor, set up for loads."""
+
+import multiprocessing
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from batch_assets.engine.processes import Process
+from batch_assets.model.limits import MAX_PARALLEL
+from batch_assets.orchestration import runs
+from batch_assets.orchestration.logs import StepLog
+from batch_assets.orchestration.watchdog import ending_frozen_steps
+
+PRELOAD = "batch_assets.orchestration.preload"
+# Imported once in the fork server rather than in each step, where the definitions use them. None starts a thread.
+WORTH_PRELOADING = ("dagster_postgres", "polars", "pyarrow")
+
+
+@dg.executor(
+    name="batch_assets",
+    config_schema=dg.multiprocess_executor.config_schema.as_field(),
+    requirements=dg.multiple_process_executor_requirements(),
+)
+def batch_executor(context: dg.InitExecutorContext) -> dg.Executor:
+    """The multiprocess executor, with other defaults.
+
+    BATCHID_INCR and not the number of cores limits the processes; they are forked from a server that has done the
+    slow imports; the collecting op also runs after a failed batch; and a frozen step is ended and run again.
+    """
+    config: dict[str, Any] = {"max_concurrent": MAX_PARALLEL}
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        preload = [PRELOAD, *(name for name in WORTH_PRELOADING if name in sys.modules)]
+        config["start_method"] = {"forkserver": {"preload_modules": preload}}
+    config["step_dependency_config"] = {"require_upstream_step_success": False}
+    config |= {name: value for name, value in context.executor_config.items() if value is not None}
+    create = dg.multiprocess_executor.executor_creation_fn
+    assert create is not None
+    return Supervised(create(context._replace(executor_config=config)))
+
+
+class Supervised(dg.Executor):
+    """Another executor, with its run's process noted and its steps watched."""
+
+    def __init__(self, inner: dg.Executor) -> None:
+        self.inner = inner
+
+    @property
+    def retries(self) -> Any:
+        return self.inner.retries
+
+    @property
+    def step_dependency_config(self) -> Any:
+        return self.inner.step_dependency_config
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        tags = runs.process_tag(plan_context.run_id, Process.local())
+        if not self.step_dependency_config.require_upstream_step_success:
+            tags[runs.COLLECTS] = "true"
+        plan_context.instance.add_run_tags(plan_context.run_id, tags)
+        with ending_frozen_steps(StepLog(plan_context.log)):
+            yield from self.inner.execute(plan_context, execution_plan)

@@ -1,0 +1,122 @@
+"""The three ops, and the graph that they form."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.status import Status
+from batch_assets.orchestration import results
+from batch_assets.orchestration.config import LoadConfig, ReplayConfig
+from batch_assets.orchestration.steps import Step, Way, step_of
+
+# Only a killed step is run again: a batch's own faults are retried, or reported, through the ledger.
+AFTER_A_KILL = dg.RetryPolicy(max_retries=20)
+AROUND_THE_BATCHES = dg.RetryPolicy(max_retries=3)
+RESOURCE = "batch_control"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Ops pass nothing to each other, so no IO manager and no shared disk is needed."""
+
+    pipeline: Pipeline
+    way: Way
+    asset_key: dg.AssetKey
+    partitions_def: dg.PartitionsDefinition[Any]
+    op_tags: Mapping[str, Any] | None
+    pool: str | None
+
+    def compose(self, **upstream: Any) -> Any:
+        ranges = self._begin_op(list(upstream)).alias("begin_iteration")(**upstream)
+        process = self._process_op().alias("process_batches")
+        processed = ranges.map(lambda each: process(batches=each))
+        return self._collect_op().alias("collect_and_analyze")(processed=processed.collect())
+
+    def _op(self, name: str, **options: Any) -> Callable[[Callable[..., Any]], dg.OpDefinition]:
+        # Dagster's op names are global.
+        unique = f"{'__'.join(self.asset_key.path)}{self.way}__{name}"
+        return dg.op(name=unique, required_resource_keys={RESOURCE}, tags=self.op_tags, **options)
+
+    def _begin_op(self, upstream: Sequence[str]) -> dg.OpDefinition:
+        @self._op(
+            "begin_iteration",
+            description="Plans or resumes the load if it is started by hand, and fans out over its next BATCHIDs.",
+            ins={name: dg.In(dg.Nothing) for name in upstream},
+            out=dg.DynamicOut(dg.Nothing, is_required=False),
+            config_schema=(ReplayConfig if self.way is Way.REPLAY else LoadConfig).to_config_schema().as_field(),
+            retry_policy=AROUND_THE_BATCHES,
+        )
+        def begin_iteration(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
+            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+                if isinstance(self.partitions_def, dg.DynamicPartitionsDefinition) and self.partitions_def.name:
+                    context.instance.add_dynamic_partitions(self.partitions_def.name, [step.key])
+                ranges = step.begin(**context.op_config)
+            for first, last in ranges:
+                yield dg.DynamicOutput(None, f"BATCHID_{first}" if first == last else f"BATCHID_{first}_to_{last}")
+
+        return begin_iteration
+
+    def _process_op(self) -> dg.OpDefinition:
+        @self._op(
+            "process_batches",
+            description="Reads, processes and writes the batches of one BATCHID range, a chunk for each transaction.",
+            ins={"batches": dg.In(dg.Nothing)},
+            out=dg.Out(dg.Nothing),
+            retry_policy=AFTER_A_KILL,
+            pool=self.pool,
+        )
+        def process_batches(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
+            words = (context.get_mapping_key() or "").split("_")
+            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+                error = step.process(int(words[1]), int(words[-1]))
+                if error is not None and not step.collects_after_failure:
+                    step.session.log.warning(error)
+                    error = None
+            yield dg.Output(None)  # before the failure, so that the collecting op still runs
+            if error is not None:
+                raise dg.Failure(error, allow_retries=False)
+
+        return process_batches
+
+    def _collect_op(self) -> dg.OpDefinition:
+        outputs = ["result", *results.CHECKS] if self.way is Way.SINGLE_RUN else []
+
+        @self._op(
+            "collect_and_analyze",
+            description="Archives the messages, lets the analyzer finish, and advances BATCHID or fails the run.",
+            ins={"processed": dg.In(dg.Nothing)},
+            out={name: dg.Out(dg.Nothing, is_required=False) for name in outputs},
+            retry_policy=AROUND_THE_BATCHES,
+        )
+        def collect_and_analyze(context: dg.OpExecutionContext) -> Iterator[Any]:
+            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+                yield from self._report(step)
+
+        return collect_and_analyze
+
+    def _report(self, step: Step) -> Iterator[Any]:
+        load, session = step.collect(), step.session
+        if load is None or load.plan is None:
+            raise dg.Failure(f"There is no load {step.key} of {self.pipeline.name}.", allow_retries=False)
+        if load.status is Status.RUNNING and self.way is Way.LOOP:
+            session.log.info(f"{load}: BATCHID is now {load.pointer}. Its next iteration is another run.")
+            return
+        metadata = session.patiently(lambda: results.metadata(session, load))
+        partition = step.key if step.context.has_partition_key else None
+        if load.status is Status.COMPLETED and self.way is Way.SINGLE_RUN:
+            yield dg.Output(None, metadata=metadata)
+        elif load.status is Status.COMPLETED:
+            yield dg.AssetMaterialization(self.asset_key, partition=partition, metadata=metadata)
+        if load.status in (Status.COMPLETED, Status.FAILED):
+            for check in session.patiently(lambda: results.checks(session, load, self.asset_key)):
+                yield check if self.way is Way.SINGLE_RUN else results.as_evaluation(check)
+        report = f"{load} is {load.status}. {load.error or ''}".strip()
+        if load.status is Status.COMPLETED:
+            session.log.info(report)
+        elif load.status is Status.STOPPED and self.way is not Way.SINGLE_RUN:
+            step.context.log.warning(report)
+        else:  # an asset's run is green only when its load is done
+            raise dg.Failure(report, metadata, allow_retries=False)

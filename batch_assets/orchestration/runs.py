@@ -1,0 +1,57 @@
+"""What we note on Dagster's runs, and how we find those that died."""
+
+import time
+
+import dagster as dg
+
+from batch_assets.engine.processes import Life, Process
+from batch_assets.model.limits import QUEUE_SECONDS
+
+PARTITION = "dagster/partition"
+LOAD = "batch_assets/load"
+"""The pipeline's name and the load's key."""
+TICKET = "batch_assets/ticket"
+"""On a run that the loop started: the one turn of the load that it may do."""
+STARTED_BY = "batch_assets/started_by"
+"""On a run that started or resumed a load: its own id. A re-execution inherits it, and so can tell that it is one."""
+PROCESS = ".dagster/batch_assets_process"
+"""The run's own process. Dagster's UI hides tags with this prefix."""
+COLLECTS = ".dagster/batch_assets_collects"
+"""On a run whose executor starts the collecting op even after a step has failed."""
+
+UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+
+
+def load_tag(pipeline: str, key: str) -> dict[str, str]:
+    return {LOAD: f"{pipeline}/{key}"}
+
+
+def process_of(run: dg.DagsterRun) -> Process | None:
+    """None for a process that this run only inherited from the run that it repeats."""
+    run_id, _, process = run.tags.get(PROCESS, "").partition(" ")
+    return Process.parse(process) if run_id == run.run_id else None
+
+
+def process_tag(run_id: str, process: Process) -> dict[str, str]:
+    return {PROCESS: f"{run_id} {process.dump()}"}
+
+
+def has_ended(instance: dg.DagsterInstance, run_id: str) -> bool:
+    run = instance.get_run_by_id(run_id)
+    return run is not None and (run.is_finished or _is_dead(run))
+
+
+def _is_dead(run: dg.DagsterRun) -> bool:
+    return (process := process_of(run)) is not None and process.life() is Life.GONE
+
+
+def never_began(record: dg.RunRecord) -> bool:
+    """For a run whose first step has not reached the ledger: whether it no longer will."""
+    return record.dagster_run.status in UNDER_WAY and time.time() - record.update_timestamp.timestamp() > QUEUE_SECONDS
+
+
+def close_dead_runs(instance: dg.DagsterInstance, pipeline: str, key: str, displaced: str | None = None) -> None:
+    """A run whose processes were killed stays STARTED for good. `displaced` is one that has just lost the load."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNDER_WAY, tags=load_tag(pipeline, key))):
+        if run.run_id == displaced or _is_dead(run):
+            instance.report_run_failed(run, "This run's process died or froze. Its load goes on from the ledger.")

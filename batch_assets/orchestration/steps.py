@@ -1,0 +1,182 @@
+"""What the three ops do. Each finds its load in the ledger, whatever Dagster has re-executed, skipped or lost."""
+
+import multiprocessing
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+import dagster as dg
+
+from batch_assets.engine import iterations, liveness, reducing
+from batch_assets.engine.concluding import conclude
+from batch_assets.engine.processes import Life, Process
+from batch_assets.engine.session import Session
+from batch_assets.engine.signals import deferred_signals
+from batch_assets.engine.starting import Start, started
+from batch_assets.engine.worker import Worker
+from batch_assets.ledger.loads import Load
+from batch_assets.model.errors import Fenced, UserCodeError
+from batch_assets.model.limits import LEASE_SECONDS
+from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline, check_load_key
+from batch_assets.model.status import Driver, Status
+from batch_assets.orchestration import runs
+from batch_assets.orchestration.logs import StepLog
+from batch_assets.orchestration.resource import BatchControlResource
+from batch_assets.reports.corrections import read_corrections
+
+
+class Way(StrEnum):
+    """The ways in which a pipeline's graph is offered, as the suffixes of their jobs."""
+
+    SINGLE_RUN = ""
+    LOOP = "_loop"
+    REPLAY = "_replay"
+
+
+@dataclass(frozen=True)
+class Step:
+    context: dg.OpExecutionContext
+    resource: BatchControlResource
+    session: Session
+    way: Way
+
+    @property
+    def key(self) -> str:
+        return check_load_key(self.context.run.tags.get(runs.PARTITION, DEFAULT_LOAD))
+
+    @property
+    def collects_after_failure(self) -> bool:
+        """Other executors skip the collecting op after a failed step. There a batch's failure is only logged."""
+        return runs.COLLECTS in self._stored_run().tags
+
+    def load(self) -> Load | None:
+        return self.session.patiently(lambda: self.session.ledger.loads.latest(self.session.pipeline.name, self.key))
+
+    def begin(
+        self, *, again: bool = False, force: bool = False, corrections: str | None = None
+    ) -> Sequence[Sequence[int]]:
+        """The BATCHID ranges of this run."""
+        run = self.context.run
+        if runs.TICKET in run.tags and run.parent_run_id is None:
+            load = self._continue(run.tags[runs.TICKET])
+        else:
+            # A re-execution resumes what the first run planned, and does not plan it once more.
+            load = self._start(again and runs.STARTED_BY not in run.tags, force, corrections)
+        if load is None or load.iteration is None or load.run_id != run.run_id:
+            return []
+        if ranges := load.iteration.ranges:
+            self.session.log.info(
+                f"{load}, {'replay' if load.replaying else f'iteration {load.iterations}'}: "
+                f"BATCHID {ranges[0][0]} to {ranges[-1][1]}, in {len(ranges)} processes."
+            )
+        return ranges
+
+    def _continue(self, ticket: str) -> Load | None:
+        load = self.load()
+        if load is not None and load.ticket == ticket:
+            with suppress(Fenced):
+                return self._begin_iteration(load)
+        self.session.log.warning(
+            f"The load has moved on since this run was requested. Without the tag {runs.TICKET}, a run would resume it."
+        )
+        return None
+
+    def _start(self, again: bool = False, force: bool = False, corrections: str | None = None) -> Load:
+        session, instance, run_id = self.session, self.context.instance, self.context.run.run_id
+        self.resource._before_start(session.pipeline, self.key)
+        instance.add_run_tags(run_id, runs.load_tag(session.pipeline.name, self.key))
+        before = self.load() if session.has_ledger() else None
+        start = Start(
+            driver=Driver.SENSOR if self.way is Way.LOOP else Driver.RUN,
+            key=self.key,
+            process=self._run_process(),
+            run_id=run_id,
+            single_run=self.way is not Way.LOOP,
+            again=again,
+            force=force,
+            replay=self.way is Way.REPLAY,
+            corrections=read_corrections(session, before, Path(corrections)) if corrections and before else {},
+            run_has_ended=partial(runs.has_ended, instance),
+        )
+        with started(session, start) as load:
+            instance.add_run_tags(run_id, {runs.STARTED_BY: run_id})
+            displaced = before.run_id if before and before.run_id != run_id else None
+            runs.close_dead_runs(instance, load.pipeline, self.key, displaced)
+            return self._begin_iteration(load) if load.status is Status.RUNNING and load.run_id == run_id else load
+
+    def _begin_iteration(self, load: Load) -> Load:
+        run_id, single_run = self.context.run.run_id, self.way is not Way.LOOP
+        return iterations.begin(self.session, load, single_run=single_run, run_id=run_id, process=self._run_process())
+
+    def _stored_run(self) -> dg.DagsterRun:
+        return self.context.instance.get_run_by_id(self.context.run.run_id) or self.context.run
+
+    def _run_process(self) -> Process | None:
+        if (noted := runs.process_of(self._stored_run())) is not None:
+            return noted
+        parent = multiprocessing.parent_process()  # under Dagster's own multiprocess executor
+        return Process.local(parent.pid) if parent is not None and parent.is_alive() else None
+
+    def _own_load(self) -> Load | None:
+        """The load, if its present turn is this run's."""
+        run = self.context.run
+        # "Re-execute from failure" skips the first op.
+        if run.parent_run_id is not None and self._stored_run().tags.get(runs.STARTED_BY) != run.run_id:
+            self._start()
+        load = self.load()
+        return load if load and load.run_id == run.run_id else None
+
+    def process(self, first: int, last: int) -> str | None:
+        """Returns the error of a batch that failed."""
+        session = self.session
+        with deferred_signals() as signals:
+            if (load := self._own_load()) is None:
+                return None
+            if load.iteration is None:  # a sibling is still between its start and its choice of batches
+                load = self._begin_iteration(load)
+            with liveness.present(session, load):
+                if self.context.retry_number:
+                    self._outlast_predecessor(load)
+                worker = Worker(session, load, signals)
+                worker.work(first, last, keep_delay=not self.context.retry_number)
+            # Dagster launches no collecting op in a run that is being terminated, so the last process does its work.
+            if signals():
+                session.ledger.loads.ask_halt(load, Status.STOPPED, "It was interrupted.")
+                others = [each for each in session.ledger.workers.all(load) if not each.drives]
+                if not any(liveness.is_alive(session, each) for each in others):
+                    conclude(session, load)
+        return next((f"Batch {batch.id} failed: {batch.error}" for batch in worker.failures), None)
+
+    def _outlast_predecessor(self, load: Load) -> None:
+        """The attempt before this one may have run on another machine, and counts as living until its lease ends."""
+        workers = self.session.patiently(lambda: self.session.ledger.workers.all(load))
+        if any(Process.parse(worker.process).life() is Life.UNKNOWN for worker in workers):
+            time.sleep(LEASE_SECONDS)
+
+    def collect(self) -> Load | None:
+        if (load := self._own_load()) is not None:
+            return conclude(self.session, load)
+        load = self.load()
+        return reducing.close(self.session, load) if load and self.context.retry_number else load
+
+
+@contextmanager
+def step_of(
+    context: dg.OpExecutionContext, resource: BatchControlResource, pipeline: Pipeline, way: Way
+) -> Iterator[Step]:
+    """Our errors and the databases' become failures with one message, which Dagster does not retry."""
+    session = None
+    try:
+        with resource._session(pipeline, StepLog(context.log)) as session:
+            yield Step(context, resource, session, way)
+    except Exception as error:
+        words = session.describe(error) if session else str(error)
+        if words is None:
+            raise
+        raise dg.Failure(words, allow_retries=False) from (
+            error.__cause__ if isinstance(error, UserCodeError) else None
+        )
