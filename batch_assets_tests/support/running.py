@@ -21,7 +21,7 @@ class Running:
         arguments = ["run", "p", "-f", str(file), "--db", db.url, "--json", *options]
         inherited = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
         self.main = subprocess.Popen(
-            [sys.executable, "-m", "batch_assets.cli", *arguments],
+            [Path(sys.executable).with_name("batch-assets"), *arguments],
             cwd=folder,
             env=inherited | {"PYTHONPATH": str(Path(__file__).parents[2])} | environment,
             stdin=subprocess.DEVNULL,
