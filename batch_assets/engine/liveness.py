@@ -12,7 +12,7 @@ from batch_assets.ledger.batches import BatchRecord
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.workers import Worker, Workers
 from batch_assets.model.errors import Fenced
-from batch_assets.model.limits import HEARTBEAT_SECONDS, LEASE_SECONDS, MAX_DEATHS, QUEUE_SECONDS
+from batch_assets.model.limits import HEARTBEAT_SECONDS, LEASE_SECONDS, MAX_DEATHS, QUEUE_SECONDS, REPLACEMENT_SECONDS
 from batch_assets.model.status import Driver, Status
 
 RunHasEnded: TypeAlias = Callable[[str], bool]
@@ -91,6 +91,9 @@ def holder(access: Access, load: Load, run_has_ended: RunHasEnded = no_run_has_e
         held = any(is_alive(access, each) for each in workers) or silence < (
             LEASE_SECONDS if workers else QUEUE_SECONDS
         )
+    elif life is Life.LIVING and by_dagster and workers:
+        # It may wait for ever for a step whose worker was killed, or for a worker to run that step again.
+        held = silence < REPLACEMENT_SECONDS or any(is_alive(access, each) for each in workers)
     else:
         held = _is_alive(access, life, silence)
     if not held:

@@ -21,6 +21,8 @@ MAX_KEYLESS_BYTES = 4 * CHUNK_BYTES
 HEARTBEAT_SECONDS = 3
 LEASE_SECONDS = 12
 """A process that is frozen, or on another machine, counts as dead after this long with no heartbeat."""
+REPLACEMENT_SECONDS = 3 * LEASE_SECONDS
+"""A Dagster run whose workers are all lost has this long to replace one, though its own process lives."""
 QUEUE_SECONDS = 600
 """A Dagster run on another machine counts as dead after this long with no step at work."""
 PATIENCE_SECONDS = 90
