@@ -1,6 +1,7 @@
 """Every error that we raise on purpose. Each takes one message, so each can be pickled."""
 
 import importlib.util
+import shlex
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,4 +68,17 @@ def require(extra: str, purpose: str, *modules: str) -> None:
     """Refuse with the install command unless the modules of an optional extra are there."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise ConfigurationError(f"{purpose} needs {module}. Install it with: pip install 'batch-assets[{extra}]'")
+            raise ConfigurationError(
+                f"{purpose} needs {module}, of the extra `{extra}`. Install it with: pip install {_packages_of(extra)}"
+            )
+
+
+def _packages_of(extra: str) -> str:
+    """Never `batch-assets[extra]`: we are not on PyPI, where that name could be anyone's."""
+    from importlib import metadata
+
+    try:
+        needs = [each.partition(";") for each in metadata.requires("batch-assets") or ()]
+    except metadata.PackageNotFoundError:
+        return f"'.[{extra}]' (in your checkout of batch_assets)"
+    return shlex.join(name.strip() for name, _, marker in needs if marker.replace('"', "'").endswith(f"'{extra}'"))

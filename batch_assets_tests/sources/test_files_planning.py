@@ -155,4 +155,4 @@ Planned("x.xlsx")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
     assert result.stdout == "[{'a': '1', 'b': '2'}]\n"
-    assert "pip install 'batch-assets[excel]'" in result.stderr
+    assert "of the extra `excel`. Install it with: pip install 'defusedxml" in result.stderr
