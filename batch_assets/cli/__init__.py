@@ -7,6 +7,7 @@ import click
 # Each command, and the module that has it. A module is imported only for its own command or for --help, and keeps
 # its slow imports inside its functions.
 COMMANDS = {
+    "init": "init",
     "plan": "plan",
     "run": "run",
     "status": "status",

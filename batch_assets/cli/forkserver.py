@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from batch_assets.cli.options import Options
-from batch_assets.model.home import DB_VARIABLE
+from batch_assets.model.home import BROKER_VARIABLE, DB_VARIABLE
 
 PRELOAD = ["batch_assets.cli.launching", "batch_assets.orchestration.preload"]
 
@@ -18,6 +18,7 @@ PRELOAD = ["batch_assets.cli.launching", "batch_assets.orchestration.preload"]
 @contextmanager
 def fork_server(options: Options) -> Iterator[psutil.Process]:
     os.environ[DB_VARIABLE] = options.url  # not through Dagster's run config, which is stored and shown
+    os.environ.pop(BROKER_VARIABLE, None)  # Celery workers would have neither this --db nor this file
     if options.json:  # what steps print, too, must stay out of the JSON
         options.out = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 DB_VARIABLE = "BATCH_ASSETS_DB"
+BROKER_VARIABLE = "BATCH_ASSETS_BROKER"
 HOME = Path(".batch_assets")
 
 

@@ -1,6 +1,7 @@
 """Dagster's multiprocess executor, set up for loads."""
 
 import multiprocessing
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import dagster as dg
 
 from batch_assets.engine.processes import Process
+from batch_assets.model.errors import require
+from batch_assets.model.home import BROKER_VARIABLE
 from batch_assets.model.limits import MAX_PARALLEL
 from batch_assets.orchestration import runs
 from batch_assets.orchestration.logs import StepLog
@@ -28,7 +31,13 @@ def batch_executor(context: dg.InitExecutorContext) -> dg.Executor:
 
     BATCHID_INCR and not the number of cores limits the processes; they are forked from a server that has done the
     slow imports; the collecting op also runs after a failed batch; and a frozen step is ended and run again.
+    Where BATCH_ASSETS_BROKER names a Redis, the steps go to Celery workers instead.
     """
+    if os.environ.get(BROKER_VARIABLE):
+        require("celery", BROKER_VARIABLE, "dagster_celery", "redis")
+        from batch_assets.orchestration.celery import OnCelery
+
+        return OnCelery(context.executor_config["retries"])
     config: dict[str, Any] = {"max_concurrent": MAX_PARALLEL}
     if "forkserver" in multiprocessing.get_all_start_methods():
         preload = [PRELOAD, *(name for name in WORTH_PRELOADING if name in sys.modules)]

@@ -1,5 +1,8 @@
 """The private names of Dagster that we depend on. A test checks that they are still there."""
 
+from dagster._core.execution.retries import RetryMode as RetryMode
+from dagster._utils.error import serializable_error_info_from_exc_info as serializable_error_info_from_exc_info
+
 STEP_MODULES = (
     "dagster._core.executor.multiprocess",
     "dagster._core.instance.factory",

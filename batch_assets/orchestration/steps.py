@@ -1,6 +1,7 @@
 """What the three ops do. Each finds its load in the ledger, whatever Dagster has re-executed, skipped or lost."""
 
 import multiprocessing
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +20,7 @@ from batch_assets.engine.signals import deferred_signals
 from batch_assets.engine.starting import Start, started
 from batch_assets.engine.worker import Worker
 from batch_assets.ledger.loads import Load
-from batch_assets.model.errors import Fenced, UserCodeError
+from batch_assets.model.errors import ConfigurationError, Fenced, UserCodeError
 from batch_assets.model.limits import LEASE_SECONDS
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline, check_load_key
 from batch_assets.model.status import Driver, Status
@@ -172,6 +173,7 @@ def step_of(
     session = None
     try:
         with resource._session(pipeline, StepLog(context.log)) as session:
+            _check_ledger_is_shared(session)
             yield Step(context, resource, session, way)
     except Exception as error:
         words = session.describe(error) if session else str(error)
@@ -179,4 +181,13 @@ def step_of(
             raise
         raise dg.Failure(words, allow_retries=False) from (
             error.__cause__ if isinstance(error, UserCodeError) else None
+        )
+
+
+def _check_ledger_is_shared(session: Session) -> None:
+    on_celery = "dagster_celery" in sys.modules and sys.modules["celery"].current_task
+    if on_celery and session.database.url.get_backend_name() == "sqlite":
+        raise ConfigurationError(
+            f"The ledger is in {session.database}, a file that Celery workers cannot share. Give every worker the "
+            "URL of one PostgreSQL or MariaDB database."
         )

@@ -1,0 +1,131 @@
+"""Steps on Celery workers. A worker is `celery -A batch_assets.orchestration.celery worker`.
+
+Importing this needs the extra `celery` and the broker's URL in the environment, which keeps it out of run config.
+"""
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import dagster as dg
+from celery import Task, states
+from celery.exceptions import TaskRevokedError, WorkerLostError
+from dagster_celery.core_execution_loop import core_celery_execution_loop
+from dagster_celery.executor import CeleryExecutor, _submit_task
+from dagster_celery.make_app import make_app
+from dagster_celery.tasks import create_task
+from redis import RedisError
+
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.home import BROKER_VARIABLE
+from batch_assets.model.limits import HEARTBEAT_SECONDS, LEASE_SECONDS
+from batch_assets.orchestration.executor import Supervised
+from batch_assets.orchestration.private import RetryMode, serializable_error_info_from_exc_info
+
+# A step that a busy worker had fetched ahead would wait there while another worker is idle, and die with it.
+SETTINGS = {"worker_disable_prefetch": True}
+
+
+class _Executor(CeleryExecutor):
+    def __init__(self, retries: Any) -> None:
+        broker = os.environ.get(BROKER_VARIABLE, "")
+        if not broker.startswith(("redis://", "rediss://")):  # the text is not repeated: it may hold a password
+            raise ConfigurationError(
+                f"Set {BROKER_VARIABLE} to the URL of a Redis, as in redis://:password@host:6379/0."
+            )
+        super().__init__(retries, broker, broker, config_source=SETTINGS)  # type: ignore[no-untyped-call]
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Any:
+        if "sqlite" in type(plan_context.instance.event_log_storage).__name__.lower():
+            raise ConfigurationError(
+                f"{BROKER_VARIABLE} sends the steps to Celery workers, which cannot share Dagster's storage in SQLite "
+                "files. Put it on PostgreSQL, with dagster-postgres.yaml as the instance file, or unset the variable."
+            )
+        return core_celery_execution_loop(plan_context, execution_plan, _WatchedTask)  # type: ignore[no-untyped-call]
+
+
+class OnCelery(Supervised):
+    def __init__(self, retries: Any) -> None:
+        super().__init__(executor := _Executor(RetryMode.from_config(retries)))
+        self.app_args = executor.app_args  # dagster-celery asks the run's outermost executor for them
+
+
+class _WatchedTask:
+    """A step's Celery result, which also becomes ready once its worker is lost or its run is closed.
+
+    dagster-celery alone would wait for a killed worker's task for ever, and never apply the step's RetryPolicy.
+    """
+
+    def __init__(self, app: Any, plan_context: Any, step: Any, queue: str, priority: int, known_state: Any) -> None:
+        self.result = _submit_task(app, plan_context, step, queue, priority, known_state)  # type: ignore[no-untyped-call]
+        self.context = plan_context.for_step(step)
+        self.executor = plan_context.executor
+        self.known_state = known_state
+        self.has_started = self.is_revoked = False
+        self.error: Exception | None = None
+
+    def revoke(self) -> None:
+        self.is_revoked = True
+        self.result.revoke()
+
+    def ready(self) -> bool:
+        self.has_started = self.has_started or self.result.state == states.STARTED
+        is_lost = self.has_started and not self.result.backend.client.exists(_pulse_key(self.result.id))
+        if self.result.ready():
+            return True
+        run = self.context.instance.get_run_by_id(self.context.run_id)
+        if run is None or run.is_finished or (self.is_revoked and (is_lost or not self.has_started)):
+            self.revoke()
+            self.error = TaskRevokedError()
+        elif is_lost:
+            self.error = WorkerLostError(f"The step's Celery worker gave no sign of life for {LEASE_SECONDS} s.")
+        elif self.is_revoked:
+            time.sleep(0.2)  # in a run that is being terminated, dagster-celery's loop does not
+        return self.error is not None
+
+    def get(self) -> list[str]:
+        """The step's events."""
+        try:
+            if self.error is not None:
+                raise self.error
+            return list(self.result.get())
+        except TaskRevokedError:
+            raise
+        except Exception:
+            error = serializable_error_info_from_exc_info(sys.exc_info())
+        event = self.executor.log_failure_or_retry_event_after_error(self.context, error, self.known_state)
+        return [dg.serialize_value(event)]
+
+
+def _pulse_key(task_id: str) -> str:
+    return f"batch-assets-pulse-{task_id}"
+
+
+class _PulsingTask(Task):  # type: ignore[misc]
+    """Keeps a key in Redis alive while it runs. The ledger's heartbeat covers only a step's work on batches."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        task_id, backend, done = self.request.id, self.backend, threading.Event()
+
+        def renew() -> None:
+            with suppress(RedisError):  # a missed one risks only a second attempt, which fencing makes safe
+                backend.client.set(_pulse_key(task_id), 1, ex=LEASE_SECONDS)
+
+        def keep_renewing() -> None:
+            while not done.wait(HEARTBEAT_SECONDS):
+                renew()
+
+        renew()
+        self.update_state(state=states.STARTED)  # only now, so that a started task with no key is a lost one
+        threading.Thread(target=keep_renewing, name="batch_assets pulse", daemon=True).start()
+        try:
+            return self.run(*args, **kwargs)
+        finally:
+            done.set()
+
+
+app = make_app(_Executor(RetryMode.DISABLED).app_args())  # type: ignore[no-untyped-call]
+create_task(app, base=_PulsingTask)  # type: ignore[no-untyped-call]

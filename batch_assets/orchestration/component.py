@@ -1,0 +1,231 @@
+"""Pipelines declared in `defs.yaml`. Nothing else imports this, so only projects that use it pay for it."""
+
+import pkgutil
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import dagster as dg
+from pydantic import Field
+
+import batch_assets as ba
+from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.plans import DeclaredPlan
+from batch_assets.orchestration import BatchControlResource, build_definitions
+from batch_assets.orchestration.ops import RESOURCE
+
+DottedName = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$", description="Of Python code: package.module.name")]
+
+
+def _imported(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        raise ConfigurationError(f"{name} cannot be imported: {error}") from error
+
+
+def _instance(name: str) -> Any:
+    return found() if isinstance(found := _imported(name), type) else found
+
+
+class _Spec(dg.Model):
+    def given(self, *but: str) -> dict[str, Any]:
+        """What the file leaves out keeps its default in the Python API."""
+        return {name: value for name, value in self if value is not None and name not in but}
+
+
+class TableSpec(_Spec):
+    table: str
+    schema_: str | None = Field(None, alias="schema")
+    key: str | list[str] | None = None
+
+    def build(self) -> ba.Table:
+        return ba.Table(self.table, schema=self.schema_, **self.given("table", "schema_"))
+
+
+class SourceTableSpec(TableSpec):
+    url: str | None = Field(None, repr=False, description="Another database than the target's: {{ env.NAME }}")
+    stamp: bool | None = None
+
+
+class TargetTableSpec(TableSpec):
+    mode: Literal["insert", "upsert", "update"] | None = None
+
+
+class FilesSpec(_Spec):
+    files: str = Field(description="A glob, in which {load} stands for the load's key.")
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    columns: list[str] | None = None
+    nulls: str | list[str] | None = Field(None, description="ba.Files's `null`, which YAML would not take for a key.")
+    sheet: str | None = None
+
+    def build(self) -> ba.Files:
+        return ba.Files(self.files, null=self.nulls, **self.given("files", "nulls"))
+
+
+class SqlSpec(_Spec):
+    sql: str
+
+    def build(self) -> ba.Sql:
+        return ba.Sql(self.sql)
+
+
+class FrameSpec(_Spec):
+    frame: DottedName
+
+    def build(self) -> ba.Frame:
+        return ba.Frame(_imported(self.frame))
+
+
+class ControlSpec(_Spec):
+    parallel: int | None = Field(None, description="BATCHID_INCR")
+    max_batch_size: int | None = None
+    max_loops: int | None = None
+    delay: float | None = None
+    where: str | None = None
+    sap_object: str | None = None
+
+    def build(self) -> ba.Control:
+        return ba.Control(**self.given())
+
+
+class RangesSpec(_Spec):
+    ranges: str = Field(description="The column.")
+    at: list[int | float | str]
+
+    def build(self) -> DeclaredPlan:
+        return ba.Ranges(self.ranges, self.at)
+
+
+class GroupsSpec(_Spec):
+    groups: str = Field(description="The column.")
+
+    def build(self) -> DeclaredPlan:
+        return ba.Groups(self.groups)
+
+
+class BatchSpec(_Spec):
+    where: str | None = None
+    properties: dict[str, Any] | None = None
+    rows: int | None = None
+
+
+class BatchesSpec(_Spec):
+    batches: list[BatchSpec]
+
+    def build(self) -> DeclaredPlan:
+        return [ba.Batch(**batch.given()) for batch in self.batches]
+
+
+class RetrySpec(_Spec):
+    errors: list[DottedName]
+    attempts: int | None = None
+    delay: float | None = None
+    max_delay: float | None = None
+
+    def build(self) -> ba.Retry:
+        return ba.Retry([_imported(name) for name in self.errors], **self.given("errors"))
+
+
+class PipelineSpec(_Spec):
+    """The keywords of `ba.Pipeline`."""
+
+    name: str
+    description: str | None = None
+    source: SourceTableSpec | FilesSpec | DottedName
+    process: DottedName | SqlSpec | FrameSpec | None = None
+    target: TargetTableSpec | DottedName
+    control: ControlSpec | None = None
+    plan: RangesSpec | GroupsSpec | BatchesSpec | DottedName | None = None
+    chunk_size: int | None = None
+    chunk_seconds: float | None = None
+    max_rejects: int | str | None = None
+    retry: RetrySpec | None = None
+    reject_on: list[DottedName] | None = None
+    collector: DottedName | None = None
+    analyzer: DottedName | None = None
+    reducer: DottedName | None = None
+    totals: str | list[str] | None = None
+    after: str | list[str] | None = None
+
+    def build(self) -> ba.Pipeline:
+        keywords = self.given()
+        for name, value in keywords.items():
+            if hasattr(value, "build"):
+                keywords[name] = value.build()
+            elif name in ("analyzer", "reducer"):
+                keywords[name] = _instance(value)
+            elif name in ("source", "process", "target", "plan", "collector"):
+                keywords[name] = _imported(value)
+            elif name == "reject_on":
+                keywords[name] = [_imported(each) for each in value]
+        return ba.Pipeline(**keywords)
+
+
+def _rendered(context: dg.ResolutionContext, value: Any) -> Any:
+    """Only templates go through Dagster's resolver, which would make the number 1000 of the text "1000"."""
+    if isinstance(value, dg.Model):
+        return type(value).model_validate(_rendered(context, value.model_dump(by_alias=True, exclude_unset=True)))
+    if isinstance(value, dict):
+        return {key: _rendered(context.at_path(key), each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_rendered(context.at_path(index), each) for index, each in enumerate(value)]
+    return context.resolve_value(value) if isinstance(value, str) and "{{" in value else value
+
+
+_Verbatim = dg.Resolver(_rendered)
+
+
+@cache  # Dagster merges two resources of one key only if they are the same object
+def _resource(variable: str) -> BatchControlResource:
+    return BatchControlResource(url=dg.EnvVar(variable))
+
+
+class BatchPipelinesComponent(dg.Component, dg.Model, dg.Resolvable):
+    """Parallel, resumable batch loads. Each pipeline gives an asset, its jobs and the loop's sensor."""
+
+    pipelines: Annotated[list[PipelineSpec], _Verbatim]
+    db_variable: str | None = Field(
+        None,
+        description="The environment variable with the URL of the targets and the ledger. "
+        "Without it, supply the resource batch_control yourself.",
+    )
+    partitions_def: Annotated[Any, dg.Resolver.default(model_field_type=str)] = None
+    group_name: str | None = None
+    key_prefix: Annotated[str | list[str] | None, _Verbatim] = None
+    deps: Annotated[dict[str, list[str]] | None, _Verbatim] = None
+    tags: Annotated[dict[str, str] | None, _Verbatim] = None
+    op_tags: Annotated[dict[str, Any] | None, _Verbatim] = None
+    pool: str | None = None
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        pipelines = [spec.build() for spec in self.pipelines]
+        self._check(pipelines)
+        definitions = build_definitions(
+            pipelines,
+            partitions_def=self.partitions_def,
+            group_name=self.group_name,
+            key_prefix=self.key_prefix,
+            deps={name: list(map(dg.AssetKey.from_user_string, keys)) for name, keys in (self.deps or {}).items()},
+            tags=self.tags,
+            op_tags=self.op_tags,
+            pool=self.pool,
+        )
+        resources = {RESOURCE: _resource(self.db_variable)} if self.db_variable else {}
+        return dg.Definitions.merge(definitions, dg.Definitions(resources=resources))
+
+    def _check(self, pipelines: list[ba.Pipeline]) -> None:
+        if not isinstance(self.partitions_def, dg.PartitionsDefinition | None):
+            raise ConfigurationError(
+                "`partitions_def` takes a template, as in {{ dg.DailyPartitionsDefinition(start_date='2025-01-01') }}."
+            )
+        if self.db_variable is not None and not self.db_variable.isidentifier():  # not shown: it may be the URL
+            raise ConfigurationError("`db_variable` takes the name of an environment variable, not its value.")
+        for pipeline in pipelines:
+            if unknown := set(pipeline.after_names) - {each.name for each in pipelines}:
+                raise ConfigurationError(
+                    f"{pipeline.name} comes after {', '.join(sorted(unknown))}, which is not among these `pipelines`. "
+                    "List them together, so that they share their loads' keys."
+                )
