@@ -51,7 +51,7 @@ def _code_location(place: Place) -> tuple[list[str], "dg.Definitions"]:
     if place.is_examples:
         place = Place(module="batch_assets.definitions")
     if isinstance(own := getattr(place.imported(), "defs", None), dg.Definitions):
-        return [*(["-f", place.file] if place.file else ["-m", place.module]), "-a", "defs"], own
+        return ["-f", place.file] if place.file else ["-m", place.module], own
     os.environ.update({FILE_VARIABLE: place.file or "", MODULE_VARIABLE: place.module})
     return ["-m", __name__, "-a", definitions.__name__], launching.definitions(place)
 
@@ -73,9 +73,8 @@ def _check_ledger_is_named(place: Place) -> None:
 
 
 def _register_default_loads(instance: "dg.DagsterInstance", definitions: "dg.Definitions") -> None:
-    import dagster as dg
+    from batch_assets.orchestration.runs import register_loads
 
     for job in definitions.jobs or ():
-        partitions = getattr(job, "partitions_def", None)
-        if job.name.endswith("_loop") and isinstance(partitions, dg.DynamicPartitionsDefinition) and partitions.name:
-            instance.add_dynamic_partitions(partitions.name, [DEFAULT_LOAD])
+        if job.name.endswith("_loop"):
+            register_loads(instance, job.partitions_def, DEFAULT_LOAD)

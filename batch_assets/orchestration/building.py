@@ -68,21 +68,28 @@ def _asset(
 ) -> dg.AssetsDefinition:
     specs = [dg.AssetCheckSpec(name, asset=graph.asset_key, description=text) for name, text in CHECKS.items()]
 
-    def compose(**inputs: Any) -> dict[str, Any]:
-        return dict(
-            zip(["result", *(spec.get_python_identifier() for spec in specs)], graph.compose(**inputs), strict=True)
-        )
+    inputs = {f"upstream_{number}": key for number, key in enumerate(upstream, 1)}
+    outputs = ["result", *(spec.get_python_identifier() for spec in specs)]
 
-    pipeline = graph.pipeline
-    return dg.graph_asset(
-        key=graph.asset_key,
-        description=pipeline.description or f"Loaded in batches by the pipeline {pipeline.name}.",
-        ins={f"upstream_{n}": dg.AssetIn(key=key, dagster_type=dg.Nothing) for n, key in enumerate(upstream, 1)},
+    # Not `graph_asset`, which would give the graph the name that the asset's job needs.
+    @dg.graph(
+        name=f"{graph.asset_key.to_python_identifier()}_batches",
+        ins={name: dg.GraphIn() for name in inputs},
+        out={name: dg.GraphOut() for name in outputs},
+    )
+    def batches(**upstream: Any) -> dict[str, Any]:
+        return dict(zip(outputs, graph.compose(**upstream), strict=True))
+
+    return dg.AssetsDefinition.from_graph(
+        batches,
+        keys_by_input_name=inputs,
+        keys_by_output_name={"result": graph.asset_key},
+        descriptions_by_output_name={"result": graph.pipeline.description or "Loaded in batches."},
+        tags_by_output_name={"result": tags},
         partitions_def=graph.partitions_def,
         group_name=group_name,
-        tags=tags,
         check_specs=specs,
-    )(compose)
+    )
 
 
 def _job(graph: Graph, description: str, options: Mapping[str, Any]) -> dg.JobDefinition:

@@ -1,8 +1,9 @@
 """Pipelines declared in `defs.yaml`. Nothing else imports this, so only projects that use it pay for it."""
 
 import pkgutil
+import re
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import dagster as dg
 from pydantic import Field
@@ -13,10 +14,15 @@ from batch_assets.model.plans import DeclaredPlan
 from batch_assets.orchestration import BatchControlResource, build_definitions
 from batch_assets.orchestration.ops import RESOURCE
 
-DottedName = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$", description="Of Python code: package.module.name")]
+DottedName: TypeAlias = str
+"""package.module.name"""
 
 
 def _imported(name: str) -> Any:
+    if not re.fullmatch(r"\w+(\.\w+)+", name):
+        raise ConfigurationError(
+            f"{name!r} is no dotted name, such as package.module.name. A table is written {{table: NAME}}."
+        )
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError) as error:
@@ -175,7 +181,7 @@ def _rendered(context: dg.ResolutionContext, value: Any) -> Any:
     return context.resolve_value(value) if isinstance(value, str) and "{{" in value else value
 
 
-_Verbatim = dg.Resolver(_rendered)
+_Verbatim = dg.Resolver(_rendered, inject_before_resolve=False)
 
 
 @cache  # Dagster merges two resources of one key only if they are the same object

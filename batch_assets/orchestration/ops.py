@@ -8,7 +8,7 @@ import dagster as dg
 
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import Status
-from batch_assets.orchestration import results
+from batch_assets.orchestration import results, runs
 from batch_assets.orchestration.config import LoadConfig, ReplayConfig
 from batch_assets.orchestration.steps import Step, Way, step_of
 
@@ -51,8 +51,7 @@ class Graph:
         )
         def begin_iteration(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
             with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
-                if isinstance(self.partitions_def, dg.DynamicPartitionsDefinition) and self.partitions_def.name:
-                    context.instance.add_dynamic_partitions(self.partitions_def.name, [step.key])
+                runs.register_loads(context.instance, self.partitions_def, step.key)
                 ranges = step.begin(**context.op_config)
             for first, last in ranges:
                 yield dg.DynamicOutput(None, f"BATCHID_{first}" if first == last else f"BATCHID_{first}_to_{last}")

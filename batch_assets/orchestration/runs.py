@@ -13,7 +13,7 @@ LOAD = "batch_assets/load"
 TICKET = "batch_assets/ticket"
 """On a run that the loop started: the one turn of the load that it may do."""
 STARTED_BY = "batch_assets/started_by"
-"""On a run that started or resumed a load: its own id. A re-execution inherits it, and so can tell that it is one."""
+"""On a run that started or resumed a load: its own id."""
 PROCESS = ".dagster/batch_assets_process"
 """The run's own process. Dagster's UI hides tags with this prefix."""
 COLLECTS = ".dagster/batch_assets_collects"
@@ -24,6 +24,12 @@ UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagst
 
 def load_tag(pipeline: str, key: str) -> dict[str, str]:
     return {LOAD: f"{pipeline}/{key}"}
+
+
+def register_loads(instance: dg.DagsterInstance, partitions_def: object, *keys: str) -> None:
+    """Dagster refuses a dynamic partition that it has not been told of."""
+    if isinstance(partitions_def, dg.DynamicPartitionsDefinition) and partitions_def.name:
+        instance.add_dynamic_partitions(partitions_def.name, list(dict.fromkeys(keys)))
 
 
 def process_of(run: dg.DagsterRun) -> Process | None:

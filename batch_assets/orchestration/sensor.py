@@ -18,6 +18,7 @@ def loop_sensor(
     pipeline: Pipeline, job: dg.JobDefinition, partitions_def: dg.PartitionsDefinition[Any]
 ) -> dg.SensorDefinition:
     """Polls the ledger, and keeps no cursor: a run status sensor would miss the runs before its first tick."""
+    is_dynamic = isinstance(partitions_def, dg.DynamicPartitionsDefinition)
 
     @dg.sensor(
         name=f"{job.name}_sensor",
@@ -29,15 +30,14 @@ def loop_sensor(
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         instance = context.instance
-        if isinstance(partitions_def, dg.DynamicPartitionsDefinition) and partitions_def.name:
-            instance.add_dynamic_partitions(partitions_def.name, [DEFAULT_LOAD])
         with getattr(context.resources, RESOURCE)._session(pipeline, context.log) as session:
             running = session.ledger.loads.running(pipeline.name) if session.has_ledger() else []
             due = [load for each in running if (load := _next_turn(session, instance, each))]
+        runs.register_loads(instance, partitions_def, DEFAULT_LOAD, *(load.load_key for load in due))
         requests = [
             dg.RunRequest(
                 run_key=load.ticket,  # a key is spent even when its run fails, so each turn has its own
-                partition_key=load.load_key if partitions_def.has_partition_key(load.load_key) else None,
+                partition_key=load.load_key if is_dynamic or partitions_def.has_partition_key(load.load_key) else None,
                 tags={runs.TICKET: load.ticket, **runs.load_tag(load.pipeline, load.load_key)},
             )
             for load in due

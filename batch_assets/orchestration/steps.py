@@ -3,11 +3,11 @@
 import multiprocessing
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import dagster as dg
@@ -45,9 +45,16 @@ class Step:
     session: Session
     way: Way
 
+    @cached_property
+    def _tags(self) -> Mapping[str, str]:
+        """A re-execution from Python inherits no tags, and would otherwise start the load `default`."""
+        run = self.context.run
+        earlier = [self.context.instance.get_run_by_id(each) for each in (run.root_run_id, run.parent_run_id) if each]
+        return {name: value for each in (*earlier, run) if each for name, value in each.tags.items()}
+
     @property
     def key(self) -> str:
-        return check_load_key(self.context.run.tags.get(runs.PARTITION, DEFAULT_LOAD))
+        return check_load_key(self._tags.get(runs.PARTITION, DEFAULT_LOAD))
 
     @property
     def collects_after_failure(self) -> bool:
@@ -66,7 +73,7 @@ class Step:
             load = self._continue(run.tags[runs.TICKET])
         else:
             # A re-execution resumes what the first run planned, and does not plan it once more.
-            load = self._start(again and runs.STARTED_BY not in run.tags, force, corrections)
+            load = self._start(again and runs.STARTED_BY not in self._tags, force, corrections)
         if load is None or load.iteration is None or load.run_id != run.run_id:
             return []
         if ranges := load.iteration.ranges:

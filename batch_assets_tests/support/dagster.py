@@ -76,7 +76,8 @@ class Dev:
 
     def ticks(self, sensor):
         """The statuses of a sensor's ticks that have ended, the latest first."""
-        query = "query($s: SensorSelector!) {sensorOrError(sensorSelector: $s) {... on Sensor {sensorState {ticks {status}}}}}"
+        query = "query($s: SensorSelector!) {sensorOrError(sensorSelector: $s) "
+        query += "{... on Sensor {sensorState {ticks {status}}}}}"
         ticks = self.ask(query, s=self.repository() | {"sensorName": sensor})["sensorState"]["ticks"]
         return [tick["status"] for tick in ticks if tick["status"] != "STARTED"]
 

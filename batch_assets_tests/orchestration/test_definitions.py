@@ -1,0 +1,234 @@
+"""The definitions inside other people's projects, run in this process on a real instance."""
+
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+import batch_assets as ba
+from batch_assets.orchestration import BatchControlResource, build_definitions, private
+from batch_assets_tests.support.tables import archived, control, failing_once_at, numbers, pipeline, written
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def instance(tmp_path):
+    with dg.DagsterInstance.local_temp(str(tmp_path), overrides={"telemetry": {"enabled": False}}) as instance:
+        yield instance
+
+
+def with_ledger(db, *parts):
+    return dg.Definitions.merge(*parts, dg.Definitions(resources={"batch_control": BatchControlResource(url=db.url)}))
+
+
+def execute(definitions, job, instance, key=None, **options):
+    tags = options.pop("tags", {}) | ({"dagster/partition": key} if key else {})
+    found = definitions.resolve_job_def(job)
+    return found.execute_in_process(instance=instance, tags=tags, raise_on_error=False, **options)
+
+
+def tick(definitions, instance, name="p_loop_sensor"):
+    with dg.build_sensor_context(instance, definitions=definitions, resources=definitions.resources) as context:
+        return definitions.resolve_sensor_def(name).evaluate_tick(context).run_requests
+
+
+def failure(result):
+    return result.get_step_failure_events()[-1].step_failure_data.error.message
+
+
+def steps(result):
+    return [event.step_key for event in result.get_step_success_events()]
+
+
+def reject_three(row):
+    if row["id"] == 3:
+        raise ba.Reject("three", field="id")
+    return row
+
+
+def test_the_asset_job_does_a_whole_load(sqlite, instance):
+    numbers(sqlite, 10)
+    declared = pipeline(process=reject_three, control=ba.Control(parallel=2, max_batch_size=2), max_rejects=1)
+    result = execute(with_ledger(sqlite, build_definitions([declared])), "p", instance, "mock-1")
+
+    assert steps(result)[1:3] == [
+        "p_batches.process_batches[BATCHID_1_to_2]",
+        "p_batches.process_batches[BATCHID_3_to_5]",
+    ]
+    [materialization] = result.asset_materializations_for_node("p_batches")
+    values = {name: entry.value for name, entry in materialization.metadata.items()}
+    assert (materialization.partition, values["written"], values["rejected"], values["iterations"]) == (
+        "mock-1",
+        9,
+        1,
+        1,
+    )
+    assert materialization.metadata["reject_reasons"].records[0].data == {"rows": 1, "reason": "three", "field": "id"}
+    assert len(materialization.metadata["overall_log"].records) == 5
+    checks = {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
+    assert checks == {"reconciles": True, "rejects_within_limit": True}
+    assert (control(sqlite, "BATCHID"), instance.get_dynamic_partitions("p_loads")) == (6, ["mock-1"])
+
+
+def test_the_sensor_continues_the_loop_and_then_stops_asking(sqlite, instance):
+    numbers(sqlite, 6)
+    definitions = with_ledger(sqlite, build_definitions([pipeline(control=ba.Control(parallel=2, max_loops=3))]))
+    assert tick(definitions, instance) == []
+    assert instance.get_dynamic_partitions("p_loads") == ["default"]
+
+    results, requests = [execute(definitions, "p_loop", instance, "a")], []
+    while asked := tick(definitions, instance):
+        requests += asked
+        results.append(execute(definitions, "p_loop", instance, tags=asked[0].tags))
+
+    assert [steps(result)[1] for result in results] == [f"process_batches[BATCHID_{n}]" for n in (1, 3, 5)]
+    assert len({request.run_key for request in requests}) == 2
+    assert [len(result.get_asset_materialization_events()) for result in results] == [0, 0, 1]
+    assert len(results[-1].get_asset_check_evaluations()) == 2
+    assert (written(sqlite), control(sqlite, "BATCHID")) == ([1, 2, 3, 4, 5, 6], 7)
+
+
+def test_a_start_by_the_loop_never_plans(sqlite, instance):
+    numbers(sqlite, 4)
+    definitions = with_ledger(sqlite, build_definitions([pipeline(control=ba.Control(parallel=1, max_loops=2))]))
+    execute(definitions, "p_loop", instance)
+    [request] = tick(definitions, instance)
+    sqlite.execute("delete from ba_loads")
+
+    assert not execute(definitions, "p_loop", instance, tags=request.tags).success
+    assert (sqlite.value("select count(*) from ba_loads"), written(sqlite)) == (0, [1, 2])
+
+
+def test_two_loads_go_on_side_by_side(sqlite, instance):
+    numbers(sqlite, 4)
+    declared = pipeline(control=ba.Control(parallel=1, max_loops=2, where="cast(id % 2 as text) = {load}"))
+    definitions = with_ledger(sqlite, build_definitions([declared]))
+    for key in "01":
+        execute(definitions, "p_loop", instance, key)
+    requests = tick(definitions, instance)
+    assert [request.partition_key for request in requests] == ["0", "1"]
+    for request in requests:
+        execute(definitions, "p_loop", instance, tags=request.tags)
+    assert written(sqlite) == [1, 2, 3, 4]
+
+
+def test_a_failed_batch_fails_the_run_and_the_next_one_resumes(sqlite, instance):
+    numbers(sqlite, 6)
+    fail = failing_once_at(5)
+    definitions = with_ledger(sqlite, build_definitions([pipeline(process=lambda row: fail(reject_three(row)))]))
+
+    result = execute(definitions, "p", instance)
+    assert "RuntimeError at the row with key 5" in failure(result)
+    assert (result.get_asset_materialization_events(), archived(sqlite)) == ([], [("3", "three")])
+    assert tick(definitions, instance) == []
+
+    assert execute(definitions, "p", instance).success
+    assert written(sqlite) == [1, 2, 4, 5, 6]
+
+
+def test_too_many_rejects_fail_the_check_until_a_replay(sqlite, instance):
+    numbers(sqlite, 4)
+    strict = with_ledger(sqlite, build_definitions([pipeline(process=reject_three, max_rejects=0)]))
+    result = execute(strict, "p", instance)
+    assert "max_rejects" in failure(result)
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True, False]
+
+    result = execute(with_ledger(sqlite, build_definitions([pipeline(max_rejects=0)])), "p_replay", instance)
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True, True]
+    assert written(sqlite) == [1, 2, 3, 4]
+
+
+def test_again_comes_from_the_run_config(sqlite, instance):
+    numbers(sqlite, 2)
+    definitions = with_ledger(sqlite, build_definitions([pipeline()]))
+
+    def start(**config):
+        return execute(definitions, "p_loop", instance, run_config={"ops": {"begin_iteration": {"config": config}}})
+
+    assert start().success
+    assert start().success
+    assert "has 2 rows" in failure(start(again=True))
+    assert written(sqlite) == [1, 2]
+    assert start(again=True, force=True).success
+    assert written(sqlite) == [1, 1, 2, 2]
+
+
+def test_a_bad_key_or_table_is_one_message(sqlite, instance):
+    definitions = with_ledger(sqlite, build_definitions([pipeline()]))
+    assert "cannot name a load" in failure(execute(definitions, "p_loop", instance, "a|b"))
+    assert "table dst does not exist" in failure(execute(definitions, "p_loop", instance))
+
+
+def test_it_merges_into_a_project_with_assets_of_its_own(sqlite, instance):
+    numbers(sqlite, 0)
+    sqlite.execute("create table copy (id integer)")
+    days = dg.DailyPartitionsDefinition("2025-01-01")
+
+    @dg.asset(name="src", partitions_def=days)
+    def extract(context: dg.AssetExecutionContext, offset: dg.ResourceParam[int]):
+        sqlite.insert("src", [(offset + int(context.partition_key[-2:]), context.partition_key)])
+
+    @dg.asset(deps=[["sap", "q"]], partitions_def=days)
+    def count():
+        return dg.MaterializeResult(metadata={"rows": sqlite.value("select count(*) from copy")})
+
+    daily = ba.Control(where="name = {load}")
+    first = pipeline(control=daily)
+    second = pipeline("q", source=ba.Table("dst", key="id"), target=ba.Table("copy"), control=daily, after=first)
+    ours = build_definitions(
+        [second, first], partitions_def=days, group_name="migration", key_prefix="sap", tags={"team": "a"}, pool="erp"
+    )
+    theirs = dg.Definitions(
+        assets=[extract, count],
+        jobs=[dg.define_asset_job("all")],
+        resources={"offset": 100},
+        executor=dg.in_process_executor,
+    )
+    definitions = with_ledger(sqlite, theirs, ours)
+    dg.Definitions.validate_loadable(definitions)
+
+    for day in ("2025-01-01", "2025-01-02"):
+        result = execute(definitions, "all", instance, day)
+    assert [event.asset_key.path for event in result.get_asset_materialization_events()] == [
+        ["src"],
+        ["sap", "p"],
+        ["sap", "q"],
+        ["count"],
+    ]
+    assert sqlite.column("select id from copy") == [101, 102]
+    asset = definitions.resolve_asset_graph().get(dg.AssetKey(["sap", "q"]))
+    assert (asset.group_name, asset.tags["team"], asset.pools) == ("migration", "a", {"erp"})
+    assert asset.parent_keys == {dg.AssetKey(["sap", "p"]), dg.AssetKey("dst")}
+
+
+def test_pipelines_tied_by_after_share_their_loads():
+    declared = [pipeline("b"), pipeline("a"), pipeline("c", after=["a", "b"]), pipeline("alone")]
+    names = {asset.key.path[0]: asset.partitions_def.name for asset in build_definitions(declared).assets}
+    assert names == {"a": "a_loads", "b": "a_loads", "c": "a_loads", "alone": "alone_loads"}
+
+
+def test_a_cycle_is_refused_by_name():
+    with pytest.raises(ba.ConfigurationError, match="cycle: a -> b -> a"):
+        build_definitions([pipeline("a", after="b"), pipeline("b", after="a")])
+
+
+def test_the_examples_load_and_their_schedule_books_yesterday(instance):
+    definitions = import_module("batch_assets.definitions").defs
+    dg.Definitions.validate_loadable(definitions)
+    night = datetime(2025, 3, 2, 2, tzinfo=UTC)
+    context = dg.build_schedule_context(instance, night, repository_def=definitions.get_repository_def())
+    [request] = definitions.resolve_schedule_def("daily_payments_schedule").evaluate_tick(context).run_requests
+    assert request.partition_key == "2025-03-01"
+
+
+def test_dagster_still_has_the_private_names_that_we_use():
+    for name in private.STEP_MODULES:
+        import_module(name)
+    assert hasattr(import_module(private.NO_COMPUTE_LOGS["module"]), private.NO_COMPUTE_LOGS["class"])
+
+
+def test_the_command_line_uses_the_same_instance_settings():
+    assert (ROOT / "dagster.yaml").read_text() == (ROOT / "batch_assets/cli/dagster.yaml").read_text()
