@@ -15,6 +15,8 @@ from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
 from batch_assets.model.status import BatchKind, Driver, Status
 from batch_assets.model.table import Table
 
+RIVAL = "Another start came in between."
+
 
 @dataclass(frozen=True)
 class Start:
@@ -96,12 +98,14 @@ def _take(session: Session, start: Start) -> tuple[Load, Load | None, bool]:
                 return load, None, not load.reducer_open and load.iteration is None
         elif (who := liveness.holder(session, load, start.run_has_ended)) is not None:
             raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
+        if ledger.loads.refresh(load).ticket != load.ticket:  # or these would be the connections of the winner
+            raise PassingFault(RIVAL)
         session.database.end_sessions(tags)
         if load.plan is None:
             with ledger.transaction():
                 _discard(session, load)
             return _take(session, start)
-        load = reducing.close(session, load, interrupted=load.run_id is not None or load.holder is not None)
+        load = reducing.close(session, load)
         if not start.again and not _has_work(session, load, start):
             return load, None, False
     elif start.replay:
@@ -116,7 +120,7 @@ def _take(session: Session, start: Start) -> tuple[Load, Load | None, bool]:
         latest = ledger.loads.latest(name, start.key)
         latest = latest and ledger.loads.get(latest.id, lock=True)
         if (latest and (latest.ticket, latest.run_id)) != (load and (load.ticket, load.run_id)):
-            raise PassingFault("Another start came in between.")
+            raise PassingFault(RIVAL)
         if latest is not None:
             latest = _clear_up(session, latest, replaced=not resumes)
         taken = _occupy(
@@ -126,6 +130,11 @@ def _take(session: Session, start: Start) -> tuple[Load, Load | None, bool]:
             ledger.control.write(name, SQL_ERROR=None)
         if start.replay:
             rework.plan_replay(session, taken, settings, start.corrections)
+    # Only now, or a start that loses the race could call `rollback` after the winner's `begin`.
+    if resumes and load is not None and (load.run_id or load.holder):
+        taken = reducing.close(session, taken, interrupted=True)
+    elif not resumes and latest is not None:
+        latest = reducing.close(session, latest)
     for note in notes + (_scope_notes(taken, settings) if resumes else []):
         session.log.warning(note)
     if resumes and not start.replay:
@@ -149,6 +158,8 @@ def _has_work(session: Session, load: Load, start: Start) -> bool:
         unfinished = load.replaying and load.status is not Status.COMPLETED
         if unfinished or session.ledger.messages.count_open(load):
             return True
+        if load.status is Status.RUNNING:
+            raise LoadHeld(f"{load} has no open rejects, and has not ended. Run it to its end, or stop it.")
         session.log.warning(f"{load} has no open rejects, so there is nothing to replay.")
         return False
     if load.status is Status.COMPLETED:

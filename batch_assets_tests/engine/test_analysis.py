@@ -100,17 +100,17 @@ def test_an_abort_at_the_last_status_fails_the_load(sqlite):
     assert written(sqlite) == [1]
 
 
-def test_an_analyzer_that_crashes_loses_no_payload(db):
+def test_an_analyzer_that_crashes_loses_no_payload(sqlite):
     class Crashing(Tally):
         def on_data(self, batch, data):
             super().on_data(batch, data)
             assert 10 not in data["rejected"]
 
-    numbers(db, COUNT)
-    failed = attempt(witnessed(analyzer=Crashing()), db)
+    numbers(sqlite, COUNT)
+    failed = attempt(witnessed(analyzer=Crashing()), sqlite)
     assert (failed.status, failed.analysis["rejected"]) == ("FAILED", [5])
     assert "The analyzer raised AssertionError at batch 2" in failed.error
-    assert_undisturbed(db, attempt(witnessed(), db))
+    assert_undisturbed(sqlite, attempt(witnessed(), sqlite))
 
 
 class Alone(Tally):

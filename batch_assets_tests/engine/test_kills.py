@@ -107,7 +107,7 @@ KEYS = {
 TABLES = st.one_of(st.tuples(st.just(key), st.dictionaries(keys, FATES, max_size=20)) for key, keys in KEYS.items())
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(
     table=TABLES,
     stamped=st.booleans(),

@@ -66,6 +66,7 @@ def test_each_commit_is_cut_off(served, tmp_path, short_pauses, cut):
     load_through_cuts(served, tmp_path, cut, b"COMMIT")
 
 
+@pytest.mark.services
 def test_the_connection_drops_at_each_statement(served, tmp_path, short_pauses):
     load_through_cuts(served, tmp_path, Cut.REQUEST)
 

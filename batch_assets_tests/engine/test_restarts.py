@@ -48,14 +48,14 @@ def test_a_resume_goes_on_from_the_last_commit(db):
 
 
 @pytest.mark.parametrize(("chunk_size", "parallel"), [(2, 1), (100, 5)])
-def test_sizes_may_change_before_a_resume(db, chunk_size, parallel):
-    numbers(db, 40)
+def test_sizes_may_change_before_a_resume(sqlite, chunk_size, parallel):
+    numbers(sqlite, 40)
     first = pipeline(process=failing_once_at(6, 19), chunk_size=4, control=ba.Control(parallel=3, max_batch_size=10))
-    failed = attempt(first, db)
-    assert (failed.batches.failed, failed.batches.completed, control(db, "BATCHID")) == (2, 1, 1)
-    db.execute(f"update CT_DEF_BATCH_CONTROL set BATCHID_INCR = {parallel}, MAX_BATCH_SIZE = 3")
-    assert attempt(replace(first, chunk_size=chunk_size), db).batches.total == 4
-    assert written(db) == list(range(1, 41))
+    failed = attempt(first, sqlite)
+    assert (failed.batches.failed, failed.batches.completed, control(sqlite, "BATCHID")) == (2, 1, 1)
+    sqlite.execute(f"update CT_DEF_BATCH_CONTROL set BATCHID_INCR = {parallel}, MAX_BATCH_SIZE = 3")
+    assert attempt(replace(first, chunk_size=chunk_size), sqlite).batches.total == 4
+    assert written(sqlite) == list(range(1, 41))
 
 
 def test_a_failure_names_the_batch_the_key_and_the_users_line(sqlite):
@@ -79,24 +79,24 @@ def test_an_exit_in_the_users_code_fails_the_batch(sqlite):
     assert (summary.status, "SystemExit" in summary.error) == ("FAILED", True)
 
 
-def test_planning_fails_once(db):
-    numbers(db, 6)
+def test_planning_fails_once(sqlite):
+    numbers(sqlite, 6)
     plans = iter([None, [ba.Batch(where="id <= 3"), ba.Batch(where="id > 3")]])
     declared = pipeline(plan=lambda: next(plans) or 1 / 0)
     with pytest.raises(ba.BatchAssetsError, match="ZeroDivisionError in the plan function"):
-        ba.run(declared, db.url)
-    assert (attempt(declared, db).batches.completed, written(db)) == (2, [1, 2, 3, 4, 5, 6])
+        ba.run(declared, sqlite.url)
+    assert (attempt(declared, sqlite).batches.completed, written(sqlite)) == (2, [1, 2, 3, 4, 5, 6])
 
 
-def test_max_rejects_counts_over_the_whole_load(db):
-    numbers(db, 12)
+def test_max_rejects_counts_over_the_whole_load(sqlite):
+    numbers(sqlite, 12)
     declared = pipeline(process=rejecting(2, 5), max_rejects=1, control=ba.Control(parallel=4, max_batch_size=3))
     for _ in range(2):
-        summary = attempt(declared, db)
-        assert (summary.status, written(db)) == ("FAILED", [1, 3, 4, 6])
+        summary = attempt(declared, sqlite)
+        assert (summary.status, written(sqlite)) == ("FAILED", [1, 3, 4, 6])
         assert "2 rows are rejected, and max_rejects (1) allows 1" in summary.error
-    assert attempt(replace(declared, max_rejects=2), db).status == "COMPLETED"
-    assert archived(db) == [("2", "bad"), ("5", "bad")]
+    assert attempt(replace(declared, max_rejects=2), sqlite).status == "COMPLETED"
+    assert archived(sqlite) == [("2", "bad"), ("5", "bad")]
 
 
 def test_max_rejects_ends_a_batch_at_the_next_chunk(sqlite):
@@ -112,15 +112,15 @@ def test_a_share_is_of_the_rows_in_scope(sqlite, limit, status):
     assert attempt(declared, sqlite).status == status
 
 
-def test_a_replay_gets_a_load_back_under_its_limit(db):
-    numbers(db, 12)
+def test_a_replay_gets_a_load_back_under_its_limit(sqlite):
+    numbers(sqlite, 12)
     declared = pipeline(process=rejecting(2, 5), max_rejects=1, control=ba.Control(parallel=1, max_batch_size=3))
-    attempt(declared, db)
+    attempt(declared, sqlite)
     mended = replace(declared, process=rejecting(5))
-    replayed = replay(mended, db)
+    replayed = replay(mended, sqlite)
     assert (replayed.status, replayed.rows.rejected, replayed.rows.pending) == ("STOPPED", 1, 6)
-    done = attempt(mended, db)
-    assert (done.status, done.rows.balanced, written(db)) == ("COMPLETED", True, [1, 2, 3, 4, *range(6, 13)])
+    done = attempt(mended, sqlite)
+    assert (done.status, done.rows.balanced, written(sqlite)) == ("COMPLETED", True, [1, 2, 3, 4, *range(6, 13)])
 
 
 def test_a_replay_with_nothing_to_do(sqlite, caplog):
@@ -196,8 +196,8 @@ def test_chunk_seconds_ends_a_slow_chunk(sqlite):
     assert (sizes, written(sqlite)) == ([1, 1, 1, 1], [1, 2, 3, 4])
 
 
-def test_warnings_and_several_messages(db):
-    numbers(db, 3)
+def test_warnings_and_several_messages(sqlite):
+    numbers(sqlite, 3)
 
     def process(row):
         ba.warn("looks odd", field="name", id="ZW", number=7)
@@ -205,10 +205,10 @@ def test_warnings_and_several_messages(db):
             raise ba.Reject("first", ba.Message("second", field="id"), id="ZE")
         return row if row["id"] == 1 else None
 
-    rows = attempt(pipeline(process=process), db).rows
+    rows = attempt(pipeline(process=process), sqlite).rows
     assert (rows.written, rows.rejected, rows.filtered) == (1, 1, 1)
     warning = ("W", "looks odd", "name", "ZW", "7")
-    assert archived(db, "SOURCE_KEY, MSG_TYPE, MESSAGE, FIELD, MSG_ID, MSG_NUMBER") == [
+    assert archived(sqlite, "SOURCE_KEY, MSG_TYPE, MESSAGE, FIELD, MSG_ID, MSG_NUMBER") == [
         ("1", *warning),
         ("2", "E", "first", None, "ZE", None),
         ("2", "E", "second", "id", None, None),

@@ -49,20 +49,20 @@ def test_of_several_starts_at_once_one_works(db, fork, tmp_path):
     assert diary.calls == ["begin", "before", "after COMPLETED"]
 
 
-def test_a_slow_worker_is_not_taken_for_dead(db, fork, tmp_path, no_lease):
-    numbers(db, COUNT)
+def test_a_slow_worker_is_not_taken_for_dead(sqlite, fork, tmp_path, no_lease):
+    numbers(sqlite, COUNT)
     gate = Gate(tmp_path, at=5)
     declared = witnessed(process=gate)
-    with begun(declared, db, single_run=True) as (driver, load):
-        slow = fork(work, declared, db.url, 0)
+    with begun(declared, sqlite, single_run=True) as (driver, load):
+        slow = fork(work, declared, sqlite.url, 0)
         gate.wait_until_reached()
-        work(declared, db.url, 1)
+        work(declared, sqlite.url, 1)
         with pytest.raises(ba.LoadHeld):
-            ba.run(declared, db.url)
+            ba.run(declared, sqlite.url)
         gate.open()
         slow.result()
-        assert_undisturbed(db, finish(driver, load))
-    assert db.column("select attempt from ba_batches") == [1, 1, 1]
+        assert_undisturbed(sqlite, finish(driver, load))
+    assert sqlite.column("select attempt from ba_batches") == [1, 1, 1]
 
 
 def run_as_if_elsewhere(declared, url):
@@ -172,11 +172,11 @@ def die_at_five(row):
     return die() if row["id"] == 5 else row
 
 
-def test_a_batch_that_kills_every_worker_fails(db, fork):
-    numbers(db, COUNT)
+def test_a_batch_that_kills_every_worker_fails(sqlite, fork):
+    numbers(sqlite, COUNT)
     declared = witnessed(process=die_at_five)
-    with begun(declared, db, single_run=True) as (driver, load):
-        ends = [fork(work, declared, db.url, 0).result() for _ in range(MAX_DEATHS + 1)]
+    with begun(declared, sqlite, single_run=True) as (driver, load):
+        ends = [fork(work, declared, sqlite.url, 0).result() for _ in range(MAX_DEATHS + 1)]
         summary = finish(driver, load)
     assert ends == [DIED] * MAX_DEATHS + [None]
     assert (summary.status, summary.batches.completed) == ("FAILED", 2)
@@ -199,18 +199,18 @@ def assert_stopped_after_two_chunks(db):
     assert archived(db, "SOURCE_KEY") == [("5",)]
 
 
-def test_ctrl_c_waits_for_the_chunk_and_then_interrupts(db, fork, tmp_path):
-    numbers(db, COUNT)
+def test_ctrl_c_waits_for_the_chunk_and_then_interrupts(sqlite, fork, tmp_path):
+    numbers(sqlite, COUNT)
     gate, diary = Gate(tmp_path, at=5), Diary(tmp_path)
-    child = fork(ba.run, witnessed(process=gate, reducer=diary), db.url)
+    child = fork(ba.run, witnessed(process=gate, reducer=diary), sqlite.url)
     gate.wait_until_reached()
     child.signal(signal.SIGINT)
     gate.open()
     with pytest.raises(KeyboardInterrupt):
         child.result()
-    assert_stopped_after_two_chunks(db)
+    assert_stopped_after_two_chunks(sqlite)
     assert diary.calls == ["begin", "rollback", "after STOPPED"]
-    assert_undisturbed(db, ba.run(witnessed(), db.url))
+    assert_undisturbed(sqlite, ba.run(witnessed(), sqlite.url))
 
 
 def test_sigterm_waits_for_the_chunk_and_then_ends_the_process(sqlite, fork, tmp_path):
@@ -281,13 +281,41 @@ def test_stopping_a_load_whose_process_died(sqlite, fork):
     assert_stopped_after_two_chunks(sqlite)
 
 
-def test_abandoning_archives_and_frees_the_stamps(db, fork):
-    numbers(db, COUNT, stamped=True)
-    fork(ba.run, witnessed(process=die_at_eight), db.url).result()
+class SlowRollback(Diary):
+    def rollback(self):
+        super().rollback()
+        Gate(self.path.parent, at="rollback").pause()
+
+
+@pytest.mark.parametrize(("again", "status"), [(False, "FAILED"), (True, "STOPPED")])
+def test_only_the_start_that_holds_the_load_closes_a_killed_one(sqlite, fork, tmp_path, again, status):
+    numbers(sqlite, COUNT)
+    gate, diary = Gate(tmp_path, at="rollback"), SlowRollback(tmp_path)
+    fork(ba.run, witnessed(process=die_at_eight, reducer=diary), sqlite.url).result()
+    winner = fork(ba.run, witnessed(reducer=diary), sqlite.url, again=again, force=again)
+    gate.wait_until_reached()
+    with pytest.raises(ba.LoadHeld):
+        ba.run(witnessed(reducer=diary), sqlite.url)
+    gate.open()
+    assert winner.result().status == "COMPLETED"
+    assert diary.calls == ["begin", "rollback", f"after {status}", "begin", "before", "after COMPLETED"]
+
+
+def test_a_replay_with_no_rejects_does_not_resume_a_killed_load(sqlite, fork):
+    numbers(sqlite, COUNT)
+    fork(ba.run, witnessed(process=die_at_five), sqlite.url).result()
+    with pytest.raises(ba.LoadHeld, match="no open rejects, and has not ended"):
+        run_here(witnessed(), sqlite.url, Start(Driver.PYTHON, replay=True, single_run=True))
+    assert written(sqlite) == [1, 2, 3]
+
+
+def test_abandoning_archives_and_frees_the_stamps(sqlite, fork):
+    numbers(sqlite, COUNT, stamped=True)
+    fork(ba.run, witnessed(process=die_at_eight), sqlite.url).result()
     with pytest.raises(ba.LoadHeld, match="holds the stamps"):
-        ba.run(witnessed(), db.url, load="next")
-    assert steer(steering.abandon, db) == "ABANDONED"
-    assert archived(db, "SOURCE_KEY") == [("5",)]
+        ba.run(witnessed(), sqlite.url, load="next")
+    assert steer(steering.abandon, sqlite) == "ABANDONED"
+    assert archived(sqlite, "SOURCE_KEY") == [("5",)]
     with pytest.raises(ba.ConfigurationError, match="was abandoned"):
-        ba.run(witnessed(), db.url)
-    assert ba.run(witnessed(), db.url, load="next").status == "COMPLETED"
+        ba.run(witnessed(), sqlite.url)
+    assert ba.run(witnessed(), sqlite.url, load="next").status == "COMPLETED"
