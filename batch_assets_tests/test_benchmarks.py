@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -32,3 +33,15 @@ def test_the_check_notices_one_changed_value(postgres):
 
     with pytest.raises(RuntimeError, match="checksum"):
         workload.check(Job.COPY)
+
+
+@pytest.mark.services
+@pytest.mark.usefixtures("postgres_server")
+@pytest.mark.parametrize("options", [[], ["--analyzer"]])
+def test_workers_queue_on_no_row_but_the_analyzers(options):
+    command = [sys.executable, "-m", "benchmarks.ledger_cost", "--workers", "8", "--seconds", "2", *options]
+
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert set(re.findall(r"ROW LOCK in (\S+)", done.stdout)) == ({"ba_analyses"} if options else set())

@@ -1,0 +1,211 @@
+"""The daemon, PostgreSQL, Redis and two Celery workers that share nothing else."""
+
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from batch_assets.engine.accounts import summarize
+from batch_assets.engine.processes import Life, Process
+from batch_assets.engine.session import Access
+from batch_assets_tests.conftest import unavailable
+from batch_assets_tests.support.celery import Machine, redis_server
+from batch_assets_tests.support.dagster import dev_server, eventually, shell
+from batch_assets_tests.support.db import Db
+
+pytestmark = [pytest.mark.services, pytest.mark.timeout(600)]
+
+ROOT = Path(__file__).parents[2]
+MODULE = "batch_assets_tests.orchestration.on_celery"
+SECRET = "hunter2hunter2"
+EVERY_ROW = [id for id in range(1, 201) if id % 50]
+
+# Those of docs/deployment.md.
+GRANTS = ["grant usage, create on schema public to loader", "grant select on src to loader"]
+
+
+@pytest.fixture(scope="module")
+def services(postgres_server, tmp_path_factory):
+    if not shutil.which("redis-server"):
+        unavailable("Redis is not installed (Debian: apt-get install redis-server)")
+    folder = tmp_path_factory.mktemp("celery")
+    db, history = Db(postgres_server.new_database()), Db(postgres_server.new_database())
+    db.execute(
+        "create role loader login",
+        "create table src as select generate_series(1, 200) as id",
+        "alter table src add primary key (id)",
+        "create table gates (pipeline text, id integer, machine text)",
+        "create table broken ()",
+        "grant all on gates, broken to loader",
+        *GRANTS,
+    )
+    for name in ("killed", "aborted", "stranded", "failing", "terminated"):
+        db.execute(f"create table {name} (id integer, machine text)", f"grant select, insert on {name} to loader")
+    home = folder / "home"
+    home.mkdir()
+    shutil.copy(ROOT / "dagster-postgres.yaml", home / "dagster.yaml")
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        variables = {
+            "BATCH_ASSETS_BROKER": stack.enter_context(redis_server(folder, SECRET)),
+            "BATCH_ASSETS_DB": db.url.replace("postgres@", f"loader:{SECRET}@"),
+            "DAGSTER_POSTGRES_URL": history.url.replace("://postgres@", f"+psycopg2://postgres:{SECRET}@"),
+            "DAGSTER_HOME": str(home),
+            "PYTHONPATH": str(ROOT),
+        }
+        machines = {name: Machine(folder / name, **variables) for name in ("one", "two")}
+        for machine in machines.values():
+            stack.callback(machine.kill)
+            machine.start()
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        dev = stack.enter_context(dev_server(folder, "-m", MODULE))
+        patch.undo()
+        yield SimpleNamespace(db=db, history=history, dev=dev, machines=machines, folder=folder, variables=variables)
+
+
+@pytest.fixture
+def site(services):
+    for machine in services.machines.values():
+        machine.start()
+    yield services
+    services.db.execute("delete from gates", "delete from broken")
+
+
+def summary(site, name):
+    with Access(site.db.url) as access:
+        return summarize(access, access.ledger.loads.latest(name, "default"))
+
+
+def hold_at(site, name, job, *ids):
+    """Launches the job. Returns its run, and the machines on which the rows wait."""
+    site.db.insert("gates (pipeline, id)", [(name, id) for id in ids])
+    run = site.dev.launch(job)
+    eventually(lambda: all(site.db.column("select machine from gates")))
+    return run, [site.machines[each] for each in site.db.column("select machine from gates order by id")]
+
+
+def ended(site, job, count):
+    def statuses():
+        found = list(site.dev.runs(job).values())
+        return found if len(found) >= count and set(found) <= {"SUCCESS", "FAILURE", "CANCELED"} else None
+
+    return eventually(statuses)
+
+
+def assert_every_row_once(site, name):
+    done = summary(site, name)
+    assert (done.status, done.rows.rejected, done.analysis) == ("COMPLETED", 4, {"rows": len(EVERY_ROW)})
+    assert site.db.column(f"select id from {name} order by id") == EVERY_ROW
+    assert site.db.value(f"select count(*) from DMS_ERRORMESSAGES_{name}_ARCH") == 4
+
+
+def test_a_worker_is_killed_in_the_middle_of_a_batch(site):
+    _, (victim, other) = hold_at(site, "killed", "killed", 35, 135)
+    assert victim is not other
+    assert summary(site, "killed").analysis == {"rows": 60}  # live: both batches are still at work
+
+    victim.kill()
+    site.db.execute("delete from gates")
+
+    assert ended(site, "killed", 1) == ["SUCCESS"]
+    assert_every_row_once(site, "killed")
+    assert site.db.column("select machine from killed where id in (30, 31) order by id") == [victim.name, other.name]
+
+
+def test_the_sensor_closes_a_run_that_has_lost_all_its_workers(site):
+    run, machines = hold_at(site, "stranded", "stranded_loop", 35, 135)
+    with Access(site.db.url) as access:
+        process = Process.parse(access.ledger.loads.latest("stranded", "default").holder)
+
+    for machine in machines:
+        machine.kill()
+    site.db.execute("delete from gates")
+
+    eventually(lambda: site.dev.runs("stranded_loop")[run] == "FAILURE")
+    eventually(lambda: process.life() is Life.GONE)
+    for machine in machines:
+        machine.start()
+    assert ended(site, "stranded_loop", 2) == ["FAILURE", "SUCCESS"]
+    assert_every_row_once(site, "stranded")
+
+
+def test_an_abort_stops_the_batch_on_the_other_worker(site):
+    hold_at(site, "aborted", "aborted_loop", 25, 105)
+    site.db.execute("delete from gates where id = 25")
+    eventually(lambda: summary(site, "aborted").analysis == {"rows": 30})
+    site.db.execute("delete from gates")
+
+    assert ended(site, "aborted_loop", 1) == ["FAILURE"]
+    failed = summary(site, "aborted")
+    assert (failed.status, failed.rows.written) == ("FAILED", 40)
+    assert "thirty is enough" in failed.error
+
+
+def test_a_terminated_run_stops_at_a_chunk_boundary(site):
+    run, _ = hold_at(site, "terminated", "terminated_loop", 15, 115)
+
+    site.dev.terminate(run)
+    eventually(lambda: site.db.value("select halt from ba_loads where pipeline = 'terminated'"))
+    site.db.execute("delete from gates")
+
+    assert ended(site, "terminated_loop", 1) == ["CANCELED"]
+    eventually(lambda: summary(site, "terminated").status == "STOPPED")
+    assert site.db.column("select id from terminated order by id") == [*range(1, 21), *range(101, 121)]
+
+
+def test_a_failed_batch_does_not_skip_the_collecting_op(site):
+    site.db.execute("insert into broken default values")
+
+    site.dev.launch("failing_loop")
+
+    assert ended(site, "failing_loop", 1) == ["FAILURE"]
+    [event] = site.history.rows(
+        "select step_key, event from event_logs join runs using (run_id) "
+        "where pipeline_name = 'failing_loop' and dagster_event_type = 'STEP_FAILURE'"
+    )
+    assert event[0] == "collect_and_analyze"
+    assert "row 55 is broken" in event[1]
+    assert site.db.value("select count(*) from DMS_ERRORMESSAGES_FAILING_ARCH") == 3
+
+
+def test_sqlite_is_refused_as_ledger_and_as_storage(site, tmp_path):
+    command = ["dagster", "job", "execute", "-m", MODULE, "-a", "defs", "-j", "failing"]
+    done = shell(tmp_path, *command, **site.variables | {"DAGSTER_HOME": tmp_path})
+    assert done.returncode == 1
+    assert "cannot share Dagster's storage in SQLite" in done.stderr
+
+    variables = site.variables | {"BATCH_ASSETS_DB": "sqlite:///ledger.db"}
+    variables["BATCH_ASSETS_BROKER"] = variables["BATCH_ASSETS_BROKER"].removesuffix("0") + "1"
+    machine = Machine(tmp_path / "three", **variables)
+    machine.start()
+    try:
+        done = shell(tmp_path, *command, **variables)
+    finally:
+        machine.kill()
+    assert done.returncode == 1
+    assert "a file that Celery workers cannot share" in done.stderr
+    assert not list(tmp_path.rglob("ledger.db"))
+
+
+def test_a_shipped_example_runs_unchanged(site, tmp_path):
+    command = ["dagster", "job", "execute", "-m", "batch_assets.definitions", "-j", "customers"]
+    done = shell(tmp_path, *command, **site.variables)
+    assert done.returncode == 0, done.stderr
+    assert "Submitting celery task" in done.stderr
+    assert summary(site, "customers").rows.written == site.db.value("select count(*) from example_customers") > 0
+
+
+def test_no_disk_was_used_and_no_secret_was_stored(site):
+    if not site.history.value("select count(*) from runs"):  # when this test runs alone
+        site.dev.launch("killed")
+        ended(site, "killed", 1)
+    folders = [site.folder / "home", *(each for machine in site.machines.values() for each in machine.folders)]
+    files = {path.name for folder in folders for path in folder.rglob("*") if path.is_file()}
+    assert files - {".batch_assets.lock"} == {"dagster.yaml"}
+    for table in ("runs", "run_tags", "event_logs", "job_ticks"):
+        assert site.history.value(f"select count(*) from {table} t where t::text like '%{SECRET}%'") == 0
+    for log in [site.folder / "dev.log", *(machine.log for machine in site.machines.values())]:
+        assert SECRET not in log.read_text()
