@@ -18,20 +18,18 @@ class ExampleDatabase(BatchControlResource):
         data.prepare(pipeline, self.url, key)
 
 
-days = dg.DailyPartitionsDefinition(start_date="2025-01-01")
-daily = build_definitions([daily_payments], partitions_def=days, group_name="examples")
-daily_payments_schedule = dg.build_schedule_from_partitioned_job(
-    next(job for job in daily.jobs or () if job.name == "daily_payments_loop"),
-    name="daily_payments_schedule",
-    description="Books yesterday's payments.",
-    hour_of_day=2,
-)
+def _daily() -> dg.Definitions:
+    days = dg.DailyPartitionsDefinition(start_date="2025-01-01")
+    built = build_definitions([daily_payments], partitions_def=days, group_name="examples")
+    loop = next(job for job in built.jobs or () if job.name == "daily_payments_loop")
+    schedule = dg.build_schedule_from_partitioned_job(loop, "Books yesterday's payments.", hour_of_day=2)
+    return dg.Definitions.merge(built, dg.Definitions(schedules=[schedule]))
+
 
 defs = dg.Definitions.merge(
     build_definitions([each for each in PIPELINES if each is not daily_payments], group_name="examples"),
-    daily,
+    _daily(),
     dg.Definitions(
-        schedules=[daily_payments_schedule],
         resources={
             "batch_control": ExampleDatabase(url=dg.EnvVar(DB_VARIABLE) if DB_VARIABLE in os.environ else default_url())
         },

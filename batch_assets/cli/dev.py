@@ -37,9 +37,9 @@ def dev(file: str | None, module: str | None, db: str | None, port: int) -> None
         print_error(error)
         sys.exit(exit_code_of(error))
     os.environ["DAGSTER_HOME"] = str(launching.dagster_home())
-    os.execv(
-        sys.executable, [sys.executable, "-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port), *target]
-    )
+    # Its successor, `dg dev`, is a package of its own and wants a project folder.
+    dagster = [sys.executable, "-W", "ignore:Function `dev_command` is superseded", "-m", "dagster", "dev"]
+    os.execv(sys.executable, [*dagster, "--host", "127.0.0.1", "--port", str(port), *target])
 
 
 def _code_location(place: Place) -> tuple[list[str], "dg.Definitions"]:

@@ -220,7 +220,7 @@ def test_the_examples_load_and_their_schedule_books_yesterday(instance):
     dg.Definitions.validate_loadable(definitions)
     night = datetime(2025, 3, 2, 2, tzinfo=UTC)
     context = dg.build_schedule_context(instance, night, repository_def=definitions.get_repository_def())
-    [request] = definitions.resolve_schedule_def("daily_payments_schedule").evaluate_tick(context).run_requests
+    [request] = definitions.resolve_schedule_def("daily_payments_loop_schedule").evaluate_tick(context).run_requests
     assert request.partition_key == "2025-03-01"
 
 

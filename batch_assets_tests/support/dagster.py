@@ -94,8 +94,8 @@ def dev_server(folder, *options):
         )
     try:
         dev = Dev(port)
-        eventually(lambda: main.poll() is not None or dev.repository())
-        assert main.poll() is None, log.read_text()
+        eventually(lambda: main.poll() is not None or "Error loading" in log.read_text() or dev.repository())
+        assert dev.repository(), log.read_text()
         yield dev
     finally:
         for pid in psutil.pids():
