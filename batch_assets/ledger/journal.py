@@ -17,12 +17,30 @@ from batch_assets.ledger.rates import Rates
 from batch_assets.ledger.schema import batches, calls
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.model.answers import Answer
+from batch_assets.model.codec import pack
 from batch_assets.model.context import BatchContext
 from batch_assets.model.errors import Fenced
 from batch_assets.model.journal import CallState, Doubt, Entry
 from batch_assets.model.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import Message
 from batch_assets.model.status import BatchKind, Status
+
+# What `record` does between two calls of one row each, in one round trip and not five. Only PostgreSQL can.
+ANSWER_AND_INTENT = """
+    WITH claim AS (
+        SELECT 1 FROM ba_batches
+        WHERE load_id = %(load_id)s AND id = %(batch_id)s AND attempt = %(attempt)s AND worker = %(worker)s
+            AND status = 'RUNNING'
+        FOR UPDATE
+    ), ended AS (
+        UPDATE ba_calls
+        SET state = %(end)s, result_key = %(result_key)s, messages = %(messages)s, sent = NULL, why = NULL
+        WHERE load_id = %(load_id)s AND key_hash = %(hash)s AND round = %(round)s AND state = %(state)s
+    )
+    INSERT INTO ba_calls (load_id, key_hash, round, batch_id, row_no, source_key, row_key, call_key, state, sent)
+    SELECT %(load_id)s, %(key_hash)s, %(round)s, %(batch_id)s, %(row_no)s, %(source_key)s, %(row_key)s, %(call_key)s,
+        %(state)s, %(sent)s
+    FROM claim"""
 
 
 class CallJournal(Store):
@@ -53,15 +71,20 @@ class CallJournal(Store):
         self.kind, self.found = record.kind, record.found
         self.round: int = 0 if record.kind is BatchKind.PLANNED else record.spec["round"]
         row = (c.load_id == load.id) & (c.key_hash == sa.bindparam("hash")) & (c.round == self.round)
-        open = row & (c.batch_id == batch.id) & (c.state == CallState.SENT)
+        # The + 0 keeps a planner with no statistics off the batch's index, on which it would scan the whole batch.
+        open = row & (c.batch_id + 0 == batch.id) & (c.state == CallState.SENT)
         self._insert = calls.insert()
         self._end = calls.update().where(open)
         self._withdraw = calls.delete().where(open)
         self._doubt = calls.update().where(row)
+        self._joins_writes = database.engine.dialect.name == "postgresql"
 
     def _fence(self) -> None:
         if self.execute(self._claim).first() is None:
-            raise Fenced(f"Batch {self.batch.id} was taken from attempt {self.batch.attempt}, which may call no more.")
+            raise self._fenced()
+
+    def _fenced(self) -> Fenced:
+        return Fenced(f"Batch {self.batch.id} was taken from attempt {self.batch.attempt}, which may call no more.")
 
     def entries(self, keys: Sequence[str]) -> list[Entry]:
         hashes = [digest(key) for key in keys]
@@ -88,6 +111,9 @@ class CallJournal(Store):
         return [[_entry(row, row.sent["key"]) for row in call] for _, call in groupby(rows, lambda row: row.call_key)]
 
     def record(self, ended: Sequence[Entry], intended: Sequence[Entry] = (), unsent: Sequence[Entry] = ()) -> None:
+        if self._joins_writes and len(ended) == len(intended) == 1 and not unsent and ended[0].answer:
+            self._record_at_once(_answered(ended[0], ended[0].answer), self._intent(intended[0], 0))
+            return
         with self.database.transaction():
             self._fence()
             self._store_ends(ended)
@@ -95,6 +121,12 @@ class CallJournal(Store):
                 self.execute(self._withdraw, [{"hash": digest(entry.source_key)} for entry in unsent])
             if intended:
                 self.execute(self._insert, [self._intent(entry, place) for place, entry in enumerate(intended)])
+
+    def _record_at_once(self, answer: dict[str, Any], intent: dict[str, Any]) -> None:
+        packed = {"sent": pack(intent["sent"]), "messages": answer["messages"] and pack(answer["messages"])}
+        others = {"end": answer["state"], "attempt": self.batch.attempt, "worker": self.database.tag}
+        if not self.database.connection.exec_driver_sql(ANSWER_AND_INTENT, answer | intent | packed | others).rowcount:
+            raise self._fenced()
 
     def salvage(self, ended: Sequence[Entry], unsent: Sequence[Entry]) -> None:
         def store_ends() -> None:

@@ -125,7 +125,7 @@ def test_a_broken_commit_turns_no_answer_into_a_doubt(request, kind, cut):
         return row["id"]
 
     def decide(packet):
-        if b"COMMIT" in packet and armed.is_set():
+        if (b"COMMIT" in packet or b"WITH claim" in packet) and armed.is_set():
             armed.clear()
             return cut
         return None
