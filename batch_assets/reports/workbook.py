@@ -122,7 +122,7 @@ class _Page:
         weight = BOLD if bold else PLAIN
         if isinstance(value, int | Decimal):
             style = {"num_format": sheets.number_format(value, "#,##0")}
-        remarks = {**WRAPPED, "indent": 1}
+        remarks = {**WRAPPED, "align": "left", "indent": 1}
         self.line(name, value, remark, styles=[{**WRAPPED, **weight}, {"align": "right", **style, **weight}, remarks])
 
 
