@@ -50,7 +50,7 @@ def control(options: Options, name: str, assignments: Sequence[str]) -> int:
 
 
 def _plain(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _goes_by_code(options: Options, name: str) -> bool:
