@@ -78,7 +78,8 @@ def assert_completes(command, db):
     assert [int(key) for (key,) in archived(db, "SOURCE_KEY")] == REJECTED
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.services)])
+@pytest.mark.services
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_a_killed_or_frozen_worker_is_replaced(postgres, start, gate, number):
     numbers(postgres, COUNT)
     command = start(postgres)
@@ -123,13 +124,10 @@ def test_a_rival_is_refused_until_the_run_dies_and_then_its_workers_are_fenced(m
     assert_completes(second, mariadb)
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("send", "number"),
-    [
-        (os.killpg, signal.SIGINT),
-        pytest.param(os.kill, signal.SIGTERM, marks=pytest.mark.services),
-        pytest.param(os.killpg, signal.SIGTERM, marks=pytest.mark.services),
-    ],
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM)],
     ids=["Ctrl-C", "SIGTERM", "SIGTERM to the group"],
 )
 def test_a_signal_stops_at_the_next_chunk(sqlite, start, gate, tmp_path, send, number):
