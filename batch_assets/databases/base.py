@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
@@ -21,6 +21,7 @@ from batch_assets.model.totals import exact_sum
 if TYPE_CHECKING:
     import polars as pl
 
+    from batch_assets.databases.keyed import KeyedTable
     from batch_assets.databases.loading import Loader
 
 Record: TypeAlias = tuple[Any, ...]
@@ -208,13 +209,16 @@ class Database:
         inspector = sa.inspect(self.connection)
         if not inspector.has_table(name, schema):
             return None
-        columns = [
-            Column(each["name"], Kind.ANY, nullable=each["nullable"]) for each in inspector.get_columns(name, schema)
-        ]
-        key: list[str] = []
-        with suppress(NotImplementedError):
-            key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
-        return Relation(name, schema, tuple(columns), (tuple(key),) if key else (), primary=tuple(key))
+        # Many dialects reflect poorly, and every one can run a query.
+        nothing = sa.select(sa.text("*")).select_from(sa.table(name, schema=schema)).where(sa.text("1 = 0"))
+        with self.execute(nothing) as result:
+            columns = tuple(Column(str(each), Kind.ANY) for each in result.keys())  # noqa: SIM118 (not a dict)
+        try:
+            key = tuple(inspector.get_pk_constraint(name, schema)["constrained_columns"])
+        except (NotImplementedError, sa.exc.SQLAlchemyError):
+            self.connection.rollback()
+            key = ()
+        return Relation(name, schema, columns, (key,) if key else (), primary=key)
 
     def table_id(self, relation: Relation) -> str:
         """The same for every spelling of a table's name, within this database."""
@@ -263,7 +267,9 @@ class Database:
         """An exact sum, with each float as it prints."""
         value = table.c[column.name]
         if self.sums_exactly(column):
-            return exact_sum(self.execute(sa.select(sa.func.sum(value)).select_from(table).where(condition)).scalars())
+            total = Decimal(self.fetch(sa.select(sa.func.sum(value)).select_from(table).where(condition))[0][0] or 0)
+            if total.is_finite():
+                return total
         query = sa.select(self.selected(value, column)).where(condition, value.is_not(None))
         values = self.stream(query)
         return exact_sum(map(decode, values) if (decode := self.decoder(column)) else values)
@@ -284,6 +290,10 @@ class Database:
     def already_fit(self, values: Sequence[Any], column: Column, spelling: Spelling) -> bool:
         return fitting.already_fit(values, column) and not (spelling.typed_by_people and column.kind is Kind.OTHER)
 
+    def cannot_change(self, found: Column, column: Column) -> bool:
+        """Whether INSERT ... SELECT either stores each value of one column exactly in the other, or refuses it."""
+        return fitting.cannot_change(found, column)
+
     def loader(self, relation: Relation, mode: Mode, key: Sequence[str]) -> "Loader":
         raise NotImplementedError
 
@@ -297,7 +307,7 @@ class Database:
         """An UPDATE that changes no more than it is told to."""
         return table.update()
 
-    def stamp_unkeyed(self, relation: Relation, stamp: Column, scope: Condition, first: int, size: int) -> int:
+    def stamp_unkeyed(self, source: "KeyedTable", stamp: Column, scope: Condition, first: int, size: int) -> int:
         """Number the rows in scope `first`, `first + 1`..., `size` of each, and return how many rows there were."""
         raise NotImplementedError
 

@@ -1,6 +1,7 @@
 """Chunks and outputs whose rows are still in a database, and leave it only in the form that is asked for."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import repeat
@@ -28,8 +29,11 @@ ROW, REJECT = "_row", "_reject"
 class QueryChunk(Chunk):
     """The rows of a table that meet a condition. Its checkpoint is the last key taken, or None at the batch's end."""
 
-    def __init__(self, source: KeyedTable, condition: Condition, count: int, end: Key | None, batch_id: int) -> None:
+    def __init__(
+        self, source: KeyedTable, condition: Condition, count: int, end: Key | None, batch_id: int, stamp: Column | None
+    ) -> None:
         self.source = source
+        self.stamp = stamp
         self.condition = condition
         self.columns = source.relation.columns
         self.names = source.relation.names
@@ -65,7 +69,10 @@ class QueryChunk(Chunk):
         return records
 
     def rows(self) -> Iterator[Row]:
-        return map(dict, map(zip, repeat(self.names), self._records))
+        rows = map(dict, map(zip, repeat(self.names), self._records))
+        # A function that changes a list in place must not change ROW_DATA.
+        lists = [column.name for column in self.columns if column.kind is Kind.ARRAY]
+        return (row | {name: deepcopy(row[name]) for name in lists} for row in rows) if lists else rows
 
     def row(self, position: int) -> Row:
         return dict(zip(self.names, self._records[position], strict=True))
@@ -135,8 +142,9 @@ class QueryChunk(Chunk):
         if count == self._count:
             return {"after": self._end}
         last, following = ([self.row(position)[name] for name in self.key_names] for position in (count - 1, count))
-        if last == following:
-            raise ConfigurationError(f"The key {key_text(last)} is no longer unique in {self.source.relation}.")
+        # Only the database knows which keys are equal: 'a' and 'A' may be.
+        if self.source.counts(sa.true(), within=self.source.one_of([following]) & self.source.between(None, last))[0]:
+            raise ConfigurationError(f"The key {key_text(last)} is not unique in {self.source.relation}.")
         return {"after": last}
 
 

@@ -33,6 +33,14 @@ class KeyedTable:
             )
         return column
 
+    def hidden(self, name: str) -> Expression:
+        """A column that the database keeps for itself, such as a row's address."""
+        return sa.literal_column(f"{self.database.quote(self.relation.name)}.{name}")
+
+    def is_same_table(self, other: "KeyedTable") -> bool:
+        name = self.database.table_id
+        return other.database is self.database and name(other.relation) == name(self.relation)
+
     def ordered(self, column: Column) -> Expression:
         return self.database.ordered(self.table.c[column.name], column)
 

@@ -15,7 +15,8 @@ import pymysql
 import sqlalchemy as sa
 
 from batch_assets.databases.base import Database, Record, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound
 from batch_assets.databases.statements import StatementLoader
 from batch_assets.model import fitting
 from batch_assets.model.columns import Column, Kind, Relation
@@ -41,6 +42,8 @@ NO_PARENT = {1216, 1452}
 # NULL, duplicate, out of range, cut, wrong value or type, no default, too long, check, no partition, SIGNAL.
 REFUSALS = NO_PARENT | {1048, 1062, 1217, 1263, 1264, 1265, 1292, 1364, 1365, 1366, 1367, 1369, 1406, 1411, 1416, 1451}
 REFUSALS |= {1526, 1586, 1644, 1690, 4025}
+TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
+REREADING = ("enum", "set", "year")
 NO_SUCH_TABLE = {1049, 1103, 1146}
 SESSIONS_PER_TAG = 4
 
@@ -113,7 +116,9 @@ class MariaDB(Database):
         return _code(error) in PASSING or isinstance(driver_error(error), pymysql.InterfaceError)
 
     def is_refusal(self, error: BaseException) -> bool:
-        return _code(error) in REFUSALS or isinstance(error, UnicodeEncodeError)
+        # A trigger's SIGNAL may give any number.
+        signalled = getattr(driver_error(error), "sqlstate", None) == "45000"
+        return signalled or _code(error) in REFUSALS or isinstance(error, UnicodeEncodeError)
 
     def quote(self, *names: str | None) -> str:
         return ".".join("`" + name.replace("`", "``") + "`" for name in names if name is not None)
@@ -178,13 +183,32 @@ class MariaDB(Database):
         value = fitting.fit(value, column, spelling)
         if isinstance(value, float | Decimal) and not math.isfinite(value):
             raise ValueError("is no finite number, and MariaDB stores only those")
+        if value is not None and _would_be_reread(value, column):
+            raise ValueError(f"would be stored as another value in {column.declared}")
+        if (
+            column.base in TEXT_BYTES
+            and value
+            and value[-1].isspace()
+            and len(value.encode()) > TEXT_BYTES[column.base]
+        ):
+            raise ValueError(f"is too long for {column.declared}")
         if value is None and column.zoned and not column.nullable:
             raise ValueError("would be stored as the current time, since the column is NOT NULL")
         return _native(value)
 
     def already_fit(self, values: Sequence[Any], column: Column, spelling: Spelling) -> bool:
-        converted = column.zoned or column.kind in (Kind.UUID, Kind.FLOAT)
-        return not converted and super().already_fit(values, column, spelling)
+        if column.zoned or column.kind is Kind.UUID or not super().already_fit(values, column, spelling):
+            return False
+        if column.base in TEXT_BYTES:  # a character takes up to four bytes
+            return 4 * max(map(len, filter(None, values)), default=0) <= TEXT_BYTES[column.base]
+        if column.base in REREADING:
+            return not any(_would_be_reread(value, column) for value in set(values) - {None})
+        return column.kind is not Kind.FLOAT or all(map(math.isfinite, filter(None, values)))
+
+    def cannot_change(self, found: Column, column: Column) -> bool:
+        if column.zoned and found.nullable and not column.nullable:
+            return False
+        return found.declared == column.declared if column.base in REREADING else super().cannot_change(found, column)
 
     def loader(self, relation: Relation, mode: Mode, key: Sequence[str]) -> StatementLoader:
         return MariaDBLoader(self, relation, mode, key)
@@ -204,10 +228,12 @@ class MariaDB(Database):
         shown = self.run(f"SHOW COLUMNS FROM {self.quote(relation.schema, relation.name)}").fetchall()
         return table.update().values({each[0]: table.c[each[0]] for each in shown if "on update" in each[5].lower()})
 
-    def stamp_unkeyed(self, relation: Relation, stamp: Column, scope: Condition, first: int, size: int) -> int:
+    def stamp_unkeyed(self, source: KeyedTable, stamp: Column, scope: Condition, first: int, size: int) -> int:
         self.run("SET @ba_count = -1")
         batch = sa.literal_column(f"(@ba_count := @ba_count + 1) DIV {size} + {first}", sa.Integer)
-        return self.execute(self.update(relation, table_of(relation)).where(scope).values({stamp.name: batch})).rowcount
+        return self.execute(
+            self.update(source.relation, source.table).where(scope).values({stamp.name: batch})
+        ).rowcount
 
     def create_temporary(self, name: str, query: "Query | sa.TextClause") -> tuple[int, Relation]:
         self.drop_temporary(name)
@@ -235,14 +261,29 @@ def _column(name: str, declared: str, nullable: str, key: str, default: object, 
     column = Column(name, kind, declared, base, nullable == "YES", bool(re.search("(VIRTUAL|STORED) GENERATED", extra)))
     if base in ("char", "varchar", "binary"):
         return replace(column, length=numbers[0])
+    if base in TEXT_BYTES:
+        return replace(column, length=TEXT_BYTES[base])
     if kind in (Kind.TIME, Kind.DATETIME):
         return replace(column, scale=numbers[0] if numbers else 0, zoned=base == "timestamp")
     if len(numbers) == 2:
         column = replace(column, precision=numbers[0], scale=numbers[1])
     if kind is Kind.FLOAT:
         return replace(column, bits=32 if base == "float" else 64)
-    unsigned = base == "bit" or "unsigned" in declared
-    return replace(column, bits=64) if kind is Kind.INTEGER and not unsigned else column
+    wide = declared == "bit(64)" or (base == "bigint" and "unsigned" in declared)
+    return replace(column, bits=65 if wide else 64) if kind is Kind.INTEGER else column
+
+
+def _would_be_reread(value: Any, column: Column) -> bool:
+    """A year 24 becomes 2024. An enum takes 'A' for 'a', and '1' for its first member."""
+    if column.base == "year":
+        return bool(0 < value < 100)
+    if column.base not in REREADING:
+        return False
+    members = [
+        each.replace("''", "'").replace("\\\\", "\\") for each in re.findall("'((?:[^']|'')*)'", column.declared)
+    ]
+    given = [value] if column.base == "enum" else str(value).split(",") if value else []
+    return not set(given) <= set(members)
 
 
 def _native(value: Any) -> Any:

@@ -23,8 +23,8 @@ def bound(value: Any) -> Expression:
     return sa.bindparam(None, value, type_=AsItIs())
 
 
-def table_of(relation: Relation, *hidden: str) -> sa.TableClause:
-    return sa.table(relation.name, *map(sa.column, (*relation.names, *hidden)), schema=relation.schema)
+def table_of(relation: Relation) -> sa.TableClause:
+    return sa.table(relation.name, *map(sa.column, relation.names), schema=relation.schema)
 
 
 def verbatim(sql: str) -> str:

@@ -17,7 +17,8 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from batch_assets.databases.base import Database, Record, driver_error
-from batch_assets.databases.sql import Condition, Expression, Query, bound, table_of
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.sql import Condition, Expression, Query, bound
 from batch_assets.databases.statements import StatementLoader
 from batch_assets.model import fitting
 from batch_assets.model.columns import Column, Kind, Relation
@@ -39,6 +40,8 @@ KINDS = {
     "NUM|DEC|MONEY": Kind.DECIMAL,
     "": Kind.OTHER,
 }
+AFFINITIES = (Kind.TEXT, Kind.BYTES, Kind.ANY, Kind.FLOAT)
+"""All other kinds store a value as a NUMERIC column does."""
 LOOKS_NUMERIC = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.A)
 INTEGER = Column("", Kind.INTEGER, "SQLite's integers", bits=64)
 REAL = Column("", Kind.FLOAT, "SQLite's eight-byte floats", bits=64)
@@ -100,10 +103,8 @@ class SQLite(Database):
         key = tuple(each[0] for each in sorted(found, key=lambda each: each[3]) if each[3])
         columns = []
         for column, declared, required, _, hidden in found:
-            kind = next(kind for pattern, kind in KINDS.items() if re.search(pattern, declared.upper()))
             is_rowid = key == (column,) and declared.upper() == "INTEGER"
-            bits = 64 if kind in (Kind.INTEGER, Kind.FLOAT) else None
-            columns.append(Column(column, kind, declared, declared, not (required or is_rowid), hidden > 1, bits))
+            columns.append(_column(column, declared, not (required or is_rowid), hidden > 1))
         indexed = ask(
             "SELECT l.name, i.name FROM pragma_index_list(?) l, pragma_index_info(l.name) i "
             'WHERE l."unique" AND NOT l.partial ORDER BY l.name, i.seqno',
@@ -134,7 +135,7 @@ class SQLite(Database):
             return value
         if column.kind is Kind.TEXT or (isinstance(value, str) and spelling.typed_by_people):
             kind = Kind.ANY if column.kind is Kind.BYTES else column.kind
-            value = fitting.fit(value, replace(column, kind=kind, zoned=True), spelling)
+            value = fitting.fit(value, replace(column, kind=kind, zoned=True, scale=None), spelling)
         value = _native(value) if not isinstance(value, Decimal) else value
         if column.kind in (Kind.TEXT, Kind.BYTES, Kind.ANY):
             value = str(value) if isinstance(value, Decimal) else value
@@ -168,6 +169,11 @@ class SQLite(Database):
         small = int not in types or max(map(abs, numbers), default=0) <= limit
         return small and (float not in types or not any(map(math.isnan, numbers)))
 
+    def cannot_change(self, found: Column, column: Column) -> bool:
+        """Only a change of affinity can. A float column may be given integers that it would round."""
+        own, other = (each.kind if each.kind in AFFINITIES else Kind.DECIMAL for each in (found, column))
+        return own is other or other in (Kind.BYTES, Kind.ANY)
+
     def loader(self, relation: Relation, mode: Mode, key: Sequence[str]) -> StatementLoader:
         return SQLiteLoader(self, relation, mode, key)
 
@@ -175,9 +181,8 @@ class SQLite(Database):
         if relation.is_view:
             raise ConfigurationError(f"The target {relation} is a view, for which SQLite counts no rows. Name a table.")
 
-    def stamp_unkeyed(self, relation: Relation, stamp: Column, scope: Condition, first: int, size: int) -> int:
-        table = table_of(relation, "_rowid_")
-        rowid = table.c["_rowid_"]
+    def stamp_unkeyed(self, source: KeyedTable, stamp: Column, scope: Condition, first: int, size: int) -> int:
+        table, rowid = source.table, source.hidden("_rowid_")
         batch = (sa.func.row_number(type_=sa.Integer).over(order_by=rowid) - 1) // size + first
         rows = sa.select(rowid.label("ba_at"), batch.label("ba_batch")).select_from(table).where(scope).subquery()
         return self.execute(table.update().where(rowid == rows.c.ba_at).values({stamp.name: rows.c.ba_batch})).rowcount
@@ -188,6 +193,14 @@ class SQLite(Database):
 
     def drop_temporary(self, name: str) -> None:
         self.run(f"DROP TABLE IF EXISTS temp.{name}")
+
+
+def _column(name: str, declared: str, nullable: bool, generated: bool) -> Column:
+    kind = next(kind for pattern, kind in KINDS.items() if re.search(pattern, declared.upper()))
+    column = Column(name, kind, declared, declared, nullable, generated, enforced=False)
+    if kind is Kind.DECIMAL and (digits := re.search(r"\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", declared)):
+        return replace(column, precision=int(digits[1]), scale=int(digits[2] or 0))
+    return replace(column, bits=64) if kind in (Kind.INTEGER, Kind.FLOAT) else column
 
 
 def _native(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +87,9 @@ class Output(ABC):
     def values(self, name: str) -> Sequence[Any]:
         """One column, whatever its letter case. None for a row that lacks it."""
         wanted = name.casefold()
+        spellings = [key for key in set().union(*self.rows()) if key.casefold() == wanted]
+        if len(spellings) == 1:
+            return list(map(dict.get, self.rows(), repeat(spellings[0])))
         return [next((row[key] for key in reversed(row) if key.casefold() == wanted), None) for row in self.rows()]
 
 

@@ -45,6 +45,8 @@ class Column:
     zoned: bool = False
     """A time or datetime that knows its offset from UTC."""
     element: "Column | None" = None
+    enforced: bool = True
+    """False where the declared type is only a hint, and the column may hold any value."""
 
 
 @dataclass(frozen=True)

@@ -42,14 +42,14 @@ def already_fit(values: Sequence[Any], column: Column) -> bool:
         return True
     if types != {PYTHON_TYPES.get(column.kind)}:
         return False
+    if column.kind is Kind.BYTES:
+        return column.length is None or (b"" not in values and set(map(len, filter(None, values))) == {column.length})
     present = list(filter(None, values))
     if not present:
         return True
     match column.kind:
         case Kind.TEXT:
             return column.length is None or max(map(len, present)) <= column.length
-        case Kind.BYTES:
-            return column.length is None or set(map(len, present)) == {column.length}
         case Kind.INTEGER:
             return _holds(column, min(present)) and _holds(column, max(present))
         case Kind.FLOAT:
@@ -64,6 +64,17 @@ def already_fit(values: Sequence[Any], column: Column) -> bool:
                 return False
             return column.scale in (None, 6) or not any(map(attrgetter("microsecond"), present))
     return True
+
+
+def cannot_change(found: Column, column: Column) -> bool:
+    """Whether a database either stores each value of one type exactly in the other, or refuses it."""
+    if found.declared == column.declared or found.kind is column.kind is Kind.INTEGER:
+        return True
+    if found.kind is column.kind is Kind.TEXT:
+        return column.length is None
+    if found.kind is column.kind is Kind.DECIMAL:
+        return column.scale is None or (found.scale is not None and found.scale <= column.scale)
+    return found.kind is Kind.INTEGER and column.kind is Kind.DECIMAL and (column.scale or 0) >= 0
 
 
 def shortest_float32(value: float) -> float:

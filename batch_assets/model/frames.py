@@ -1,6 +1,6 @@
 """How columns are typed in Polars, and how Python rows become a frame with no value changed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,11 +11,17 @@ import polars as pl
 
 from batch_assets.model.columns import Column, Kind
 from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.fitting import PYTHON_TYPES, already_fit, fit
+from batch_assets.model.fitting import NONE, PYTHON_TYPES, already_fit, fit
 from batch_assets.model.spelling import Spelling
 
 MOST_DIGITS = 38
 TEXT = Column("", Kind.TEXT, "text")
+NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BOOLEAN)
+CLOCKS: dict[Kind, Callable[[str], object]] = {
+    Kind.DATE: date.fromisoformat,
+    Kind.TIME: time.fromisoformat,
+    Kind.DATETIME: datetime.fromisoformat,
+}
 
 
 def dtype_of(column: Column) -> pl.DataType:
@@ -59,10 +65,32 @@ def frame_of_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[Column] =
     for name in dict.fromkeys(chain(declared, chain.from_iterable(rows))):
         values = [row.get(name) for row in rows]
         column = declared.get(name)
-        if column is None or column.kind is Kind.ANY:
-            column = _inferred(name, values)
-        series.append(_series(column, values))
+        typed = None
+        if column is not None and column.kind is not Kind.ANY:
+            typed = _series(column, values) if column.enforced else _as_hinted(column, values)
+        series.append(_series(_inferred(name, values), values) if typed is None else typed)
     return pl.DataFrame(series)
+
+
+def _as_hinted(column: Column, values: list[Any]) -> pl.Series | None:
+    """A SQLite column in its declared type, if each value would be stored again just as it is now."""
+    types = set(map(type, values)) - {NONE}
+    if column.kind is Kind.DECIMAL and dtype_of(column) == pl.String:
+        column = replace(column, kind=Kind.FLOAT)
+    try:
+        if column.kind in CLOCKS and types == {str}:
+            texts = list(set(values) - {None})
+            parsed = list(map(CLOCKS[column.kind], texts))
+            if list(map(str, parsed)) != texts:
+                return None
+            values = list(map(dict(zip(texts, parsed, strict=True)).get, values))
+            if any(getattr(each, "tzinfo", None) for each in parsed):
+                return None
+        elif types and not (types == {PYTHON_TYPES[column.kind]} or (column.kind in NUMBERS and types <= {int, float})):
+            return None
+        return _series(column, values)
+    except (ValueError, ConfigurationError):
+        return None
 
 
 def _inferred(name: str, values: list[Any]) -> Column:
@@ -105,7 +133,7 @@ def _kind_of(python_type: type) -> Kind:
 
 def _series(column: Column, values: list[Any]) -> pl.Series:
     dtype = dtype_of(column)
-    # Only what the Polars type keeps matters here. SQLite stores values past a declared length or precision of time.
+    # Only what the Polars type keeps matters here.
     wanted = TEXT if dtype == pl.String else replace(column, length=None, scale=getattr(dtype, "scale", None))
     if wanted.kind is Kind.INTEGER and wanted.bits is None:
         wanted = replace(wanted, bits=64)

@@ -23,6 +23,7 @@ class FrameProcessor:
     def process(self, chunk: Chunk, deadline: float) -> Outcome:
         chunk.read_until(deadline)
         whole = chunk.frame()
+        tracing.check_row_is_free(KIND, whole.columns)
         given = whole.with_columns(pl.int_range(len(whole), dtype=pl.Int64).alias(ROW))
         if chunk.faults:
             given = given.filter(~pl.col(ROW).is_in(list(chunk.faults)))
@@ -47,6 +48,8 @@ class FrameProcessor:
 
 
 def _traced(result: pl.DataFrame, given: pl.DataFrame, chunk: Chunk) -> pl.DataFrame:
+    if result.is_empty():
+        return given.clear()
     if ROW not in result.columns:
         key = tracing.tracing_key(KIND, chunk.key_names, result.columns)
         try:

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from batch_assets.databases import Database, Databases, operator_sql
 from batch_assets.databases.chunks import REJECT, ROW, QueryChunk, StagedOutput
 from batch_assets.databases.keyed import KeyedTable
-from batch_assets.databases.sql import verbatim
+from batch_assets.databases.sql import Condition, verbatim
 from batch_assets.databases.tables import find_table
 from batch_assets.model.chunks import Chunk, Outcome
+from batch_assets.model.columns import Kind
 from batch_assets.model.context import BatchContext
 from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin
@@ -79,6 +80,7 @@ class SqlProcessor:
     def process(self, chunk: Chunk, deadline: float) -> Outcome:
         unfit = {}
         if isinstance(chunk, QueryChunk):
+            tracing.check_row_is_free(KIND, chunk.names)
             chunk.copy_to(CHUNK)
         else:
             unfit = self._stage_replayed(chunk)
@@ -114,10 +116,13 @@ class SqlProcessor:
 
     def _check_trace(self, result: KeyedTable, count: int, chunk: Chunk) -> None:
         (row,) = result.order
-        known = row.between(0, len(chunk) - 1)
-        traced, distinct = self.database.fetch(sa.select(sa.func.count(), sa.func.count(row.distinct())).where(known))[
-            0
-        ]
+        known: Condition = row.between(0, len(chunk) - 1)
+        if result.key[0].kind is Kind.ANY:
+            known &= row == sa.cast(row, sa.Integer)
+        elif result.key[0].kind is not Kind.INTEGER and count:
+            raise tracing.untraced(KIND, count)
+        counts = sa.select(sa.func.count(), sa.func.count(row.distinct())).where(known)
+        [(traced, distinct)] = self.database.fetch(counts)
         if traced < count:
             raise tracing.untraced(KIND, count - traced)
         if distinct < count:

@@ -2,8 +2,17 @@
 
 from collections.abc import Sequence
 
+from batch_assets.databases.chunks import ROW
 from batch_assets.model.chunks import Chunk
 from batch_assets.model.errors import ConfigurationError
+
+
+def check_row_is_free(kind: str, source_columns: Sequence[str]) -> None:
+    if ROW in source_columns:
+        raise ConfigurationError(
+            f"The source has a column {ROW}, and {kind} needs that name to number the rows. Rename the column, or "
+            "use a row function."
+        )
 
 
 def tracing_key(kind: str, key: Sequence[str], returned: Sequence[str]) -> Sequence[str]:

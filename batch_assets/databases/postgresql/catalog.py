@@ -76,6 +76,8 @@ def _column(name: str, declared: str, base: str, modifier: int, nullable: bool, 
         return column
     if column.kind is Kind.DECIMAL:  # the scale is a signed number of 11 bits
         return replace(column, precision=(modifier - 4) >> 16, scale=(((modifier - 4) & 0x7FF) ^ 1024) - 1024)
+    if base == "interval":
+        return replace(column, scale=min(modifier & 0xFFFF, 6))
     if column.kind is Kind.TEXT:
         return replace(column, length=modifier - 4)
     return replace(column, scale=modifier) if column.kind in (Kind.TIME, Kind.DATETIME) else column

@@ -147,7 +147,7 @@ class CopyLoader(Loader):
         def one_by_one(numbers: list[int] | None) -> Loaded:
             chosen = f"JOIN unnest(ARRAY{numbers}) WITH ORDINALITY u (ba_n, ba_place) USING (ba_n) ORDER BY ba_place"
             return self._row_by_row(
-                f"SELECT * FROM {rows} r {chosen if numbers else ''}", self._statement(columns, values)
+                f"SELECT * FROM {rows} r {chosen if numbers else 'ORDER BY ba_n'}", self._statement(columns, values)
             )
 
         loaded = with_later_parents(one_by_one(None), one_by_one)

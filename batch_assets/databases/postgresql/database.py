@@ -1,5 +1,6 @@
 """Sessions, errors and reading on PostgreSQL."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,12 @@ from psycopg.adapt import Loader, Transformer
 from psycopg.pq import Format
 
 from batch_assets.databases.base import Database, Record, driver_error
+from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.postgresql import catalog
 from batch_assets.databases.postgresql.copying import CopyLoader, is_refusal_code
-from batch_assets.databases.sql import Condition, Expression, Query, table_of
+from batch_assets.databases.sql import Condition, Expression, Query
 from batch_assets.model.columns import Column, Kind, Relation
+from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Mode
 
 if TYPE_CHECKING:
@@ -97,6 +100,8 @@ class PostgreSQL(Database):
         return catalog.describe(self.driver, self.quote(schema, name))
 
     def selected(self, expression: Expression, column: Column) -> Expression:
+        if column.base == "inet":  # a cast would add a mask
+            return sa.func.abbrev(expression)
         return sa.cast(expression, sa.Text) if column.kind in (Kind.OTHER, Kind.ARRAY) else expression
 
     def decoder(self, column: Column) -> Callable[[Any], Any] | None:
@@ -139,6 +144,16 @@ class PostgreSQL(Database):
             cursor.itersize = 10_000
             yield from (value for (value,) in cursor.execute(self.inlined(query)))
 
+    def fit(self, value: Any, column: Column, spelling: Spelling) -> Any:
+        value = super().fit(value, column, spelling)
+        if isinstance(value, str) and (cut := _cut_text(column)) and cut(value):
+            raise ValueError(f"would be cut or rounded to fit {column.declared}")
+        return value
+
+    def already_fit(self, values: Sequence[Any], column: Column, spelling: Spelling) -> bool:
+        cut = _cut_text(column)
+        return super().already_fit(values, column, spelling) and not (cut and any(map(cut, filter(None, values))))
+
     def loader(self, relation: Relation, mode: Mode, key: Sequence[str]) -> CopyLoader:
         return CopyLoader(self, relation, mode, key)
 
@@ -156,9 +171,8 @@ class PostgreSQL(Database):
                         {"highest": highest, "name": sequence},
                     )
 
-    def stamp_unkeyed(self, relation: Relation, stamp: Column, scope: Condition, first: int, size: int) -> int:
-        table = table_of(relation, "tableoid", "ctid")
-        partition, place = table.c.tableoid, table.c.ctid
+    def stamp_unkeyed(self, source: KeyedTable, stamp: Column, scope: Condition, first: int, size: int) -> int:
+        table, partition, place = source.table, source.hidden("tableoid"), source.hidden("ctid")
         batch = (sa.func.row_number(type_=sa.Integer).over() - 1) // size + first
         numbered = sa.select(partition.label("ba_in"), place.label("ba_at"), batch.label("ba_batch"))
         rows = numbered.select_from(table).where(scope).subquery()
@@ -170,6 +184,16 @@ class PostgreSQL(Database):
 
     def drop_temporary(self, name: str) -> None:
         self.run(f"DROP TABLE IF EXISTS pg_temp.{name}")
+
+
+def _cut_text(column: Column) -> Callable[[str], object] | None:
+    """For a type that the server parses and may shorten in silence: tells the texts to which that would happen."""
+    if column.base in ("name", '"char"'):
+        return lambda text: len(text.encode()) > (63 if column.base == "name" else 1)
+    scale = 2 if column.base == "money" else (column.element or column).scale
+    if scale is None or scale < 0 or column.kind not in (Kind.OTHER, Kind.ARRAY):
+        return None
+    return re.compile(rf"\.\d{{{scale}}}\d*[1-9]").search
 
 
 def _application(tag: str) -> str:

@@ -37,7 +37,9 @@ def fits(series: pl.Series, column: Column) -> bool:
             limit = 1 << (24 if column.bits == 32 else 53)
             return _within(values, -limit, limit)
         case Kind.FLOAT if dtype in (pl.Float32, pl.Float64):
-            return dtype == pl.Float32 or column.bits != 32 or (values.cast(pl.Float32).cast(dtype) == values).all()
+            # A four-byte 0.1 is widened as it prints, which takes Python.
+            other = pl.Float32 if column.bits == 32 else pl.Float64
+            return dtype == other or (dtype == pl.Float64 and (values.cast(other).cast(dtype) == values).all())
         case Kind.TEXT if dtype.is_integer():
             return _text_fits(values.cast(pl.String), column)
         case Kind.BOOLEAN:

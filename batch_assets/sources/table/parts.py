@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from batch_assets.databases import operator_sql
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition
+from batch_assets.model.columns import Kind
 from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.limits import MAX_BATCHES
 from batch_assets.model.plans import Batch, Groups, PlanRequest, Ranges, check_batch_count
@@ -62,7 +63,7 @@ def divide(table: KeyedTable, request: PlanRequest, scope: Condition, rows: int)
 
 def _groups(table: KeyedTable, groups: Groups, scope: Condition) -> list[Part]:
     column = table.column(groups.column)
-    if column.bits == 32 and column.kind.name == "FLOAT":
+    if column.bits == 32 and column.kind is Kind.FLOAT:
         raise ConfigurationError(
             f"{column.name} holds four-byte floats, which cannot be compared exactly. Use ba.Ranges."
         )

@@ -1,5 +1,6 @@
 """Cuts a table into batches of equal row count."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -27,6 +28,8 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
     stamp = _stamp_column(table, declared)
     where = request.where and operator_sql.checked_condition(database, request.where, "WHERE_CLAUSE")
     scope = operator_sql.condition(where, request.load)
+    if stamp:
+        _check_stamp_is_not_read(stamp, request)
     batches = []
     with database.snapshot():
         source_rows, rows = table.counts(sa.true(), scope)
@@ -90,6 +93,17 @@ def _stamp_column(table: KeyedTable, declared: Table) -> Column | None:
             "or give the table a BATCHID column for us to stamp."
         )
     return None
+
+
+def _check_stamp_is_not_read(stamp: Column, request: PlanRequest) -> None:
+    """Stamping would change which rows such a condition selects, halfway through."""
+    division = request.division or ()
+    texts = [batch.where for batch in division] if isinstance(division, Sequence) else [division.column]
+    if any(re.search(r"(?<![\w'])BATCHID\b", text or "", re.I) for text in (request.where, *texts)):
+        raise ConfigurationError(
+            f"WHERE_CLAUSE or the plan selects rows by {stamp.name}, which is about to be overwritten with stamps. "
+            "Give the source stamp=False to leave that column alone."
+        )
 
 
 def _check_key(table: KeyedTable, scope: Condition) -> None:

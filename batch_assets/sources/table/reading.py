@@ -11,7 +11,7 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.limits import CHUNK_BYTES
 from batch_assets.sources.table.parts import part_condition
-from batch_assets.sources.table.stamping import census, stamp_value
+from batch_assets.sources.table.stamping import census, key_print, stamp_value
 
 
 class TableReader:
@@ -30,6 +30,10 @@ class TableReader:
         else:
             scope = operator_sql.condition(layout["where"], batch.load)
             self.member = scope & part_condition(table, spec["part"], batch.load)
+        # Planning found no NULL in the key, and one that came since lies in no range.
+        for column in table.key:
+            if column.nullable:
+                self.member &= table.table.c[column.name].is_not(None)
         self._check_stamps()
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
@@ -51,9 +55,9 @@ class TableReader:
             count, size = table.measure(condition)
             if not count and end is None:
                 return None
-            self.fitting_rows = max(1, int(0.9 * count * CHUNK_BYTES / size)) if count else None
+            self.fitting_rows = max(1, int(0.9 * min(count, limit) * CHUNK_BYTES / size)) if count else None
             if count and (size <= CHUNK_BYTES or limit == 1 or not table.key):
-                return QueryChunk(table, condition, count, end, self.batch_id)
+                return QueryChunk(table, condition, count, end, self.batch_id, self.stamp)
 
     def _check_stamps(self) -> None:
         """Tells overwritten stamps from deleted rows, which are only drift."""
@@ -61,8 +65,10 @@ class TableReader:
             return
         own_then, others_then, all_then = self.spec["census"]
         own, others, all = census(self.table, self.stamp, self.spec, self.batch_id)
-        restamped = others > others_then or all == all_then or (own == 0 and all > all_then)
-        if own > own_then or (own < own_then and restamped):
+        if own == own_then:
+            return
+        same_rows = all == all_then and key_print(self.table, self.spec) == self.spec["keys"]
+        if own > own_then or others > others_then or same_rows or (own == 0 and all > all_then):
             raise ConfigurationError(
                 f"The stamps in {self.table.relation}.{self.stamp.name} were overwritten after planning: batch "
                 f"{self.batch_id} had {own_then:,} rows and now has {own:,}. Put the stamps back, or empty the target "

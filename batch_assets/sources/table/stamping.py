@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, Expression
+from batch_assets.model.codec import key_text
 from batch_assets.model.columns import Column, Kind
 from batch_assets.model.errors import PassingFault
 from batch_assets.model.limits import MAX_BATCHES
@@ -25,6 +26,17 @@ def census(table: KeyedTable, stamp: Column, spec: Mapping[str, Any], number: in
     """Within a batch's key range: its own rows, those of other batches, and all rows."""
     column, own = table.table.c[stamp.name], stamp_value(table, stamp, number)
     return table.counts(column == own, column != own, sa.true(), within=table.between(spec["after"], spec["upto"]))
+
+
+def key_print(table: KeyedTable, spec: Mapping[str, Any]) -> str | None:
+    """Likely to change when rows of a batch's key range give way to as many others. None with no key."""
+    if not table.key:
+        return None
+    inside = table.between(spec["after"], spec["upto"])
+    if table.key[-1].kind is Kind.INTEGER:  # remainders, so that the sum cannot overflow
+        return str(table.database.fetch(sa.select(sa.func.sum(table.order[-1] % 1_000_003)).where(inside))[0][0])
+    last = table.select(table.key).where(inside).order_by(*map(sa.desc, table.order)).limit(1)
+    return next(map(key_text, table.database.fetch(last, table.key)), None)
 
 
 @dataclass
@@ -70,7 +82,7 @@ class TableStamps:
                 for _, group in groupby(enumerate(self.batches, 1), lambda pair: id(pair[1].spec["part"])):
                     numbered = list(group)
                     first, batch = numbered[0]
-                    count = database.stamp_unkeyed(source.relation, self.stamp, self._part(batch), first, self.size)
+                    count = database.stamp_unkeyed(source, self.stamp, self._part(batch), first, self.size)
                     if count > len(numbered) * self.size:
                         raise PassingFault(f"{self.table} gained rows while it was being planned.")
             return self._recounted(plan)
@@ -89,7 +101,8 @@ class TableStamps:
                 if self.source.key
                 else [own, rows - unstamped - own, rows]
             )
-            batches.append(replace(batch, rows=own, spec={**batch.spec, "census": seen}))
+            spec = {**batch.spec, "census": seen, "keys": key_print(self.source, batch.spec)}
+            batches.append(replace(batch, rows=own, spec=spec))
         return replace(plan, batches=batches, source_rows=rows, out_of_scope=unstamped)
 
 

@@ -1,6 +1,7 @@
 """Which of a processor's columns goes to which of the target's."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.model.columns import Column, Relation, match
@@ -25,6 +26,8 @@ class ColumnMatcher:
         self.target = target
         self.source_columns = list(source_columns)
         self.note = note
+        self.stamp: Column | None = None
+        """The BATCHID of a target that is its own stamped source. It is never written."""
         self._known: dict[tuple[str, ...], list[tuple[str, Column]]] = {}
 
     def pairs(self, names: Iterable[str], source_row: Callable[[], Iterable[str]] = tuple) -> list[tuple[str, Column]]:
@@ -45,7 +48,7 @@ class ColumnMatcher:
             """Of two names for one column, what the processor set beats what it passed on."""
             return name not in source, name == column.name
 
-        chosen: dict[Column, str] = {}
+        candidates: dict[Column, list[str]] = {}
         for name in names:
             column = relation.column(str(name))
             if column is None:
@@ -58,8 +61,20 @@ class ColumnMatcher:
                         f"The processor returned the column {name}, which the target {relation} lacks. "
                         f"Add it to the table, or leave it out. The target has: {', '.join(relation.names)}."
                     )
-            elif not column.generated and (column not in chosen or rank(name, column) >= rank(chosen[column], column)):
-                chosen[column] = name
+            elif column.generated and match(str(name), source) is None:
+                raise ConfigurationError(
+                    f"The processor returned the column {name}, which {relation} computes itself. Leave it out."
+                )
+            elif not column.generated and column != self.stamp:
+                candidates.setdefault(column, []).append(name)
+        chosen = {}
+        for column, alike in candidates.items():
+            chosen[column], *others = sorted(alike, key=partial(rank, column=column), reverse=True)
+            if others and rank(others[0], column) == rank(chosen[column], column):
+                raise ConfigurationError(
+                    f"Both {chosen[column]} and {others[0]} could be {column.name} of {relation}. "
+                    "Spell the right one as the target does."
+                )
         if not chosen:
             raise ConfigurationError(
                 f"None of the columns {', '.join(map(str, names))} is in the target {relation}, "

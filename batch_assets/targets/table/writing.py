@@ -12,6 +12,7 @@ from batch_assets.databases.chunks import ROW, QueryChunk, StagedOutput
 from batch_assets.databases.loading import Loaded, Loader, Staged
 from batch_assets.model.chunks import Outcome, Unchanged
 from batch_assets.model.columns import Column, Kind
+from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.spelling import Spelling
 from batch_assets.targets.table.matching import ColumnMatcher
@@ -38,6 +39,7 @@ class TableWriter:
     def prepare(self, outcome: Outcome) -> None:
         self._ready = []
         if len(outcome.output):
+            self._guard_own_source(outcome)
             bulk = self._encoded(outcome) or self._frame(outcome) or self._staged(outcome)
             self._ready = [bulk] if bulk else self._rows(outcome)
 
@@ -52,9 +54,30 @@ class TableWriter:
             for index, refusal in loaded.refused.items():
                 outcome.tell(found[index], [Message(refusal.words, id=Origin.DATABASE)])
 
+    def _guard_own_source(self, outcome: Outcome) -> None:
+        """Where the target is the source, a row that we write must not come up again in a later chunk."""
+        chunk, target = outcome.chunk, self.matcher.target
+        if not isinstance(chunk, QueryChunk) or not chunk.source.is_same_table(target):
+            return
+        self.matcher.stamp = chunk.stamp
+        if self.loader.mode == "update":
+            movable = [name for name in chunk.key_names if name not in target.key_names]
+        else:
+            movable = [] if chunk.stamp and self.loader.mode == "insert" else list(chunk.key_names)
+        for name in movable:
+            before, after = chunk.values(name, outcome.count), outcome.output.values(name)
+            for position, value in zip(outcome.output.positions(), after, strict=True):
+                if value is not None and value != before[position] and str(value) != str(before[position]):
+                    raise ConfigurationError(
+                        f"{target.relation} is both source and target, and the processor changed {name} in the row "
+                        f"with key {chunk.key(position)}, so that row could be read twice. Leave the source's key "
+                        "as it is, or give the source another key=."
+                    )
+
     def _encoded(self, outcome: Outcome) -> Write | None:
         chunk = outcome.chunk
-        if not isinstance(outcome.output, Unchanged) or not isinstance(chunk, QueryChunk):
+        # A refused row is found by reading the chunk again, and only a key gives the same order twice.
+        if not isinstance(outcome.output, Unchanged) or not isinstance(chunk, QueryChunk) or not chunk.key_names:
             return None
         names, columns = zip(*self.matcher.pairs(chunk.names), strict=True)
         found = [chunk.source.column(name) for name in names]
@@ -81,16 +104,20 @@ class TableWriter:
         names, columns = zip(*self.matcher.pairs(column.name for column in output.columns), strict=True)
         for name, column in zip(names, columns, strict=True):
             found = output.staged.column(name)
-            if _cannot_change(found, column):
+            if self.database.cannot_change(found, column):
                 continue
+            # The database would convert between these in its own way, and not as on the other paths.
+            alike = found.kind is column.kind and (found.bits, found.zoned) == (column.bits, column.zoned)
+            if not alike and found.enforced:
+                return None
             doubtful = []
-            if found.kind is column.kind is Kind.TEXT:
+            if found.kind is column.kind is Kind.TEXT and column.length is not None:
                 doubtful = [sa.func.length(output.staged.table.c[name]) > column.length]
             records = output.fetch([found, *output.staged.key], *doubtful)
             values, positions = zip(*records, strict=True) if records else ((), ())
             if self.database.already_fit(values, column, self.spelling):
                 continue
-            if found.kind is not column.kind:
+            if not alike:
                 return None
             if unfit := self._fit(outcome, column, list(values), positions):
                 output.remove([positions[index] for index in unfit])
@@ -138,14 +165,3 @@ class TableWriter:
                 values[index] = None
                 unfit.append(index)
         return unfit
-
-
-def _cannot_change(found: Column, column: Column) -> bool:
-    """Whether the database either stores each value of one type exactly in the other, or refuses it."""
-    if found.declared == column.declared or found.kind is column.kind is Kind.INTEGER:
-        return True
-    if found.kind is column.kind is Kind.TEXT:
-        return column.length is None
-    if found.kind is column.kind is Kind.DECIMAL:
-        return column.scale is None or (found.scale is not None and found.scale <= column.scale)
-    return found.kind is Kind.INTEGER and column.kind is Kind.DECIMAL and (column.scale or 0) >= 0
