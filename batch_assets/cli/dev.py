@@ -8,8 +8,8 @@ import click
 
 from batch_assets.cli.finding import Place
 from batch_assets.cli.options import exit_code_of, place_of, place_options, print_error
-from batch_assets.model.errors import BatchAssetsError
-from batch_assets.model.home import DB_VARIABLE, default_url
+from batch_assets.model.errors import BatchAssetsError, ConfigurationError
+from batch_assets.model.home import BROKER_VARIABLE, DB_VARIABLE, default_url
 from batch_assets.model.pipeline import DEFAULT_LOAD
 
 if TYPE_CHECKING:
@@ -52,6 +52,11 @@ def _code_location(place: Place) -> tuple[list[str], "dg.Definitions"]:
         place = Place(module="batch_assets.definitions")
     if isinstance(own := getattr(place.imported(), "defs", None), dg.Definitions):
         return ["-f", place.file] if place.file else ["-m", place.module], own
+    if os.environ.get(BROKER_VARIABLE):
+        raise ConfigurationError(
+            f"Celery workers load a module's `defs`, and {place} has none. "
+            f"Make them with build_definitions, or unset {BROKER_VARIABLE}."
+        )
     os.environ.update({FILE_VARIABLE: place.file or "", MODULE_VARIABLE: place.module})
     return ["-m", __name__, "-a", definitions.__name__], launching.definitions(place)
 
