@@ -225,7 +225,7 @@ class SQLiteLoader(StatementLoader):
     @cached_property
     def _definition(self) -> str:
         found = self.database.driver.execute("SELECT sql FROM sqlite_master WHERE name = ?", [self.relation.name])
-        return str(found.fetchall()[0][0]).upper()
+        return "".join(str(sql) for (sql,) in found.fetchall()).upper()  # a temporary table is not listed
 
     def verb(self, word: str) -> str:
         # A table's own ON CONFLICT clause would replace or skip rows in silence.
