@@ -68,7 +68,6 @@ def job_of(file: str | None, module: str, name: str) -> dg.JobDefinition:
 def launch(instance: dg.DagsterInstance, place: Place, job: str, load: Load) -> str | None:
     """Run one turn of a load, to its end. Returns the error of a step that failed, if one did."""
     reconstructable = dg.build_reconstructable_job(__name__, "job_of", (place.file, place.module, job))  # type: ignore[arg-type]
-    tags = {runs.PARTITION: load.load_key, runs.TICKET: load.ticket, **runs.load_tag(load.pipeline, load.load_key)}
-    with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=tags) as result:
+    with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.turn_tags(load)) as result:
         errors = (event.step_failure_data.error for event in result.get_step_failure_events())
         return next(((error.cause or error).message.strip() for error in errors if error), None)

@@ -68,7 +68,8 @@ def reporting_errors(session: Session) -> Iterator[None]:
             session.ledger.control.report_error(session.pipeline.name, words)
         if isinstance(error, UserCodeError):
             raise
-        raise ConfigurationError(f"Pipeline {session.pipeline.name}: {words}") from None
+        prefix = f"Pipeline {session.pipeline.name}: "
+        raise ConfigurationError(prefix + words.removeprefix(prefix)) from None
 
 
 def declared_control(session: Session) -> dict[str, object]:

@@ -11,6 +11,13 @@ class LoadConfig(dg.Config):
     force: bool = Field(False, description="With `again` in insert mode: go ahead although the target has rows.")
 
 
+class LoopConfig(LoadConfig):
+    """Sizes and scope are in CT_DEF_BATCH_CONTROL."""
+
+    # An op job's Launchpad, unlike an asset's, cannot add a partition.
+    load: str = Field("", description="The key of a new load, such as mock-1. Empty for the run's partition.")
+
+
 class ReplayConfig(dg.Config):
     """Processes only the open rejects of the load that is the run's partition."""
 

@@ -6,16 +6,17 @@ from typing import Any
 
 import dagster as dg
 
-from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.pipeline import Pipeline, check_load_key
 from batch_assets.model.status import Status
 from batch_assets.orchestration import results, runs
-from batch_assets.orchestration.config import LoadConfig, ReplayConfig
+from batch_assets.orchestration.config import LoadConfig, LoopConfig, ReplayConfig
 from batch_assets.orchestration.steps import Step, Way, step_of
 
 # Only a killed step is run again: a batch's own faults are retried, or reported, through the ledger.
 AFTER_A_KILL = dg.RetryPolicy(max_retries=20)
 AROUND_THE_BATCHES = dg.RetryPolicy(max_retries=3)
 RESOURCE = "batch_control"
+CONFIGS: dict[Way, type[dg.Config]] = {Way.SINGLE_RUN: LoadConfig, Way.LOOP: LoopConfig, Way.REPLAY: ReplayConfig}
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,16 @@ class Graph:
             description="Plans or resumes the load if it is started by hand, and fans out over its next BATCHIDs.",
             ins={name: dg.In(dg.Nothing) for name in upstream},
             out=dg.DynamicOut(dg.Nothing, is_required=False),
-            config_schema=(ReplayConfig if self.way is Way.REPLAY else LoadConfig).to_config_schema().as_field(),
+            config_schema=CONFIGS[self.way].to_config_schema().as_field(),
             retry_policy=AROUND_THE_BATCHES,
         )
         def begin_iteration(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
             with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+                config = dict(context.op_config)
+                if key := config.pop("load", None):
+                    context.instance.add_run_tags(context.run.run_id, {runs.PARTITION: check_load_key(key)})
                 runs.register_loads(context.instance, self.partitions_def, step.key)
-                ranges = step.begin(**context.op_config)
+                ranges = step.begin(**config)
             for first, last in ranges:
                 yield dg.DynamicOutput(None, f"BATCHID_{first}" if first == last else f"BATCHID_{first}_to_{last}")
 
@@ -104,11 +108,10 @@ class Graph:
             session.log.info(f"{load}: BATCHID is now {load.pointer}. Its next iteration is another run.")
             return
         metadata = session.patiently(lambda: results.metadata(session, load))
-        partition = step.key if step.context.has_partition_key else None
         if load.status is Status.COMPLETED and self.way is Way.SINGLE_RUN:
             yield dg.Output(None, metadata=metadata)
         elif load.status is Status.COMPLETED:
-            yield dg.AssetMaterialization(self.asset_key, partition=partition, metadata=metadata)
+            yield dg.AssetMaterialization(self.asset_key, partition=step.partition, metadata=metadata)
         if load.status in (Status.COMPLETED, Status.FAILED):
             for check in session.patiently(lambda: results.checks(session, load, self.asset_key)):
                 yield check if self.way is Way.SINGLE_RUN else results.as_evaluation(check)

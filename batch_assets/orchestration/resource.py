@@ -1,23 +1,38 @@
 """The ledger as a Dagster resource."""
 
+import re
+from typing import Any
+
 import dagster as dg
 from pydantic import Field
 
 from batch_assets.engine.session import Log, Session
 from batch_assets.model.pipeline import Pipeline
 
+PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]password=)[^&]*")
+_URLS: dict[str, str] = {}
+"""By the form that Dagster gets to see. Each process fills it when it loads the definitions."""
+
 
 class BatchControlResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """The database that has the targets and the ledger. Supply it under the key `batch_control`."""
 
-    url: str = Field(
-        description="sqlite:///file.db, postgresql://... or mariadb://... Give it as a dg.EnvVar.",
-        repr=False,
-        json_schema_extra={"dagster__is_secret": True},
-    )
+    url: str = Field(description="sqlite:///file.db, postgresql://... or mariadb://...", repr=False)
+
+    def __init__(self, **values: Any) -> None:
+        # Dagster shows a resource's config in the Launchpad, and stores it with each run from there. Its own mark for
+        # secrets does not help: the Launchpad would send back the asterisks in place of the URL.
+        url = values.get("url")
+        if type(url) is str and (shown := PASSWORD.sub(r"\1\2***", url)) != url:
+            values["url"] = shown
+            _URLS[shown] = url
+        super().__init__(**values)
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        vars(self)["url"] = _URLS.get(self.url, self.url)
 
     def _session(self, pipeline: Pipeline, log: Log) -> Session:
-        return Session(pipeline, self.url, log)
+        return Session(pipeline, _URLS.get(self.url, self.url), log)
 
     def _before_start(self, pipeline: Pipeline, key: str) -> None:
         """Lets the examples make their data."""

@@ -5,6 +5,7 @@ import time
 import dagster as dg
 
 from batch_assets.engine.processes import Life, Process
+from batch_assets.ledger.loads import Load
 from batch_assets.model.limits import QUEUE_SECONDS
 
 PARTITION = "dagster/partition"
@@ -24,6 +25,11 @@ UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagst
 
 def load_tag(pipeline: str, key: str) -> dict[str, str]:
     return {LOAD: f"{pipeline}/{key}"}
+
+
+def turn_tags(load: Load) -> dict[str, str]:
+    """For a run that is to do the load's present turn."""
+    return {PARTITION: load.load_key, TICKET: load.ticket, **load_tag(load.pipeline, load.load_key)}
 
 
 def register_loads(instance: dg.DagsterInstance, partitions_def: object, *keys: str) -> None:

@@ -18,7 +18,6 @@ def loop_sensor(
     pipeline: Pipeline, job: dg.JobDefinition, partitions_def: dg.PartitionsDefinition[Any]
 ) -> dg.SensorDefinition:
     """Polls the ledger, and keeps no cursor: a run status sensor would miss the runs before its first tick."""
-    is_dynamic = isinstance(partitions_def, dg.DynamicPartitionsDefinition)
 
     @dg.sensor(
         name=f"{job.name}_sensor",
@@ -37,8 +36,8 @@ def loop_sensor(
         requests = [
             dg.RunRequest(
                 run_key=load.ticket,  # a key is spent even when its run fails, so each turn has its own
-                partition_key=load.load_key if is_dynamic or partitions_def.has_partition_key(load.load_key) else None,
-                tags={runs.TICKET: load.ticket, **runs.load_tag(load.pipeline, load.load_key)},
+                partition_key=load.load_key,
+                tags=runs.turn_tags(load),
             )
             for load in due
         ]

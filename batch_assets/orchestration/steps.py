@@ -48,13 +48,17 @@ class Step:
     @cached_property
     def _tags(self) -> Mapping[str, str]:
         """A re-execution from Python inherits no tags, and would otherwise start the load `default`."""
-        run = self.context.run
+        run = self._stored_run()
         earlier = [self.context.instance.get_run_by_id(each) for each in (run.root_run_id, run.parent_run_id) if each]
         return {name: value for each in (*earlier, run) if each for name, value in each.tags.items()}
 
     @property
+    def partition(self) -> str | None:
+        return self._tags.get(runs.PARTITION)
+
+    @property
     def key(self) -> str:
-        return check_load_key(self._tags.get(runs.PARTITION, DEFAULT_LOAD))
+        return check_load_key(DEFAULT_LOAD if self.partition is None else self.partition)
 
     @property
     def collects_after_failure(self) -> bool:

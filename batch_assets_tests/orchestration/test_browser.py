@@ -51,13 +51,14 @@ def picture(page, name):
 def launch(page, dev, job, key):
     """From the Launchpad, for a load that does not exist yet."""
     page.goto(f"{dev.url}/locations/batch_assets.definitions/jobs/{job}/playground")
-    page.get_by_placeholder("Partition").click()
-    page.get_by_text("Add partition").click()
-    page.get_by_test_id("partition-input").fill(key)
-    page.get_by_test_id("save-partition-button").click()
-    expect(page.get_by_text(key).first).to_be_visible()
+    page.locator(".CodeMirror").get_by_text("''").click()
+    page.keyboard.press("End")
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.type(key)
+    expect(page.get_by_text(f"'{key}'")).to_be_visible()
     picture(page, f"launchpad-{job}")
     page.get_by_role("button", name="Launch Run").click()
+    page.get_by_role("button", name="Confirm").click()  # that no partition is chosen
     page.wait_for_url("**/runs/*")
 
 

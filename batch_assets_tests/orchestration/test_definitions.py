@@ -79,12 +79,14 @@ def test_the_sensor_continues_the_loop_and_then_stops_asking(sqlite, instance):
     assert tick(definitions, instance) == []
     assert instance.get_dynamic_partitions("p_loads") == ["default"]
 
-    results, requests = [execute(definitions, "p_loop", instance, "a")], []
+    new_load = {"ops": {"begin_iteration": {"config": {"load": "a"}}}}
+    results, requests = [execute(definitions, "p_loop", instance, run_config=new_load)], []
     while asked := tick(definitions, instance):
         requests += asked
         results.append(execute(definitions, "p_loop", instance, tags=asked[0].tags))
 
     assert [steps(result)[1] for result in results] == [f"process_batches[BATCHID_{n}]" for n in (1, 3, 5)]
+    assert instance.get_materialized_partitions(dg.AssetKey("p")) == {"a"}
     assert len({request.run_key for request in requests}) == 2
     assert [len(result.get_asset_materialization_events()) for result in results] == [0, 0, 1]
     assert len(results[-1].get_asset_check_evaluations()) == 2
@@ -202,6 +204,23 @@ def test_it_merges_into_a_project_with_assets_of_its_own(sqlite, instance):
     asset = definitions.resolve_asset_graph().get(dg.AssetKey(["sap", "q"]))
     assert (asset.group_name, asset.tags["team"], asset.pools) == ("migration", "a", {"erp"})
     assert asset.parent_keys == {dg.AssetKey(["sap", "p"]), dg.AssetKey("dst")}
+
+
+def test_a_password_stays_out_of_what_dagster_stores(mariadb, instance):
+    numbers(mariadb, 2)
+    mariadb.execute(
+        "create or replace user loader@'127.0.0.1' identified by 'hunter2'", "grant all on *.* to loader@'127.0.0.1'"
+    )
+    resource = BatchControlResource(url=mariadb.url.replace("root@", "loader:hunter2@"))
+    definitions = dg.Definitions.merge(
+        build_definitions([pipeline()]), dg.Definitions(resources={"batch_control": resource})
+    )
+    from_launchpad = {"resources": {"batch_control": {"config": {"url": resource.url}}}}
+    result = execute(definitions, "p_loop", instance, run_config=from_launchpad)
+    assert written(mariadb) == [1, 2]
+    stored = [result.dagster_run, instance.get_job_snapshot(result.dagster_run.job_snapshot_id), result.all_events]
+    assert "loader:***@" in repr(stored)
+    assert "hunter2" not in repr(stored)
 
 
 def test_pipelines_tied_by_after_share_their_loads():
