@@ -35,7 +35,9 @@ class KeyedTable:
 
     def hidden(self, name: str) -> Expression:
         """A column that the database keeps for itself, such as a row's address."""
-        return sa.literal_column(f"{self.database.quote(self.relation.name)}.{name}")
+        if name not in self.table.c:
+            self.table.append_column(sa.column(name))
+        return self.table.c[name]
 
     def is_same_table(self, other: "KeyedTable") -> bool:
         name = self.database.table_id

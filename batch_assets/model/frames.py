@@ -86,6 +86,11 @@ def _as_hinted(column: Column, values: list[Any]) -> pl.Series | None:
             values = list(map(dict(zip(texts, parsed, strict=True)).get, values))
             if any(getattr(each, "tzinfo", None) for each in parsed):
                 return None
+        elif column.kind in NUMBERS and str in types:
+            # SQLite stores such a text as a number, so this one is a correction for a replay.
+            values = [Spelling().number(value) if isinstance(value, str) else value for value in values]
+            if not all(value.is_finite() for value in values if isinstance(value, Decimal)):
+                return None
         elif types and not (types == {PYTHON_TYPES[column.kind]} or (column.kind in NUMBERS and types <= {int, float})):
             return None
         return _series(column, values)
