@@ -242,6 +242,10 @@ class Database:
         """The bytes that a value takes, for a column in which that can be many."""
         return None
 
+    def width_sample(self, relation: Relation) -> sa.FromClause | None:
+        """A small part of a table that shows how wide its rows get, if one can."""
+        return None
+
     def bind(self, value: Any) -> Expression:
         return bound(value)
 

@@ -89,6 +89,17 @@ class KeyedTable:
         query = sa.select(*sums).select_from(self.table)
         return list(self.database.fetch(query if within is None else query.where(within))[0])
 
+    def widest_row(self) -> int | None:
+        """About the most bytes that a row will take in a worker, where that is cheap to tell."""
+        if (sample := self.database.width_sample(self.relation)) is None:
+            return None
+        columns = self.relation.columns
+        widths = [width for c in columns if (width := self.database.width(sample.c[c.name], c)) is not None]
+        count, *widest = self.database.fetch(sa.select(sa.func.count(), *map(sa.func.max, widths)).select_from(sample))[
+            0
+        ]
+        return len(columns) * CELL_BYTES + sum(filter(None, widest)) if count else None
+
     def measure(self, condition: Condition) -> tuple[int, int]:
         """How many rows there are, and about how many bytes they will take in a worker."""
         columns = self.relation.columns

@@ -15,7 +15,7 @@ from batch_assets.databases.base import Database, Record, driver_error
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.postgresql import catalog
 from batch_assets.databases.postgresql.copying import CopyLoader, is_refusal_code
-from batch_assets.databases.sql import Condition, Expression, Query
+from batch_assets.databases.sql import Condition, Expression, Query, table_of
 from batch_assets.model.columns import Column, Kind, Relation
 from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Mode
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Lost connections, serialization, deadlock, too many connections, lock time-out, shutdown, start-up, idle sessions.
 PASSING = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")
 SCHEMA_LOCK = 0x62617463685F61  # any number that is ours: "batch_a"
+SAMPLED_PAGES = 1_000
 KEEPALIVE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 
 
@@ -51,6 +52,11 @@ class PostgreSQL(Database):
     def prepare_session(self) -> None:
         # Values that travel as text must mean the same on every server. Compiling a chunk's query never pays.
         self.run("SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3; SET jit = off")
+        # Room for a chunk in temporary tables, sorts and joins, so that none of them goes to disk.
+        self.run(
+            "SELECT set_config(name, '64MB', false) FROM pg_settings WHERE name IN ('temp_buffers', 'work_mem') "
+            "AND source = 'default'"
+        )
 
     @contextmanager
     def schema_lock(self) -> Iterator[None]:
@@ -117,6 +123,19 @@ class PostgreSQL(Database):
             return sa.func.octet_length(sa.cast(expression, sa.Text))
         wide = column.kind in (Kind.TEXT, Kind.BYTES) and (column.length is None or column.length > 64)
         return sa.func.octet_length(expression) if wide else None
+
+    def width_sample(self, relation: Relation) -> sa.FromClause | None:
+        # With nothing stored out of line, wide rows in any number fill many pages, which a sample of pages meets.
+        found = self.driver.execute(
+            "SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_class WHERE oid = %s::regclass "
+            "AND relkind = 'r' AND NOT relhassubclass AND coalesce(pg_relation_size(reltoastrelid), 0) = 0",
+            [self.quote(relation.schema, relation.name)],
+        ).fetchone()
+        if found is None:
+            return None
+        return sa.tablesample(
+            table_of(relation), sa.func.system(min(100.0, max(1.0, 100 * SAMPLED_PAGES / (found[0] or 1))))
+        )
 
     def inlined(self, query: Query) -> str:
         """A query with its values written in, as COPY needs it."""

@@ -47,7 +47,7 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         totals = {name: str(database.sum(table.table, table.column(name), scope)) for name in request.totals}
     layout = {"table": relation.name, "schema": relation.schema, "key": table.key_names, "where": where}
     return Plan(
-        layout=layout | {"stamp": stamp and stamp.name},
+        layout=layout | {"stamp": stamp and stamp.name, "widest": table.widest_row() if _is_indexed(table) else None},
         batches=batches,
         method=f"stamps in {relation}.{stamp.name}"
         if stamp

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import sqlalchemy as sa
+
 from batch_assets.databases import operator_sql
 from batch_assets.databases.chunks import QueryChunk
 from batch_assets.databases.keyed import KeyedTable
@@ -24,6 +26,7 @@ class TableReader:
         self.spec = spec
         self.batch_id = batch.id
         self.stamp = table.column(layout["stamp"]) if layout["stamp"] else None
+        self.widest: int | None = layout["widest"]
         self.fitting_rows: int | None = None
         if self.stamp:
             self.member = table.table.c[self.stamp.name] == stamp_value(table, self.stamp, batch.id)
@@ -52,7 +55,11 @@ class TableReader:
             limit = min(limit, self.fitting_rows or limit)
             end = table.nth_key(self.member & table.between(after, upto), limit) if table.key else None
             condition = self.member & table.between(after, end or upto)
-            count, size = table.measure(condition)
+            if self.widest and limit * self.widest <= CHUNK_BYTES:  # spares a second pass over the chunk's rows
+                count = limit if end else table.counts(sa.true(), within=condition)[0]
+                size = count * self.widest
+            else:
+                count, size = table.measure(condition)
             if not count and end is None:
                 return None
             self.fitting_rows = max(1, int(0.9 * min(count, limit) * CHUNK_BYTES / size)) if count else None
