@@ -29,7 +29,8 @@ FORK = multiprocessing.get_context("fork")
 WARM_UP_SECONDS, SAMPLE_SECONDS = 0.5, 0.05
 ROWS = 200_000  # more than the workers get through
 
-# A wait for another's row shows as a lock on its transaction or on the tuple.
+# A wait for another's row shows as a lock on its transaction or on the tuple. The two views are read a moment
+# apart, so now and then a wait is put down to the statement before.
 STATES = r"""
     select case
         when l.locktype in ('transactionid', 'tuple') then 'ROW LOCK in ' || coalesce(substring(a.query, 'ba_\w+'), '?')

@@ -190,12 +190,24 @@ def test_sqlite_is_refused_as_ledger_and_as_storage(site, tmp_path):
     assert not list(tmp_path.rglob("ledger.db"))
 
 
+def test_dev_needs_defs_and_run_stays_on_this_machine(site, tmp_path):
+    assert shell(tmp_path, "batch-assets", "init", ".").returncode == 0
+    assert shell(tmp_path, "python", "seed.py").returncode == 0
+    broker = {"BATCH_ASSETS_BROKER": site.variables["BATCH_ASSETS_BROKER"]}
+
+    refused = shell(tmp_path, "batch-assets", "dev", "-f", "pipelines.py", **broker)
+    done = shell(tmp_path, "batch-assets", "run", "customers", "-f", "pipelines.py", "--single-run", **broker)
+
+    assert (refused.returncode, done.returncode) == (2, 0), done.stderr
+    assert "Celery workers load a module's `defs`" in refused.stderr
+
+
 def test_a_shipped_example_runs_unchanged(site, tmp_path):
-    command = ["dagster", "job", "execute", "-m", "batch_assets.definitions", "-j", "customers"]
+    command = ["dagster", "job", "execute", "-m", "batch_assets.definitions", "-j", "addresses"]
     done = shell(tmp_path, *command, **site.variables)
     assert done.returncode == 0, done.stderr
     assert "Submitting celery task" in done.stderr
-    assert summary(site, "customers").rows.written == site.db.value("select count(*) from example_customers") > 0
+    assert summary(site, "addresses").rows.written == site.db.value("select count(*) from example_addresses") > 0
 
 
 def test_no_disk_was_used_and_no_secret_was_stored(site):
