@@ -78,8 +78,8 @@ def check_target_is_empty(session: Session) -> None:
     contents = session.target.contents(())
     if contents and contents.rows:
         raise ConfigurationError(
-            f"The target {session.pipeline.target} has {contents.rows:,} rows, and planning the load again would insert "
-            "them a second time. Empty the table first, or add --force."
+            f"The target {session.pipeline.target} has {contents.rows:,} rows, and planning the load again would "
+            "insert them a second time. Empty the table first, or add --force."
         )
 
 
