@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
+from batch_assets.cli.forkserver import WARM_UP
 from batch_assets.cli.options import Options
 from batch_assets.engine import iterations
 from batch_assets.engine.session import Session
@@ -38,6 +41,7 @@ class Drive:
     stopping: bool = False
     load: Load | None = None
     error: BaseException | None = None
+    _importing: Thread = field(default_factory=lambda: Thread(target=import_module, args=[WARM_UP], daemon=True))
 
     def run(self, on_iteration: OnIteration) -> None:
         try:
@@ -50,6 +54,10 @@ class Drive:
         if self.options.db is None:
             check_ledger_is_named(session)
         before = session.ledger.loads.latest(self.name, self.start.key) if session.has_ledger() else None
+        # Planning mostly waits for the database. This starts once our own use of SQLAlchemy has loaded its dialect,
+        # which Dagster imports too, and a start that is refused does not wait for it.
+        session.database.engine  # noqa: B018
+        self._importing.start()
         with started(session, self._with_corrections(session, before)) as load:
             self.load = load
             try:
@@ -69,20 +77,21 @@ class Drive:
         return replace(self.start, corrections=read_corrections(session, load, self.corrections))
 
     def _iterate(self, session: Session, load: Load, displaced: str | None, on_iteration: OnIteration) -> None:
-        # Only now, so that a start that is refused does not wait for Dagster's import.
+        self._importing.join()
         from batch_assets.cli import launching
         from batch_assets.orchestration import runs
+        from batch_assets.orchestration.steps import Way
 
         with launching.open_instance() as instance:
             runs.close_dead_runs(instance, load.pipeline, load.load_key, displaced)
-            job = load.pipeline + ("_replay" if self.start.replay else "" if self.start.single_run else "_loop")
+            way = Way.REPLAY if self.start.replay else Way.SINGLE_RUN if self.start.single_run else Way.LOOP
             step = iterations.Next.ITERATE if load.status is Status.RUNNING else iterations.Next.END
             while step is iterations.Next.ITERATE:
                 error = None
                 if self.stopping:
                     session.patiently(partial(session.ledger.loads.ask_halt, load, Status.STOPPED, INTERRUPTED))
                 else:
-                    error = launching.launch(instance, self.options.place, job, load)
+                    error = launching.launch(instance, self.options.place, way.value, load)
                 step, load = iterations.decide(session, load, run_is_over=True)
                 self.load = load
                 if step is iterations.Next.ITERATE:

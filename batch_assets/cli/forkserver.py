@@ -12,7 +12,7 @@ import psutil
 from batch_assets.cli.options import Options
 from batch_assets.model.home import BROKER_VARIABLE, DB_VARIABLE
 
-PRELOAD = ["batch_assets.cli.launching", "batch_assets.orchestration.preload"]
+WARM_UP = "batch_assets.cli.warm_up"
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def fork_server(options: Options) -> Iterator[psutil.Process]:
     if options.json:  # what steps print, too, must stay out of the JSON
         options.out = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)
-    multiprocessing.set_forkserver_preload(PRELOAD)
+    multiprocessing.set_forkserver_preload([WARM_UP])
     # It inherits this, and so outlives a signal to the whole group. Were it to die, its steps would seem dead.
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -15,6 +15,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.home import DB_VARIABLE, HOME
 from batch_assets.orchestration import BatchControlResource, batch_executor, build_definitions, logs, runs
+from batch_assets.orchestration.building import loads_of
 from batch_assets.orchestration.private import NO_COMPUTE_LOGS
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -49,25 +50,31 @@ def open_instance() -> dg.DagsterInstance:
 
 
 def definitions(place: Place) -> dg.Definitions:
+    return _with_ledger(build_definitions(place.pipelines()))
+
+
+def _with_ledger(built: dg.Definitions) -> dg.Definitions:
     resources = {"batch_control": BatchControlResource(url=dg.EnvVar(DB_VARIABLE))}
-    return dg.Definitions.merge(
-        build_definitions(place.pipelines()), dg.Definitions(resources=resources, executor=batch_executor)
-    )
+    return dg.Definitions.merge(built, dg.Definitions(resources=resources, executor=batch_executor))
 
 
 @cache
-def job_of(file: str | None, module: str, name: str) -> dg.JobDefinition:
-    """Dagster calls this in each step's process."""
+def job_of(file: str | None, module: str, name: str, way: str) -> dg.JobDefinition:
+    """Dagster calls this in each step's process, so it builds no other pipeline's jobs."""
     show_log(logs.CONSOLE)
+    place = Place(file, module)
+    pipeline = place.pipeline(name)
     try:
-        return definitions(Place(file, module)).resolve_job_def(name)
+        built = build_definitions([pipeline], partitions_def=loads_of(pipeline, place.pipelines()))
+        return _with_ledger(built).resolve_job_def(name + way)
     except dg.DagsterInvalidDefinitionError as error:
         raise ConfigurationError(f"Dagster refuses these pipelines: {error}") from None
 
 
-def launch(instance: dg.DagsterInstance, place: Place, job: str, load: Load) -> str | None:
+def launch(instance: dg.DagsterInstance, place: Place, way: str, load: Load) -> str | None:
     """Run one turn of a load, to its end. Returns the error of a step that failed, if one did."""
-    reconstructable = dg.build_reconstructable_job(__name__, "job_of", (place.file, place.module, job))  # type: ignore[arg-type]
+    arguments: Any = (place.file, place.module, load.pipeline, way)
+    reconstructable = dg.build_reconstructable_job(__name__, job_of.__name__, arguments)
     with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.turn_tags(load)) as result:
         errors = (event.step_failure_data.error for event in result.get_step_failure_events())
         return next(((error.cause or error).message.strip() for error in errors if error), None)

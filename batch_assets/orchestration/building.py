@@ -43,9 +43,7 @@ def build_definitions(
     parts = []
     for pipeline in ordered:
         key = dg.AssetKey([*prefix, pipeline.name])
-        partitions = partitions_def or dg.DynamicPartitionsDefinition(
-            name=f"{_first_of_group(pipeline, ordered)}_loads"
-        )
+        partitions = partitions_def or loads_of(pipeline, ordered)
         graphs = {way: Graph(pipeline, way, key, partitions, op_tags, pool) for way in Way}
         upstream = [
             *(each for each in _source_key(pipeline) if each not in {dg.AssetKey([*prefix, name]) for name in names}),
@@ -113,7 +111,7 @@ def _source_key(pipeline: Pipeline) -> list[dg.AssetKey]:
     return [dg.AssetKey([re.sub(r"[^A-Za-z0-9_]", "_", part) for part in parts])]
 
 
-def _first_of_group(pipeline: Pipeline, pipelines: Sequence[Pipeline]) -> str:
+def loads_of(pipeline: Pipeline, pipelines: Sequence[Pipeline]) -> dg.DynamicPartitionsDefinition:
     """Pipelines that `after=` ties together share their loads' keys, under the name of one that waits for none."""
     group, size = {pipeline.name}, 0
     while size < len(group):
@@ -121,4 +119,5 @@ def _first_of_group(pipeline: Pipeline, pipelines: Sequence[Pipeline]) -> str:
         for each in pipelines:
             if group & (tied := {each.name, *each.after_names}):
                 group |= tied
-    return min(group - {each.name for each in pipelines if each.after_names})
+    first = min(group - {each.name for each in pipelines if each.after_names})
+    return dg.DynamicPartitionsDefinition(name=f"{first}_loads")
