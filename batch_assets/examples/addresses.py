@@ -24,7 +24,7 @@ def clean(row: ba.Row) -> ba.Row | None:
 
 addresses = ba.Pipeline(
     "addresses",
-    description="Cleans legacy addresses, and sets the faulty ones aside.",
+    description="Cleans legacy addresses, and sets the faulty ones aside. Each new load empties the target first.",
     source=ba.Table("example_raw_addresses"),
     process=clean,
     target=ba.Table("example_addresses"),

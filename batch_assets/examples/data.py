@@ -13,11 +13,14 @@ from batch_assets.databases import Database
 from batch_assets.engine.session import Access
 from batch_assets.examples import tables
 from batch_assets.examples.shop import FOLDER
+from batch_assets.ledger import Ledger
 from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.home import HOME
 from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.status import Status
 
 ADDRESSES = 100_000
+CLOSED = {Status.COMPLETED, Status.ABANDONED}
 CITIES = {
     "NL": ["Utrecht", "den haag", "Groningen "],
     "BE": ["Liège", "GENT", " Namur"],
@@ -30,6 +33,10 @@ STREETS = ["Kerkstraat", "Hauptstraße", "Rue de l'Église", "Stationsplein", "A
 def prepare(pipeline: Pipeline, url: str, key: str) -> None:
     """Make what an example reads and writes, where that is missing."""
     with _database(url) as database:
+        loads = {load.load_key: load.status for load in Ledger(database).loads.all("addresses")}
+        # As before any rehearsal, but not under a load that is still open.
+        if pipeline.name == "addresses" and key not in loads and set(loads.values()) <= CLOSED:
+            database.execute(tables.addresses.delete())
         if pipeline.name in ("addresses", "postcodes"):
             _fill(database, tables.raw_addresses, sa.true(), _addresses())
         elif pipeline.name == "daily_payments":
