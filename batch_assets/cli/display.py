@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from batch_assets.ledger.messages import Reason
 from batch_assets.model.status import Status
-from batch_assets.model.summary import Summary
+from batch_assets.model.summary import Summary, plural
 
 COLOURS = {Status.COMPLETED: "green", Status.FAILED: "red", Status.STOPPED: "yellow", Status.RUNNING: "cyan"}
 TOP_REASONS = 5
@@ -17,10 +16,6 @@ TOP_REASONS = 5
 def console(*, stderr: bool = False) -> Console:
     """Users' text stays text, and a long line stays one line."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def print_summary(summary: Summary, reasons: Sequence[Reason] = ()) -> None:
@@ -33,8 +28,7 @@ def print_summary(summary: Summary, reasons: Sequence[Reason] = ()) -> None:
             f"in {plural(summary.iterations, 'iteration')}.",
         )
     )
-    counts = Table.grid("rows", "term", padding=(0, 2), pad_edge=True)
-    counts.columns[0].justify = "right"
+    width = len(f"{rows.source:,}")
     for count, term, always in [
         (rows.source, "rows in the source", True),
         (rows.drift, "drift: the source changed after planning", False),
@@ -45,9 +39,8 @@ def print_summary(summary: Summary, reasons: Sequence[Reason] = ()) -> None:
         (rows.pending, f"pending, {rows.in_doubt:,} of them in doubt" if rows.in_doubt else "pending", False),
     ]:
         if count or always:
-            counts.add_row(f"{count:,}", term)
-    out.print(counts)
+            out.print(f"  {count:>{width},}  {term}")
     if reasons:
         out.print("Commonest reject reasons:")
         for reason in reasons:
-            out.print(f"  {reason.rows:>{len(f'{rows.source:,}')},}  {' '.join(reason.text.split())}")
+            out.print(f"  {reason.rows:>{width},}  {' '.join(reason.text.split())}")

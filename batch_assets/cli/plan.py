@@ -55,8 +55,8 @@ def plan(options: Options, name: str, sample: int, single_run: bool, again: bool
 
 
 def _print_plan(result: "DryRun") -> None:
-    from batch_assets.cli.display import plural
     from batch_assets.cli.tables import Value, show, table
+    from batch_assets.model.summary import plural
     from batch_assets.reports.log import readable
 
     plan, settings, summary, sizes = result.plan, result.settings, result.summary, result.sizes

@@ -47,8 +47,8 @@ def settle(
             _show(options, access, options.find_load(access, name), None)
         return OK
 
-    from batch_assets.cli.display import plural
     from batch_assets.engine import settling
+    from batch_assets.model.summary import plural
 
     with options.session(name) as session:
         load = options.find_load(session, name)

@@ -17,6 +17,7 @@ from batch_assets.model.control import ControlRow
 from batch_assets.model.errors import ConfigurationError, LoadHeld, user_code
 from batch_assets.model.plans import Batch, Groups, Plan, PlanRequest, Ranges, Stamps, check_batch_count
 from batch_assets.model.status import BatchKind, Status
+from batch_assets.model.summary import plural
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,6 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
     for note in drafted.notes:
         session.log.warning(note)
     rows = sum(batch.rows or 0 for batch in plan.batches)
-    session.log.info(
-        f"{load}: planned {f'{rows:,} rows in ' if rows else ''}{len(plan.batches):,} batches ({plan.method})."
-    )
+    counted = f"{plural(rows, 'row')} in " if rows else ""
+    session.log.info(f"{load}: planned {counted}{plural(len(plan.batches), 'batch')} ({plan.method}).")
     return load

@@ -74,20 +74,26 @@ class Contents:
 
 
 class Target(Protocol):
+    """The defaults suit a target that is no table."""
+
     outside: bool
     """Whether its writes happen outside the ledger's transactions."""
 
     def check(self, plan: Plan | None = None) -> Sequence[str]:
         """Refuse a target that cannot take the load, or the given plan of it. Returns notes for the operator."""
+        return ()
 
     def columns(self) -> Sequence[str]:
         """The names that it takes; none if it takes any."""
+        return ()
 
     def table_id(self) -> str | None:
         """Identifies a target that gains exactly one row for each row written. None for any other."""
+        return None
 
     def contents(self, totals: Sequence[str]) -> Contents | None:
         """What it holds now, if it has a `table_id`."""
+        return None
 
     def open(
         self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling
@@ -95,3 +101,4 @@ class Target(Protocol):
 
     def complete(self) -> None:
         """Called when the load's last batch has ended."""
+        return

@@ -53,3 +53,7 @@ class Summary:
         data: dict[str, Any] = split(asdict(self))[0]
         data["in_doubt"] = data["rows"].pop("in_doubt")
         return data
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"

@@ -83,7 +83,7 @@ class Step:
         if ranges := load.iteration.ranges:
             self.session.log.info(
                 f"{load}, {'replay' if load.replaying else f'iteration {load.iterations}'}: "
-                f"BATCHID {ranges[0][0]} to {ranges[-1][1]}, in {len(ranges)} processes."
+                f"BATCHID {ranges[0][0]} to {ranges[-1][1]}, in {len(ranges)} process{'es' * (len(ranges) > 1)}."
             )
         return ranges
 

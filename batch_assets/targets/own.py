@@ -11,8 +11,7 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.errors import ConfigurationError, user_code
 from batch_assets.model.hooks import Writer
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.plans import Plan
-from batch_assets.model.ports import ChunkWriter, Contents, Target
+from batch_assets.model.ports import ChunkWriter, Target
 from batch_assets.model.spelling import Spelling
 from batch_assets.targets.binding import Surroundings, bind_target
 from batch_assets.targets.outside.functions import FunctionCaller, read_answers
@@ -57,7 +56,7 @@ class OwnSystem:
             yield FunctionCaller(lambda rows: writer.write(rows, None), "chunk", self.pipeline)
 
 
-class JoinedTarget:
+class JoinedTarget(Target):
     """A writer that writes through the chunk's own transaction."""
 
     outside = False
@@ -66,25 +65,10 @@ class JoinedTarget:
         self.writer = writer
         self.database = database
 
-    def check(self, plan: Plan | None = None) -> Sequence[str]:
-        return ()
-
-    def columns(self) -> Sequence[str]:
-        return ()
-
-    def table_id(self) -> str | None:
-        return None
-
-    def contents(self, totals: Sequence[str]) -> Contents | None:
-        return None
-
     @contextmanager
     def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
         with _opened(self.writer, batch) as writer:
             yield JoinedWriter(writer, self.database)
-
-    def complete(self) -> None:
-        pass
 
 
 class JoinedWriter:

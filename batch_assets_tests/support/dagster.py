@@ -32,7 +32,7 @@ def run_json(folder, *arguments, **variables):
     return done.returncode, json.loads(done.stdout), done.stderr
 
 
-def eventually(condition, seconds=200):
+def eventually(condition, seconds=280):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

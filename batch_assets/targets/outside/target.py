@@ -11,7 +11,7 @@ from batch_assets.model.journal import Doubt, Entry, RowSums
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.plans import Plan
-from batch_assets.model.ports import ChunkWriter, Contents
+from batch_assets.model.ports import ChunkWriter, Target
 from batch_assets.model.spelling import Spelling
 from batch_assets.model.totals import exact_sum
 from batch_assets.targets.binding import Surroundings
@@ -24,7 +24,7 @@ MOST_CALLS = 1_000
 GROWTH = 4
 
 
-class OutsideTarget:
+class OutsideTarget(Target):
     outside = True
 
     def __init__(self, system: System, surroundings: Surroundings) -> None:
@@ -41,24 +41,12 @@ class OutsideTarget:
             )
         return ()
 
-    def columns(self) -> Sequence[str]:
-        return ()
-
-    def table_id(self) -> str | None:
-        return None
-
-    def contents(self, totals: Sequence[str]) -> Contents | None:
-        return None
-
     @contextmanager
     def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
         journal = self.surroundings.journal(batch)
         with self.system.open(batch) as caller:
             sender = Sender(caller, self.system.manner, journal, self.silence)
             yield OutsideWriter(sender, self.surroundings.pipeline, batch, spelling)
-
-    def complete(self) -> None:
-        pass
 
 
 class OutsideWriter:
