@@ -3,6 +3,7 @@
 Importing this needs the extra `celery` and the broker's URL in the environment, which keeps it out of run config.
 """
 
+import logging
 import os
 import sys
 import threading
@@ -27,6 +28,7 @@ from batch_assets.orchestration.private import RetryMode, serializable_error_inf
 
 # A step that a busy worker had fetched ahead would wait there while another worker is idle, and die with it.
 SETTINGS = {"worker_disable_prefetch": True}
+REVOKED_SECONDS = 90 * 86_400
 
 
 class _Executor(CeleryExecutor):
@@ -69,7 +71,8 @@ class _WatchedTask:
 
     def revoke(self) -> None:
         self.is_revoked = True
-        self.result.revoke()
+        # Celery's own revocation reaches only the workers that are up now, and a later one would start the load.
+        self.result.backend.client.set(_revoked_key(self.result.id), 1, ex=REVOKED_SECONDS)
 
     def ready(self) -> bool:
         self.has_started = self.has_started or self.result.state == states.STARTED
@@ -104,11 +107,18 @@ def _pulse_key(task_id: str) -> str:
     return f"batch-assets-pulse-{task_id}"
 
 
+def _revoked_key(task_id: str) -> str:
+    return f"batch-assets-revoked-{task_id}"
+
+
 class _PulsingTask(Task):  # type: ignore[misc]
     """Keeps a key in Redis alive while it runs. The ledger's heartbeat covers only a step's work on batches."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         task_id, backend, done = self.request.id, self.backend, threading.Event()
+        if backend.client.exists(_revoked_key(task_id)):
+            logging.getLogger("batch_assets").warning("Task %s is dropped, because its run has ended.", task_id)
+            return []
 
         def renew() -> None:
             with suppress(RedisError):  # a missed one risks only a second attempt, which fencing makes safe

@@ -45,7 +45,7 @@ PIPELINES = [
         collector=lambda chunk: len(chunk.written),
         analyzer=Count(),
     )
-    for name in ("killed", "aborted", "stranded", "failing", "terminated")
+    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn")
 ]
 defs = dg.Definitions.merge(
     build_definitions(PIPELINES),

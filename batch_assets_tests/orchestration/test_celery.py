@@ -41,7 +41,7 @@ def services(postgres_server, tmp_path_factory):
         "grant all on gates, broken to loader",
         *GRANTS,
     )
-    for name in ("killed", "aborted", "stranded", "failing", "terminated"):
+    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn"):
         db.execute(f"create table {name} (id integer, machine text)", f"grant select, insert on {name} to loader")
     home = folder / "home"
     home.mkdir()
@@ -154,6 +154,25 @@ def test_a_terminated_run_stops_at_a_chunk_boundary(site):
     assert ended(site, "terminated_loop", 1) == ["CANCELED"]
     eventually(lambda: summary(site, "terminated").status == "STOPPED")
     assert site.db.column("select id from terminated order by id") == [*range(1, 21), *range(101, 121)]
+
+
+def test_a_run_that_was_terminated_with_no_worker_up_never_starts_its_load(site):
+    for machine in site.machines.values():
+        machine.kill()
+    run = site.dev.launch("withdrawn_loop")
+    eventually(
+        lambda: site.history.rows(f"select from event_logs where run_id = '{run}' and event like '%Submitting%'")
+    )
+
+    site.dev.terminate(run)
+
+    assert ended(site, "withdrawn_loop", 1) == ["CANCELED"]
+    machine = site.machines["one"]
+    before = len(machine.log.read_text())
+    machine.start()
+    eventually(lambda: "is dropped" in machine.log.read_text()[before:])
+    with Access(site.db.url) as access:
+        assert not (access.has_ledger() and access.ledger.loads.all("withdrawn"))
 
 
 def test_a_failed_batch_does_not_skip_the_collecting_op(site):
