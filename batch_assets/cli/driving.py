@@ -96,7 +96,7 @@ class Drive:
                 self.load = load
                 if step is iterations.Next.ITERATE:
                     if error is not None:
-                        session.log.warning(f"A step failed, and the load goes on: {error}")
+                        session.log.warning(f"A run failed, and the load goes on: {error}")
                     on_iteration(session, load)
         if load.status is Status.RUNNING:
             raise BatchAssetsError(f"{load} was taken over by another start.")

@@ -72,9 +72,10 @@ def job_of(file: str | None, module: str, name: str, way: str) -> dg.JobDefiniti
 
 
 def launch(instance: dg.DagsterInstance, place: Place, way: str, load: Load) -> str | None:
-    """Run one turn of a load, to its end. Returns the error of a step that failed, if one did."""
+    """Run one turn of a load, to its end. Returns the error that failed it, if one did."""
     arguments: Any = (place.file, place.module, load.pipeline, way)
     reconstructable = dg.build_reconstructable_job(__name__, job_of.__name__, arguments)
     with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.turn_tags(load)) as result:
-        errors = (event.step_failure_data.error for event in result.get_step_failure_events())
+        errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
+        errors += [event.job_failure_data.error for event in result.all_events if event.is_run_failure]
         return next(((error.cause or error).message.strip() for error in errors if error), None)

@@ -24,7 +24,10 @@ KNOWN = {
 
 def parse_url(url: str) -> sa.URL:
     try:
-        return sa.make_url(url)
+        parsed = sa.make_url(url)
+        if "@" in f"{parsed.host}{parsed.database if parsed.host else ''}":  # the rest of a password
+            raise ValueError
+        return parsed
     except (sa.exc.ArgumentError, ValueError):
         # The text is not repeated, because it may hold a password.
         raise ConfigurationError(

@@ -15,9 +15,11 @@ from batch_assets.model.columns import loose
 from batch_assets.model.context import LOAD, providing
 from batch_assets.model.control import ControlRow
 from batch_assets.model.errors import ConfigurationError, LoadHeld, user_code
+from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.plans import Batch, Groups, Plan, PlanRequest, Ranges, Stamps, check_batch_count
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import plural
+from batch_assets.model.table import Table
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,18 @@ def _division(session: Session, key: str) -> Ranges | Groups | Sequence[Batch] |
     for number, batch in enumerate(batches, 1):
         check_storable(dict(batch.properties), f"The properties of batch {number}")
     return batches
+
+
+def target_name(pipeline: Pipeline) -> str | None:
+    return pipeline.target.name.casefold() if isinstance(pipeline.target, Table) else None
+
+
+def check_same_target(pipeline: Pipeline, load: Load) -> None:
+    if load.plan is not None and load.plan.target != target_name(pipeline):
+        raise ConfigurationError(
+            f"{load} was planned for another target, {load.plan.target or 'which is no table'}. If this is another "
+            "pipeline, give it another name or --db. Otherwise start a new load, with another key or with --again."
+        )
 
 
 def check_target_is_empty(session: Session) -> None:
@@ -148,6 +162,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             totals=plan.totals,
             table=settings.table,
             where=settings.where,
+            target=target_name(session.pipeline),
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
         )

@@ -106,6 +106,10 @@ def _take(session: Session, start: Start) -> tuple[Load, Load | None, bool]:
             with ledger.transaction():
                 _discard(session, load)
             return _take(session, start)
+        if not start.again:
+            planning.check_same_target(session.pipeline, load)
+        elif not start.force:
+            planning.check_target_is_empty(session)  # before anything of the load that it would replace is changed
         load = reducing.close(session, load)
         if not start.again and not _has_work(session, load, start):
             return load, None, False

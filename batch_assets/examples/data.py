@@ -10,11 +10,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from batch_assets.databases import Database
+from batch_assets.engine.liveness import holder
+from batch_assets.engine.planning import target_name
 from batch_assets.engine.session import Access
 from batch_assets.examples import tables
+from batch_assets.examples.addresses import addresses
 from batch_assets.examples.shop import FOLDER
 from batch_assets.ledger import Ledger
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.model.errors import ConfigurationError, LoadHeld
 from batch_assets.model.home import HOME
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import Status
@@ -32,7 +35,7 @@ STREETS = ["Kerkstraat", "Hauptstraße", "Rue de l'Église", "Stationsplein", "A
 
 def prepare(pipeline: Pipeline, url: str, key: str) -> None:
     """Make what an example reads and writes, where that is missing."""
-    with _database(url) as database:
+    with _database(pipeline, url) as database:
         loads = {load.load_key: load.status for load in Ledger(database).loads.all("addresses")}
         # As before any rehearsal, but not under a load that is still open.
         if pipeline.name == "addresses" and key not in loads and set(loads.values()) <= CLOSED:
@@ -46,16 +49,26 @@ def prepare(pipeline: Pipeline, url: str, key: str) -> None:
 
 
 def empty_addresses(url: str) -> None:
-    with _database(url) as database:
+    with _database(addresses, url) as database, Access(url) as access:
+        for load in access.ledger.loads.running(addresses.name):
+            if (who := holder(access, load)) is not None:
+                raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
         database.execute(tables.addresses.delete())
 
 
 @contextmanager
-def _database(url: str) -> Iterator[Database]:
+def _database(pipeline: Pipeline, url: str) -> Iterator[Database]:
     HOME.mkdir(exist_ok=True)
     with Access(url) as access:
         access.prepare_ledger()
         database = access.database
+        row = access.ledger.control.read(pipeline.name)
+        targets = {load.plan.target for load in access.ledger.loads.all(pipeline.name) if load.plan}
+        if targets - {target_name(pipeline)} or (row and not (row["TABLE_NAME"] or "example_").startswith("example_")):
+            raise ConfigurationError(
+                f"{pipeline.name} is an example, and {database} has a pipeline of your own with that name. "
+                "Name your file with -f, or run the example on another --db."
+            )
         with database.schema_lock():
             tables.metadata.create_all(database.connection)
             yield database

@@ -27,6 +27,8 @@ class StoredPlan:
     totals: Mapping[str, str]
     table: str | None
     where: str | None
+    target: str | None
+    """The target's name, if it is a table."""
     baseline: Mapping[str, Any] | None
     """The target's rows and totals that no load of this ledger wrote."""
     seconds: float

@@ -19,6 +19,7 @@ from batch_assets.orchestration.watchdog import ending_frozen_steps
 PRELOAD = "batch_assets.orchestration.preload"
 # Imported once in the fork server rather than in each step, where the definitions use them. None starts a thread.
 WORTH_PRELOADING = ("dagster_postgres", "polars", "pyarrow")
+OP_NAMES = ("__begin_iteration", "__process_batches", "__collect_and_analyze")
 
 
 @dg.executor(
@@ -42,7 +43,9 @@ def batch_executor(context: dg.InitExecutorContext) -> dg.Executor:
     if "forkserver" in multiprocessing.get_all_start_methods():
         preload = [PRELOAD, *(name for name in WORTH_PRELOADING if name in sys.modules)]
         config["start_method"] = {"forkserver": {"preload_modules": preload}}
-    config["step_dependency_config"] = {"require_upstream_step_success": False}
+    # Not beside other ops, whose blocking asset checks would then no longer block.
+    if all(op.name.endswith(OP_NAMES) for op in context.job.get_definition().graph.iterate_op_defs()):
+        config["step_dependency_config"] = {"require_upstream_step_success": False}
     config |= {name: value for name, value in context.executor_config.items() if value is not None}
     create = dg.multiprocess_executor.executor_creation_fn
     assert create is not None

@@ -46,7 +46,7 @@ class Graph:
             "begin_iteration",
             description="Plans or resumes the load if it is started by hand, and fans out over its next BATCHIDs.",
             ins={name: dg.In(dg.Nothing) for name in upstream},
-            out=dg.DynamicOut(dg.Nothing, is_required=False),
+            out=dg.DynamicOut(dg.Nothing),  # were it optional, a run with no batch would skip the collecting op
             config_schema=CONFIGS[self.way].to_config_schema().as_field(),
             retry_policy=AROUND_THE_BATCHES,
         )

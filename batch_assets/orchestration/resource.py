@@ -9,7 +9,7 @@ from pydantic import Field
 from batch_assets.engine.session import Log, Session
 from batch_assets.model.pipeline import Pipeline
 
-PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]password=)[^&]*")
+PASSWORD = re.compile(r"(://[^:/]*:).*(?=@)|([?&]\w*passw(?:or)?d=)[^&]*")
 _URLS: dict[str, str] = {}
 """By the form that Dagster gets to see. Each process fills it when it loads the definitions."""
 

@@ -9,12 +9,8 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.limits import QUEUE_SECONDS
 
 PARTITION = "dagster/partition"
-LOAD = "batch_assets/load"
-"""The pipeline's name and the load's key."""
 TICKET = "batch_assets/ticket"
 """On a run that the loop started: the one turn of the load that it may do."""
-STARTED_BY = "batch_assets/started_by"
-"""On a run that started or resumed a load: its own id."""
 PROCESS = ".dagster/batch_assets_process"
 """The run's own process. Dagster's UI hides tags with this prefix."""
 COLLECTS = ".dagster/batch_assets_collects"
@@ -24,7 +20,13 @@ UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagst
 
 
 def load_tag(pipeline: str, key: str) -> dict[str, str]:
-    return {LOAD: f"{pipeline}/{key}"}
+    """Named after the pipeline, since one run may load several."""
+    return {f"batch_assets.load/{pipeline[:63]}": key}
+
+
+def started_tag(pipeline: str) -> str:
+    """On a run that started or resumed the pipeline's load. Its value is that run's own id."""
+    return f".dagster/batch_assets_started_{pipeline}"
 
 
 def turn_tags(load: Load) -> dict[str, str]:

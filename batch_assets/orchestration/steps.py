@@ -53,6 +53,10 @@ class Step:
         return {name: value for each in (*earlier, run) if each for name, value in each.tags.items()}
 
     @property
+    def _started_tag(self) -> str:
+        return runs.started_tag(self.session.pipeline.name)
+
+    @property
     def partition(self) -> str | None:
         return self._tags.get(runs.PARTITION)
 
@@ -77,7 +81,7 @@ class Step:
             load = self._continue(run.tags[runs.TICKET])
         else:
             # A re-execution resumes what the first run planned, and does not plan it once more.
-            load = self._start(again and runs.STARTED_BY not in self._tags, force, corrections)
+            load = self._start(again and self._started_tag not in self._tags, force, corrections)
         if load is None or load.iteration is None or load.run_id != run.run_id:
             return []
         if ranges := load.iteration.ranges:
@@ -115,7 +119,7 @@ class Step:
             run_has_ended=partial(runs.has_ended, instance),
         )
         with started(session, start) as load:
-            instance.add_run_tags(run_id, {runs.STARTED_BY: run_id})
+            instance.add_run_tags(run_id, {self._started_tag: run_id})
             displaced = before.run_id if before and before.run_id != run_id else None
             runs.close_dead_runs(instance, load.pipeline, self.key, displaced)
             return self._begin_iteration(load) if load.status is Status.RUNNING and load.run_id == run_id else load
@@ -133,11 +137,15 @@ class Step:
         parent = multiprocessing.parent_process()  # under Dagster's own multiprocess executor
         return Process.local(parent.pid) if parent is not None and parent.is_alive() else None
 
+    def _must_start(self) -> bool:
+        """A re-execution from failure skips the first op."""
+        run = self.context.run
+        return run.parent_run_id is not None and self._stored_run().tags.get(self._started_tag) != run.run_id
+
     def _own_load(self) -> Load | None:
         """The load, if its present turn is this run's."""
         run = self.context.run
-        # "Re-execute from failure" skips the first op.
-        if run.parent_run_id is not None and self._stored_run().tags.get(runs.STARTED_BY) != run.run_id:
+        if self._must_start():
             self._start()
         load = self.load()
         return load if load and load.run_id == run.run_id else None
@@ -170,6 +178,10 @@ class Step:
             time.sleep(LEASE_SECONDS)
 
     def collect(self) -> Load | None:
+        if self._must_start():  # only this op had failed, so it is the re-execution's only step
+            iteration = self._start().iteration
+            for first, last in iteration.ranges if iteration else ():
+                self.process(first, last)
         if (load := self._own_load()) is not None:
             return conclude(self.session, load)
         load = self.load()

@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import pytest
 
+import batch_assets as ba
 from batch_assets_tests.support.dagster import run_json, shell
-from batch_assets_tests.support.tables import numbers, written
+from batch_assets_tests.support.tables import numbers, pipeline, written
 
 HEAD = "import os, time\nfrom pathlib import Path\nimport batch_assets as ba\nprint('imported')\n"
 TABLES = "source=ba.Table('src'), target=ba.Table('dst')"
@@ -76,6 +77,7 @@ def test_a_users_exception_shows_batch_key_and_traceback(sqlite, tmp_path):
         (["p", "-f", "project.py"], "there is no database"),
         (["p", "-f", "project.py", "--db", "postgresql://me:hunter2@127.0.0.1:{port}/x"], "Cannot connect"),
         (["p", "-f", "project.py", "--db", "me:hunter2"], "not a database URL"),
+        (["p", "-f", "project.py", "--db", "postgresql://me:x@hunter2@127.0.0.1:{port}/x"], "percent-encoded"),
         (["p", "-f", "project.py", "--load", "a|b"], "cannot name a load"),
         (["out", "-f", "project.py"], "name the ledger's with --db"),
     ],
@@ -114,6 +116,15 @@ join = ba.Pipeline("join", {TABLES}, after=[good, bad])
     assert (code, statuses) == (1, {"good": "COMPLETED", "bad": "FAILED", "join": "FAILED"})
     assert "held back, because bad did not complete" in log
     assert (written(sqlite), sorted(sqlite.column("select pipeline from ba_loads"))) == ([1, 2], ["bad", "good"])
+
+
+@pytest.mark.parametrize("command", [["demo"], ["run", "addresses"]])
+def test_an_example_leaves_a_users_pipeline_of_its_name_alone(sqlite, tmp_path, command):
+    numbers(sqlite, 2)
+    ba.run(pipeline("addresses"), sqlite.url)
+    code, _, log = run_json(tmp_path, *command, BATCH_ASSETS_DB=sqlite.url)
+    assert (code, "a pipeline of your own" in log) == (2, True)
+    assert sqlite.column("select name from sqlite_master where name like 'example%'") == []
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status"]])

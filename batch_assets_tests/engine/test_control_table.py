@@ -161,6 +161,24 @@ def test_a_load_keeps_its_scope(db, caplog):
     assert "keeps what it was planned with: id < 4" in caplog.text
 
 
+def test_a_load_keeps_its_target(sqlite):
+    numbers(sqlite, 2)
+    sqlite.execute("create table other (id integer)")
+    ba.run(pipeline(), sqlite.url)
+    with pytest.raises(ba.ConfigurationError, match="planned for another target, dst"):
+        ba.run(pipeline(target=ba.Table("other")), sqlite.url)
+    assert ba.run(pipeline(target=ba.Table("other")), sqlite.url, again=True).rows.written == 2
+
+
+def test_a_refused_again_leaves_the_load_as_it_was(sqlite):
+    numbers(sqlite, 4)
+    with pytest.raises(ba.LoadFailed):
+        ba.run(pipeline(process=failing_once_at(4)), sqlite.url)
+    with pytest.raises(ba.ConfigurationError, match="--force"):
+        ba.run(pipeline(), sqlite.url, again=True)
+    assert sqlite.column("select status from ba_batches order by id") == ["COMPLETED", "FAILED"]
+
+
 def test_a_lowered_batchid_incr_does_not_cut_the_load_short(sqlite, caplog):
     numbers(sqlite, 8)
 

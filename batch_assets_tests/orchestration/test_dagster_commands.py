@@ -24,16 +24,18 @@ def process(row):
 
 p = ba.Pipeline("p", source=ba.Table("src"), process=process, target=ba.Table("dst"))
 resources = {"batch_control": BatchControlResource(url=dg.EnvVar("BATCH_ASSETS_DB"))}
-defs = dg.Definitions.merge(build_definitions([p]), dg.Definitions(resources=resources))
+defs = dg.Definitions.merge(build_definitions([p], executor_def=EXECUTOR), dg.Definitions(resources=resources))
 
 def job():
     return defs.resolve_job_def("p")
 """
 
 
-def test_job_execute_fails_with_its_load_and_a_re_execution_resumes(sqlite, tmp_path):
+# Under Dagster's own executor only the collecting op is red, and so only that is re-executed.
+@pytest.mark.parametrize("executor", ["None", pytest.param("dg.in_process_executor", marks=pytest.mark.services)])
+def test_job_execute_fails_with_its_load_and_a_re_execution_resumes(sqlite, tmp_path, executor):
     numbers(sqlite, 4)
-    (tmp_path / "project.py").write_text(PROJECT)
+    (tmp_path / "project.py").write_text(PROJECT.replace("EXECUTOR", executor))
     (tmp_path / "broken").touch()
     (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
     command = ["dagster", "job", "execute", "-f", "project.py", "-j", "p", "--tags", '{"dagster/partition": "ci"}']

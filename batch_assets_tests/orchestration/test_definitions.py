@@ -143,6 +143,27 @@ def test_too_many_rejects_fail_the_check_until_a_replay(sqlite, instance):
     assert written(sqlite) == [1, 2, 3, 4]
 
 
+def test_a_run_with_no_batch_left_still_says_how_the_load_stands(sqlite, instance):
+    numbers(sqlite, 4)
+    strict = with_ledger(sqlite, build_definitions([pipeline(process=reject_three, max_rejects=0)]))
+    for _ in range(2):
+        assert "max_rejects" in failure(execute(strict, "p", instance))
+    lenient = with_ledger(sqlite, build_definitions([pipeline(process=reject_three, max_rejects=1)]))
+    for job in ("p", "p", "p_loop"):
+        assert len(execute(lenient, job, instance).get_asset_materialization_events()) == 1
+    assert written(sqlite) == [1, 2, 4]
+
+
+def test_again_holds_for_each_pipeline_of_a_run(sqlite, instance):
+    numbers(sqlite, 1)
+    both = dg.Definitions(jobs=[dg.define_asset_job("both")])
+    definitions = with_ledger(sqlite, both, build_definitions([pipeline(), pipeline("q", after="p")]))
+    again = {"ops": {"begin_iteration": {"config": {"again": True, "force": True}}}}
+    for _ in range(2):
+        execute(definitions, "both", instance, "a", run_config={"ops": {"p_batches": again, "q_batches": again}})
+    assert written(sqlite) == [1] * 4
+
+
 def test_again_comes_from_the_run_config(sqlite, instance):
     numbers(sqlite, 2)
     definitions = with_ledger(sqlite, build_definitions([pipeline()]))
