@@ -28,7 +28,7 @@ clean = row_rule(ba.Reject)
 copy = customers("copy")
 rows = customers("rows", clean)
 frame = customers("frame", ba.Frame(frame_rule))
-sql = customers("sql", ba.Sql(sql_rule("{chunk}")))
+sql = customers("sql", ba.Sql(sql_rule("{chunk}", key="_row, id")))
 
 # With two processes, each loop is two batches.
 loops_1 = customers("loops_1", clean, max_loops=1)

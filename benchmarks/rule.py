@@ -49,13 +49,13 @@ def frame_rule(frame):
     )
 
 
-def sql_rule(source):
+def sql_rule(source, key="id"):
     # OFFSET 0 keeps the planner from computing postcode and country again for the checks.
     return f"""
         select *, case when country not in {COUNTRIES} then '{BAD_COUNTRY}'
                        when postcode !~ '{POSTCODE}' then '{BAD_POSTCODE}' end as _reject
         from (
-            select id, trim(first_name) as first_name, upper(trim(last_name)) as last_name, trim(street) as street,
+            select {key}, trim(first_name) as first_name, upper(trim(last_name)) as last_name, trim(street) as street,
                    upper(trim(city)) as city, upper(trim(postcode)) as postcode, upper(trim(country)) as country,
                    email, birth_date, balance, updated_at
             from {source} offset 0

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from batch_assets.databases.base import Database
+from batch_assets.databases.base import Database, Record
 from batch_assets.databases.sql import Query
 from batch_assets.model.columns import Column, Relation
 from batch_assets.model.spelling import Spelling
@@ -50,8 +51,8 @@ class Loader(ABC):
         self.table = database.quote(relation.schema, relation.name)
 
     @abstractmethod
-    def load(self, columns: Sequence[Column], values: Sequence[Sequence[Any]], plain: bool) -> Loaded:
-        """Write fitted values, a sequence for each column. `plain` says that all have their kind's Python type."""
+    def load(self, columns: Sequence[Column], records: Sequence[Record], plain: bool) -> Loaded:
+        """Write rows of fitted values. `plain` says that all have their kind's Python type."""
 
     @abstractmethod
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded: ...
@@ -84,6 +85,11 @@ class Loader(ABC):
         if self.mode == "update":
             return Refusal(f"no row of {self.relation} has this {', '.join(self.key)}, so nothing was updated")
         return Refusal(f"{self.relation} did not store the row: a trigger or rule passed over it")
+
+
+def projected(records: Sequence[Record], indexes: Sequence[int]) -> list[Record]:
+    picked = map(itemgetter(*indexes), records)
+    return list(picked if len(indexes) > 1 else zip(picked))
 
 
 def with_later_parents(loaded: Loaded, again: Callable[[list[int]], Loaded]) -> Loaded:

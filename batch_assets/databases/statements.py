@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from batch_assets.databases.base import Miscounted
-from batch_assets.databases.loading import Loaded, Loader, Refusal, Refusals, Staged, with_later_parents
+from batch_assets.databases.base import Miscounted, Record
+from batch_assets.databases.loading import Loaded, Loader, Refusal, Refusals, Staged, projected, with_later_parents
 from batch_assets.model.columns import Column
 
 # After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
@@ -30,8 +30,8 @@ class StatementLoader(Loader):
         """SQL that is about to get placeholders."""
         return sql
 
-    def load(self, columns: Sequence[Column], values: Sequence[Sequence[Any]], plain: bool) -> Loaded:
-        by_name = {column.name: each for column, each in zip(columns, values, strict=True)}
+    def load(self, columns: Sequence[Column], records: Sequence[Record], plain: bool) -> Loaded:
+        names = [column.name for column in columns]
         assigned = [column.name for column in self.assigned(columns)]
         table, marks = self.escaped(self.table), ", ".join([self.mark] * len(columns))
         insert = f"{self.verb('INSERT')} INTO {table} ({self.escaped(self.names(columns))}) VALUES ({marks})"
@@ -41,17 +41,15 @@ class StatementLoader(Loader):
         update = f"{self.verb('UPDATE')} {table} SET {', '.join(sets)} WHERE {' AND '.join(keys)}"
         cursor = self.database.driver.cursor()
 
-        def sender(sql: str, parameters: Sequence[Sequence[Any]]) -> Callable[[Sequence[int]], int]:
-            records = list(zip(*parameters, strict=True))
-
+        def sender(sql: str, parameters: Sequence[Record]) -> Callable[[Sequence[int]], int]:
             def send(numbers: Sequence[int]) -> int:
-                cursor.executemany(sql, [records[number] for number in numbers])
+                cursor.executemany(sql, list(map(parameters.__getitem__, numbers)))
                 return int(cursor.rowcount)
 
             return send
 
-        updates = [] if self.mode == "insert" else [by_name[name] for name in (*assigned, *self.key)]
-        return self._write(range(len(values[0])), sender(insert, values), sender(update, updates))
+        updates = [] if self.mode == "insert" else projected(records, [names.index(n) for n in (*assigned, *self.key)])
+        return self._write(range(len(records)), sender(insert, records), sender(update, updates))
 
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
         quote, run = self.database.quote, self.database.run

@@ -1,8 +1,9 @@
 """The heart: read, process, write, checkpoint, commit."""
 
+import gc
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +35,7 @@ class ChunkLoop:
     def run(self, may_go_on: Callable[[], bool]) -> Status:
         session, plan, size = self.session, self.load.planned, self.most_rows
         with (
+            _rare_collections(),
             providing(LOAD, self.load.load_key),
             providing(BATCH, self.context),
             self._open_reader() as reader,
@@ -99,6 +101,17 @@ class ChunkLoop:
         too_slow = seconds > self.session.pipeline.chunk_seconds
         self._slowed = too_slow or (self._slowed and fitting < self.most_rows)
         return max(1, min(self.most_rows, fitting)) if self._slowed else self.most_rows
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A chunk's rows live as long as the chunk, and Python's collector would look at each of them many times."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 100_000), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _add_reader_faults(outcome: Outcome) -> None:

@@ -16,7 +16,7 @@ from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.ledger.versions import create_if_missing
 from batch_assets.model.codec import join, split, to_json
 from batch_assets.model.columns import Relation
-from batch_assets.model.errors import BatchAssetsError
+from batch_assets.model.errors import BatchAssetsError, PassingFault
 from batch_assets.model.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.spelling import Spelling
@@ -99,17 +99,17 @@ class Messages(Store):
             for number, message in enumerate(sorted(said, key=lambda message: message.type), 1):
                 records.append((*where, number, source_key, *_fields(message), *data, None, now))
         loader = self.database.loader(self._relation, "insert", ())
-        for refusal in loader.load(columns, list(zip(*records, strict=True)), True).refused.values():
+        for refusal in loader.load(columns, records, True).refused.values():
             raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.words}")
 
     def archive(self, load: Load) -> None:
         """Call it in a transaction."""
         if load.archive is not None:
             mine, archive = messages.c.LOAD_ID == load.id, archive_table(load.archive)
-            self.execute(archive.insert().from_select(messages.c.keys(), messages.select().where(mine)))
-            # A worker that outlived its run may have committed more since that copy.
-            copied = sa.exists().where(*(archive.c[column.key] == column for column in messages.primary_key))
-            self.execute(messages.delete().where(mine, copied))
+            copy = archive.insert().from_select(messages.c.keys(), messages.select().where(mine))
+            copied = self.execute(copy.execution_options(preserve_rowcount=True)).rowcount
+            if self.execute(messages.delete().where(mine)).rowcount != copied:
+                raise PassingFault("A worker that outlived its run added messages while they were being archived.")
 
     def _open(self, load: Load) -> list[tuple[sa.Table, sa.ColumnElement[bool]]]:
         tables = [archive_table(load.archive), messages] if load.archive else []

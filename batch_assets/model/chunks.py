@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import repeat
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batch_assets.model.messages import Message, Row
 
@@ -67,6 +68,14 @@ class Chunk(ABC):
         return frame_of_rows(list(self.rows()))
 
 
+class Records(NamedTuple):
+    """Rows that have the same columns, as tuples."""
+
+    names: tuple[str, ...]
+    values: list[tuple[Any, ...]]
+    positions: list[int]
+
+
 class Output(ABC):
     """What a processor made of a chunk's rows, in a form that a target may know how to write in bulk."""
 
@@ -79,6 +88,15 @@ class Output(ABC):
 
     @abstractmethod
     def rows(self) -> Sequence[Row]: ...
+
+    def records(self) -> Sequence[Records]:
+        """The rows, grouped by which columns they have."""
+        output = RecordOutput()
+        for position, row in zip(self.positions(), self.rows(), strict=True):
+            group = output.group(tuple(row))
+            group.values.append(tuple(row.values()))
+            group.positions.append(position)
+        return output.records()
 
     def frame(self) -> "pl.DataFrame | None":
         """The rows, if they are a DataFrame already."""
@@ -106,6 +124,38 @@ class RowOutput(Output):
 
     def rows(self) -> Sequence[Row]:
         return self._rows
+
+
+class RecordOutput(Output):
+    """Tuples take a third of the memory of dicts, and are what the drivers want."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, ...], Records] = {}
+
+    def group(self, names: tuple[str, ...]) -> Records:
+        """Where to add a row that has these columns."""
+        return self._groups.get(names) or self._groups.setdefault(names, Records(names, [], []))
+
+    def __len__(self) -> int:
+        return sum(len(group.values) for group in self._groups.values())
+
+    def records(self) -> Sequence[Records]:
+        return list(self._groups.values())
+
+    def positions(self) -> Sequence[int]:
+        return sorted(position for group in self._groups.values() for position in group.positions)
+
+    def rows(self) -> Sequence[Row]:
+        return self._rows
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        rows = {
+            position: dict(zip(names, values, strict=True))
+            for names, records, positions in self._groups.values()
+            for position, values in zip(positions, records, strict=True)
+        }
+        return [rows[position] for position in sorted(rows)]
 
 
 class Unchanged(Output):

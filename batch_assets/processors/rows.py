@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from batch_assets.databases import Databases
-from batch_assets.model.chunks import Chunk, Outcome, RowOutput
+from batch_assets.model.chunks import Chunk, Outcome, RecordOutput
 from batch_assets.model.context import WARNINGS, BatchContext, providing
 from batch_assets.model.errors import ConfigurationError, RowError, user_code
 from batch_assets.model.hooks import Processor
@@ -51,9 +51,9 @@ class RowProcessor:
         self.reject_on = exception_classes(pipeline.reject_on, "reject_on")
 
     def process(self, chunk: Chunk, deadline: float) -> Outcome:
-        rows: list[Row] = []
-        positions: list[int] = []
-        outcome = Outcome(chunk, 0, RowOutput(rows, positions))
+        output = RecordOutput()
+        outcome = Outcome(chunk, 0, output)
+        names: tuple[str, ...] | None = None
         function, warnings, faults, clock = self.function, self.warnings, chunk.faults, time.monotonic
         deadline = deadline if chunk.divisible else inf
         position = -1
@@ -69,8 +69,11 @@ class RowProcessor:
                     if result is None:
                         outcome.filtered += 1
                     else:
-                        # A copy, because the function may fill the same dict again for the next row.
-                        rows.append(result.copy() if type(result) is dict else _as_row(result, chunk, position))
+                        if type(result) is not dict:
+                            result = _as_row(result, chunk, position)
+                        if tuple(result) != names:
+                            names, records, positions = output.group(tuple(result))
+                        records.append(tuple(result.values()))
                         positions.append(position)
                 if warnings:
                     outcome.tell(position, warnings)

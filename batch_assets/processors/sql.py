@@ -64,9 +64,13 @@ class Queries:
     def __init__(self, database: Database, query: str) -> None:
         self.database = database
         self.query = query
+        self._processor: SqlProcessor | None = None
 
     def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> AbstractContextManager[ChunkProcessor]:
-        return nullcontext(SqlProcessor(self.database, self.query, batch.load, layout))
+        # One for all batches of a load, since finding out how to trace the query's rows costs a run of it.
+        if self._processor is None or (self._processor.load, self._processor.layout) != (batch.load, layout):
+            self._processor = SqlProcessor(self.database, self.query, batch.load, layout)
+        return nullcontext(self._processor)
 
 
 class SqlProcessor:
@@ -147,7 +151,7 @@ class SqlProcessor:
         if records:
             with database.transaction():
                 loaded = database.loader(relation, "insert", ()).load(
-                    relation.columns, list(zip(*records, strict=True)), False
+                    relation.columns, list(map(tuple, records)), False
                 )
             unfit |= {
                 records[index][-1]: Message(why.words, id=Origin.DATABASE) for index, why in loaded.refused.items()

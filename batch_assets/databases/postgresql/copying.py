@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import psycopg
 from psycopg import sql
 from psycopg.pq import ExecStatus
 
-from batch_assets.databases.base import Database, Miscounted
+from batch_assets.databases.base import Database, Miscounted, Record
 from batch_assets.databases.loading import Loaded, Loader, Refusal, Staged, with_later_parents
 from batch_assets.databases.sql import Query
 from batch_assets.model.columns import Column, Kind
@@ -58,7 +58,7 @@ class CopyLoader(Loader):
     _refused_lately = False
     """Refusals come in runs, so the next chunk skips the attempt to write all at once."""
 
-    def load(self, columns: Sequence[Column], values: Sequence[Sequence[Any]], plain: bool) -> Loaded:
+    def load(self, columns: Sequence[Column], records: Sequence[Record], plain: bool) -> Loaded:
         # A value that only the server can parse is staged as text, so that a bad one costs just its own row.
         as_text = [column.kind in (Kind.OTHER, Kind.ARRAY) for column in columns]
         binary = plain and not any(as_text)
@@ -68,11 +68,12 @@ class CopyLoader(Loader):
             with cursor.copy(f"COPY {table} ({self.names(into)}) FROM STDIN{' BINARY' if binary else ''}") as copy:
                 if binary:
                     copy.set_types(["text" if column.kind is Kind.TEXT else column.base for column in into])
-                for record in zip(*values, strict=True):
-                    copy.write_row(record)
+                write = copy.write_row
+                for record in records:
+                    write(record)
             return int(cursor.rowcount)
 
-        count = len(values[0])
+        count = len(records)
         try:
             return self._write(columns, fill, count, as_text)
         except Exception as error:
@@ -82,8 +83,8 @@ class CopyLoader(Loader):
                 return Loaded(0, {0: Refusal(self.database.words(error))})
         # Not even the temporary table took the rows: one has a NUL or a character that the encoding lacks.
         half = count // 2
-        first = self.load(columns, [each[:half] for each in values], plain)
-        rest = self.load(columns, [each[half:] for each in values], plain)
+        first = self.load(columns, records[:half], plain)
+        rest = self.load(columns, records[half:], plain)
         return Loaded(first.written + rest.written, first.refused | {n + half: why for n, why in rest.refused.items()})
 
     def takes_frame(self, columns: Sequence[Column], frame: "pl.DataFrame", spelling: Spelling) -> bool:

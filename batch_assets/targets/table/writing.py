@@ -3,23 +3,26 @@
 import reprlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
+from batch_assets.databases.base import Record
 from batch_assets.databases.chunks import ROW, QueryChunk, StagedOutput
-from batch_assets.databases.loading import Loaded, Loader, Staged
-from batch_assets.model.chunks import Outcome, Unchanged
+from batch_assets.databases.loading import Loaded, Loader, Staged, projected
+from batch_assets.model.chunks import Outcome, Records, Unchanged
 from batch_assets.model.columns import Column, Kind
 from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.messages import Message, Origin, Row
+from batch_assets.model.messages import Message, Origin
 from batch_assets.model.spelling import Spelling
 from batch_assets.targets.table.matching import ColumnMatcher
 
 # A write that is ready to go, and where to find the source position of a row that it refuses. It gives None when the
 # rows must go by way of Python after all.
 Write: TypeAlias = tuple[Callable[[], Loaded | None], Callable[[], Sequence[int]]]
+
+# Columns are checked over so many rows at a time, which the processor's cache can hold.
+CACHED_ROWS = 400
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -125,31 +128,31 @@ class TableWriter:
         return partial(self.loader.load_staged, columns, staged), partial(range, outcome.count)
 
     def _rows(self, outcome: Outcome) -> list[Write]:
-        rows, positions = outcome.output.rows(), outcome.output.positions()
-        if not rows:
-            return []
-        if set(map(len, rows)) == {len(rows[0])} == {len(set().union(*rows))}:
-            return self._alike(outcome, rows, positions)
         # A column that a row leaves out gets its default, so rows with other columns go in another statement.
-        shapes: dict[frozenset[str], list[int]] = {}
-        for index, row in enumerate(rows):
-            shapes.setdefault(frozenset(row), []).append(index)
-        groups = [([rows[i] for i in indexes], [positions[i] for i in indexes]) for indexes in shapes.values()]
-        return [write for group in groups for write in self._alike(outcome, *group)]
+        return [write for group in outcome.output.records() if (write := self._alike(outcome, group))]
 
-    def _alike(self, outcome: Outcome, rows: Sequence[Row], positions: Sequence[int]) -> list[Write]:
-        names, columns = zip(*self.matcher.pairs(rows[0], partial(outcome.chunk.row, positions[0])), strict=True)
-        values = [list(map(itemgetter(name), rows)) for name in names]
-        unfit: set[int] = set()
+    def _alike(self, outcome: Outcome, group: Records) -> Write | None:
+        given, records, positions = group
+        names, columns = zip(*self.matcher.pairs(given, partial(outcome.chunk.row, positions[0])), strict=True)
+        if names != given:
+            records = projected(records, [given.index(name) for name in names])
         plain = True
-        for column, each in zip(columns, values, strict=True):
-            if not self.database.already_fit(each, column, self.spelling):
-                unfit.update(self._fit(outcome, column, each, positions))
-                plain = plain and self.database.already_fit(each, column, self.spelling)
-        if unfit:
-            kept = [index for index in range(len(rows)) if index not in unfit]
-            values, positions = [[each[index] for index in kept] for each in values], [positions[i] for i in kept]
-        return [(partial(self.loader.load, columns, values, plain), lambda: positions)] if positions else []
+        if doubtful := self._doubtful(columns, records):
+            values = [list(each) for each in zip(*records, strict=True)]
+            unfit = {row for each in doubtful for row in self._fit(outcome, columns[each], values[each], positions)}
+            plain = all(self.database.already_fit(values[each], columns[each], self.spelling) for each in doubtful)
+            records = [record for row, record in enumerate(zip(*values, strict=True)) if row not in unfit]
+            positions = [position for row, position in enumerate(positions) if row not in unfit]
+        return (partial(self.loader.load, columns, records, plain), lambda: positions) if records else None
+
+    def _doubtful(self, columns: Sequence[Column], records: Sequence[Record]) -> list[int]:
+        """The indexes of the columns whose values must be fitted one by one."""
+        found, already_fit = set(), self.database.already_fit
+        for start in range(0, len(records), CACHED_ROWS):
+            for index, values in enumerate(zip(*records[start : start + CACHED_ROWS], strict=True)):
+                if index not in found and not already_fit(values, columns[index], self.spelling):
+                    found.add(index)
+        return sorted(found)
 
     def _fit(self, outcome: Outcome, column: Column, values: list[Any], positions: Sequence[int]) -> list[int]:
         """Convert a column in place, and reject the rows whose values do not fit. Returns their indexes."""
