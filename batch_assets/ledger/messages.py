@@ -23,6 +23,7 @@ from batch_assets.model.spelling import Spelling
 
 # PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
 LONGEST_OBJECT = 40
+ORIGINS = frozenset(Origin)
 # What differs from row to row in the messages that we or a database write.
 PARTICULARS = re.compile(
     r"""\.[ ](Key|Failing[ ]row)[ ].*                        # PostgreSQL's detail
@@ -158,7 +159,7 @@ def is_reject(table: sa.Table) -> sa.ColumnElement[bool]:
 
 def _fields(message: Message) -> tuple[str | None, ...]:
     text = str(message.text)
-    reason = PARTICULARS.sub("…", text[:MAX_MESSAGE_CHARS]).strip("…") if message.id in set(Origin) else text
+    reason = PARTICULARS.sub("…", text[:MAX_MESSAGE_CHARS]).strip("…") if message.id in ORIGINS else text
     id, number, field = (
         None if each is None else storable(str(each), 255) for each in (message.id, message.number, message.field)
     )

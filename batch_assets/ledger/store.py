@@ -28,9 +28,12 @@ class Store:
 
 def storable(text: str, limit: int) -> str:
     """Text that every database takes, with a marked cut where it is too long."""
-    text = re.sub("[\0\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+    if not text.isprintable():
+        text = re.sub("[\0\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+    if len(text) <= limit:
+        return text
     mark = f" [cut: {len(text):,} characters]"
-    return text if len(text) <= limit else text[: max(0, limit - len(mark))] + mark[:limit]
+    return text[: max(0, limit - len(mark))] + mark[:limit]
 
 
 def digest(text: str) -> str:

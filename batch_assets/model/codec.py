@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 from uuid import UUID
 
@@ -28,19 +29,18 @@ TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
 }
 
+# Spares most values of a row the chain of checks in `split`.
+PLAIN = frozenset({type(None), str, int, bool})
+
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def split(value: Any) -> tuple[Any, Any]:
     """A value as plain JSON data, and what `join` needs to restore it (None where the JSON says it all)."""
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value, None
     if isinstance(value, dict):
-        parts = {str(name): split(each) for name, each in value.items()}
-        types = {name: part[1] for name, part in parts.items() if part[1]}
-        if not all(isinstance(name, str) for name in value):
-            types[KEYS] = split(list(value))
-        if isinstance(value, Counter):
-            types[COUNTER] = True
-        return {name: part[0] for name, part in parts.items()}, types or None
+        return _split_dict(value)
     if isinstance(value, list | tuple):
         plain, kinds = zip(*map(split, value), strict=True) if value else ((), ())
         return list(plain), list(kinds) if any(kinds) else None
@@ -48,6 +48,18 @@ def split(value: Any) -> tuple[Any, Any]:
         if isinstance(value, kind):
             return to_plain(value), name
     return str(value), None
+
+
+def _split_dict(value: dict[Any, Any]) -> tuple[Any, Any]:
+    plain, types = dict(value), {}
+    if not all(map(isinstance, value, repeat(str))):
+        plain, types[KEYS] = dict(zip(map(str, value), value.values(), strict=True)), split(list(value))
+    for name, each in plain.items():
+        if type(each) not in PLAIN:
+            plain[name], kind = split(each)
+            if kind:
+                types[name] = kind
+    return plain, (types | {COUNTER: True} if isinstance(value, Counter) else types) or None
 
 
 def join(plain: Any, types: Any) -> Any:
@@ -64,7 +76,7 @@ def join(plain: Any, types: Any) -> Any:
 
 def to_json(plain: Any) -> str:
     """JSON that every database can store: only a NUL and half a surrogate pair are escaped."""
-    return json.dumps(plain, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return _encode(plain).encode(errors="backslashreplace").decode()
 
 
 def pack(value: Any) -> str:
