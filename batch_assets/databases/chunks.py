@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -18,6 +17,7 @@ from batch_assets.model.columns import Column, Kind
 from batch_assets.model.errors import ConfigurationError, PassingFault
 from batch_assets.model.fitting import fit
 from batch_assets.model.messages import Row
+from batch_assets.model.records import as_rows
 from batch_assets.model.spelling import Spelling
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class QueryChunk(Chunk):
         return records
 
     def rows(self) -> Iterator[Row]:
-        rows = map(dict, map(zip, repeat(self.names), self._records))
+        rows = as_rows(self.names, self._records)
         # A function that changes a list in place must not change ROW_DATA.
         lists = [column.name for column in self.columns if column.kind is Kind.ARRAY]
         return (row | {name: deepcopy(row[name]) for name in lists} for row in rows) if lists else rows
@@ -110,7 +110,7 @@ class QueryChunk(Chunk):
             records = list(zip(*map(self._as_read, picked.get_columns(), self.columns), strict=True))
         else:
             records = [self._records[position] for position in positions]
-        rows = [dict(zip(self.names, record, strict=True)) for record in records]
+        rows = list(as_rows(self.names, records))
         # In UTC, since each way of reading has a zone of its own.
         for name in (column.name for column in self.columns if column.zoned and column.kind is Kind.DATETIME):
             for row in rows:
@@ -168,8 +168,7 @@ class StagedOutput(Output):
         return [position for (position,) in self.fetch(self.staged.key)]
 
     def rows(self) -> Sequence[Row]:
-        names = [column.name for column in self.columns]
-        return [dict(zip(names, record, strict=True)) for record in self.fetch(self.columns)]
+        return list(as_rows([column.name for column in self.columns], self.fetch(self.columns)))
 
     def values(self, name: str) -> Sequence[Any]:
         column = self.staged.relation.column(name)

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from batch_assets.databases.base import Database, Record
 from batch_assets.databases.sql import Query
 from batch_assets.model.columns import Column, Relation
+from batch_assets.model.records import record_getter
 from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Mode
 
@@ -88,8 +88,7 @@ class Loader(ABC):
 
 
 def projected(records: Sequence[Record], indexes: Sequence[int]) -> list[Record]:
-    picked = map(itemgetter(*indexes), records)
-    return list(picked if len(indexes) > 1 else zip(picked))
+    return list(map(record_getter(indexes), records))
 
 
 def with_later_parents(loaded: Loaded, again: Callable[[list[int]], Loaded]) -> Loaded:

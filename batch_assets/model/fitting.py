@@ -42,18 +42,18 @@ def already_fit(values: Sequence[Any], column: Column) -> bool:
         return True
     if types != {PYTHON_TYPES.get(column.kind)}:
         return False
-    if column.kind is Kind.BYTES:
-        return column.length is None or (b"" not in values and set(map(len, filter(None, values))) == {column.length})
-    present = list(filter(None, values))
-    if not present:
-        return True
+    present = filter(None, values)
     match column.kind:
+        case Kind.BYTES:
+            return column.length is None or (b"" not in values and set(map(len, present)) == {column.length})
         case Kind.TEXT:
-            return column.length is None or max(map(len, present)) <= column.length
+            return column.length is None or max(map(len, present), default=0) <= column.length
         case Kind.INTEGER:
-            return _holds(column, min(present)) and _holds(column, max(present))
+            return _holds(column, min(present, default=0)) and _holds(column, max(filter(None, values), default=0))
+        case Kind.FLOAT if column.bits == 32 or column.scale is not None:
+            return not any(values)
         case Kind.FLOAT:
-            return column.bits != 32 and column.scale is None and not any(map(math.isnan, present))
+            return not any(map(math.isnan, present))
         case Kind.DECIMAL:
             if column.scale is None:
                 return all(map(Decimal.is_finite, present))
@@ -62,7 +62,7 @@ def already_fit(values: Sequence[Any], column: Column) -> bool:
             zones = set(map(type, map(attrgetter("tzinfo"), present)))
             if (NONE in zones) if column.zoned else (zones != {NONE}):
                 return False
-            return column.scale in (None, 6) or not any(map(attrgetter("microsecond"), present))
+            return column.scale in (None, 6) or not any(map(attrgetter("microsecond"), filter(None, values)))
     return True
 
 

@@ -15,6 +15,7 @@ from batch_assets.model.hooks import Processor
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.ports import ChunkProcessor, Processing
+from batch_assets.model.records import record_getter
 from batch_assets.model.retry import Retry, exception_classes
 from batch_assets.processors.binding import ROW_CHUNK, bind_processor
 
@@ -53,7 +54,7 @@ class RowProcessor:
     def process(self, chunk: Chunk, deadline: float) -> Outcome:
         output = RecordOutput()
         outcome = Outcome(chunk, 0, output)
-        names: tuple[str, ...] | None = None
+        get, width = record_getter(()), -1
         function, warnings, faults, clock = self.function, self.warnings, chunk.faults, time.monotonic
         deadline = deadline if chunk.divisible else inf
         position = -1
@@ -71,9 +72,14 @@ class RowProcessor:
                     else:
                         if type(result) is not dict:
                             result = _as_row(result, chunk, position)
-                        if tuple(result) != names:
+                        try:
+                            record = get(result) if len(result) == width else None
+                        except KeyError:
+                            record = None
+                        if record is None:  # its columns are not those of the row before
                             names, records, positions = output.group(tuple(result))
-                        records.append(tuple(result.values()))
+                            get, width, record = record_getter(names), len(names), tuple(result.values())
+                        records.append(record)
                         positions.append(position)
                 if warnings:
                     outcome.tell(position, warnings)
