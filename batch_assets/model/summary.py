@@ -1,7 +1,7 @@
 """Where a load stands."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from batch_assets.model.codec import split
@@ -50,7 +50,8 @@ class Summary:
 
     def as_json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        data: dict[str, Any] = split(asdict(self))[0]
+        # `asdict` would rebuild a Counter in the analysis from its pairs, and so count each pair once.
+        data: dict[str, Any] = split(vars(self) | {"batches": vars(self.batches), "rows": vars(self.rows)})[0]
         data["in_doubt"] = data["rows"].pop("in_doubt")
         return data
 

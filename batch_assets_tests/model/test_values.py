@@ -12,6 +12,8 @@ from batch_assets.model.codec import key_text, pack, unpack
 from batch_assets.model.columns import Column, Kind
 from batch_assets.model.fitting import already_fit, fit
 from batch_assets.model.spelling import Spelling
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary
 from batch_assets.model.totals import exact_sum
 
 ZONES = st.sampled_from([None, UTC, timezone(timedelta(hours=2))])
@@ -43,6 +45,11 @@ def test_a_row_comes_back_from_json_as_it_was(row):
 def test_a_state_keeps_its_keys_and_counters():
     state = unpack(pack({"seen": Counter({1: 2}), "nan": float("inf")}))
     assert (state["seen"][1], state["seen"][5], state["nan"]) == (2, 0, float("inf"))
+
+
+def test_a_summary_shows_the_counts_of_a_counter():
+    summary = Summary("p", "default", Status.COMPLETED, analysis={"countries": Counter(NL=7, BE=2)})
+    assert summary.as_json()["analysis"] == {"countries": {"NL": 7, "BE": 2}}
 
 
 def test_a_key_reads_the_same_in_every_zone():
