@@ -106,4 +106,4 @@ def _text_fits(values: pl.Series, column: Column) -> bool:
 
 
 def _has_nul(values: pl.Series) -> bool:
-    return values.str.contains("\0", literal=True).any()
+    return values.cast(pl.Binary).bin.contains(b"\0").any()

@@ -135,7 +135,8 @@ def _hex_series(data: bytes, column: Column) -> pl.Series:
 
 
 def _split(data: bytes) -> pl.Series:
-    return pl.Series([data]).cast(pl.String).str.split(SEPARATOR).explode()
+    values: pl.Series = pl.Series([data]).cast(pl.String).str.split(SEPARATOR).item()
+    return values
 
 
 def _unpack(data: bytes, packed: Packed) -> pl.Series:
