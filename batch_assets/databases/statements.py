@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from batch_assets.databases.base import Miscounted, Record
 from batch_assets.databases.loading import Loaded, Loader, Refusal, Refusals, Staged, projected, with_later_parents
@@ -10,6 +10,9 @@ from batch_assets.model.columns import Column
 
 # After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
 BLOCK = 16
+
+Send: TypeAlias = Callable[[Sequence[int]], int]
+"""Writes the rows with these numbers, and returns how many the database counted."""
 
 
 class StatementLoader(Loader):
@@ -41,7 +44,7 @@ class StatementLoader(Loader):
         update = f"{self.verb('UPDATE')} {table} SET {', '.join(sets)} WHERE {' AND '.join(keys)}"
         cursor = self.database.driver.cursor()
 
-        def sender(sql: str, parameters: Sequence[Record]) -> Callable[[Sequence[int]], int]:
+        def sender(sql: str, parameters: Sequence[Record]) -> Send:
             def send(numbers: Sequence[int]) -> int:
                 cursor.executemany(sql, list(map(parameters.__getitem__, numbers)))
                 return int(cursor.rowcount)
@@ -69,34 +72,34 @@ class StatementLoader(Loader):
             lambda numbers: run(self.update_from(columns, rows(numbers))).rowcount,
         )
 
-    def _write(
-        self, numbers: Sequence[int], insert: Callable[[Sequence[int]], int], update: Callable[[Sequence[int]], int]
-    ) -> Loaded:
+    def _write(self, numbers: Sequence[int], insert: Send, update: Send) -> Loaded:
         def send(some: Sequence[int]) -> int:
             # Not ON DUPLICATE KEY UPDATE: through any other unique index, that would overwrite a different row.
             return insert(some) if self.mode == "insert" else update(some) or (self.mode == "upsert" and insert(some))
 
-        def narrow(some: Sequence[int], size: int) -> Loaded:
-            written = 0
-            refused: Refusals = {}
-            for start in range(0, len(some), size):
-                block = some[start : start + size]
-                refusal = self._attempt(send, block)
-                if refusal is None:
-                    written += len(block)
-                elif len(block) == 1:
-                    refused[block[0]] = refusal
-                else:
-                    inner = narrow(block, BLOCK if len(block) > BLOCK else 1)
-                    written += inner.written
-                    refused.update(inner.refused)
-            return Loaded(written, refused)
-
         # Where a key may match several rows, a block's count does not show that each of its rows matched.
         whole = self.mode == "insert" or self.relation.is_unique(self.key)
-        return with_later_parents(narrow(numbers, len(numbers) if whole else 1), lambda orphans: narrow(orphans, 1))
+        loaded = self._narrow(send, numbers, len(numbers) if whole else 1)
+        return with_later_parents(loaded, lambda orphans: self._narrow(send, orphans, 1))
 
-    def _attempt(self, send: Callable[[Sequence[int]], int], block: Sequence[int]) -> Refusal | None:
+    def _narrow(self, send: Send, numbers: Sequence[int], size: int) -> Loaded:
+        """A method, since a closure that calls itself is a cycle, and would keep the chunk's rows in memory."""
+        written = 0
+        refused: Refusals = {}
+        for start in range(0, len(numbers), size):
+            block = numbers[start : start + size]
+            refusal = self._attempt(send, block)
+            if refusal is None:
+                written += len(block)
+            elif len(block) == 1:
+                refused[block[0]] = refusal
+            else:
+                inner = self._narrow(send, block, BLOCK if len(block) > BLOCK else 1)
+                written += inner.written
+                refused.update(inner.refused)
+        return Loaded(written, refused)
+
+    def _attempt(self, send: Send, block: Sequence[int]) -> Refusal | None:
         try:
             with self.database.savepoint():
                 if send(block) < len(block):
