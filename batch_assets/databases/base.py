@@ -251,7 +251,14 @@ class Database:
 
     def fetch(self, query: Query, columns: Sequence[Column] = ()) -> list[Record]:
         """The rows of a query whose first results are the `selected` forms of `columns`."""
+        return self._decoded(self.fetch_raw(query), columns)
+
+    def fetch_at(self, query: Query, columns: Sequence[Column], places: Sequence[int]) -> tuple[int, list[Record]]:
+        """How many rows a query has, and those of them that stand at these places."""
         records = self.fetch_raw(query)
+        return len(records), self._decoded([records[place] for place in places if place < len(records)], columns)
+
+    def _decoded(self, records: list[Record], columns: Sequence[Column]) -> list[Record]:
         decoders = {index: decode for index, column in enumerate(columns) if (decode := self.decoder(column))}
         if not decoders or not records:
             return records

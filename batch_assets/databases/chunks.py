@@ -42,6 +42,8 @@ class QueryChunk(Chunk):
         self._count, self._count_is_used = count, False
         self._end = end
         self._batch_id = batch_id
+        self.streamed = False
+        """The rows went to the target undecoded, so only those that are picked need decoding."""
         self._frame: pl.DataFrame | None = None
         self._copy: KeyedTable | None = None
 
@@ -61,11 +63,14 @@ class QueryChunk(Chunk):
             sa.select(*(table.c[column.name] for column in columns)).where(self.condition).order_by(*self.source.order)
         )
 
+    def _selected(self) -> Query:
+        return self.source.select(self.columns).where(self.condition).order_by(*self.source.order)
+
     @cached_property
     def _records(self) -> list[Record]:
-        query = self.source.select(self.columns).where(self.condition).order_by(*self.source.order)
-        records = self.source.database.fetch(query, self.columns)
+        records = self.source.database.fetch(self._selected(), self.columns)
         self._found(len(records))
+        self.streamed = False
         return records
 
     def rows(self) -> Iterator[Row]:
@@ -108,6 +113,9 @@ class QueryChunk(Chunk):
         elif self._frame is not None:
             picked = self._frame[list(positions)]
             records = list(zip(*map(self._as_read, picked.get_columns(), self.columns), strict=True))
+        elif self.streamed:
+            count, records = self.source.database.fetch_at(self._selected(), self.columns, positions)
+            self._found(count)
         else:
             records = [self._records[position] for position in positions]
         rows = list(as_rows(self.names, records))

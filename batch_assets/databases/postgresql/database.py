@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
 import sqlalchemy as sa
@@ -22,6 +22,8 @@ from batch_assets.model.table import Mode
 
 if TYPE_CHECKING:
     import polars as pl
+
+T = TypeVar("T")
 
 # Lost connections, serialization, deadlock, too many connections, lock time-out, shutdown, start-up, idle sessions.
 PASSING = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")
@@ -143,15 +145,29 @@ class PostgreSQL(Database):
         return psycopg.ClientCursor(self.driver).mogrify(str(compiled), compiled.params)
 
     def fetch_raw(self, query: Query) -> list[Record]:
+        return self._read(query, psycopg.Cursor.fetchall)
+
+    def fetch_at(self, query: Query, columns: Sequence[Column], places: Sequence[int]) -> tuple[int, list[Record]]:
+        def take(cursor: psycopg.Cursor[Record]) -> tuple[int, list[Record]]:
+            records = []
+            for place in places:
+                if place < cursor.rowcount:
+                    cursor.scroll(place, "absolute")
+                    records += cursor.fetchmany(1)
+            return cursor.rowcount, self._decoded(records, columns)
+
+        return self._read(query, take)
+
+    def _read(self, query: Query, take: Callable[[psycopg.Cursor[Record]], T]) -> T:
         sql = self.inlined(query)
         result = self.driver.cursor(binary=True).execute(sql)
         try:
-            return list(result.fetchall())
+            return take(result)
         except psycopg.DataError:
             cursor = self.driver.cursor()
             for name in ("date", "time", "timetz", "timestamp", "timestamptz"):
                 cursor.adapters.register_loader(name, _TextWhereBeyondPython)
-            return list(cursor.execute(sql).fetchall())
+            return take(cursor.execute(sql))
 
     def fetch_frame(self, query: Query, columns: Sequence[Column]) -> "pl.DataFrame":
         from batch_assets.databases.postgresql.columnar import read_frame

@@ -87,6 +87,7 @@ class TableWriter:
         data = self.loader.fetch_encoded(chunk.source.database, chunk.query(found), found, columns)
         if data is None:
             return None
+        chunk.streamed = True
         return partial(self.loader.load_encoded, columns, data, len(chunk)), outcome.output.positions
 
     def _frame(self, outcome: Outcome) -> Write | None:
