@@ -44,6 +44,7 @@ class QueryChunk(Chunk):
         self._batch_id = batch_id
         self.streamed = False
         """The rows went to the target undecoded, so only those that are picked need decoding."""
+        self._picked: dict[int, Record] = {}
         self._frame: pl.DataFrame | None = None
         self._copy: KeyedTable | None = None
 
@@ -114,8 +115,11 @@ class QueryChunk(Chunk):
             picked = self._frame[list(positions)]
             records = list(zip(*map(self._as_read, picked.get_columns(), self.columns), strict=True))
         elif self.streamed:
-            count, records = self.source.database.fetch_at(self._selected(), self.columns, positions)
-            self._found(count)
+            if unread := [position for position in positions if position not in self._picked]:
+                count, records = self.source.database.fetch_at(self._selected(), self.columns, unread)
+                self._found(count)
+                self._picked.update(zip(unread, records, strict=True))
+            records = [self._picked[position] for position in positions]
         else:
             records = [self._records[position] for position in positions]
         rows = list(as_rows(self.names, records))

@@ -68,6 +68,21 @@ def test_refusals_among_rows_of_any_width_keep_their_keys(db):
         assert written(db) == sorted(set(range(1, 1001)) - set(bad))
 
 
+def test_the_collector_gets_the_refused_row_that_is_archived(postgres):
+    postgres.execute(
+        "create sequence reads",
+        "create view src as select id, nextval('reads') as n from generate_series(1, 5) id",
+        "create table dst (id integer check (id <> 2), n bigint)",
+    )
+    seen = {}
+
+    def collect(chunk):
+        seen.update((each.key, each.row) for each in chunk.rejects)
+
+    assert load(postgres, source=ba.Table("src", key="id"), collector=collect, control=ONE_BATCH) == (4, 0, 1)
+    assert seen == row_data(postgres)
+
+
 def test_nothing_is_counted_or_called_twice(db):
     numbers(db, 30)
     db.execute("create unique index once on dst (id)", "insert into dst values (5, 'there')")
