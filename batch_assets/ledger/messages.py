@@ -19,6 +19,7 @@ from batch_assets.model.columns import Relation
 from batch_assets.model.errors import BatchAssetsError, PassingFault
 from batch_assets.model.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import Message, Origin, Row
+from batch_assets.model.records import as_rows
 from batch_assets.model.spelling import Spelling
 
 # PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
@@ -141,7 +142,7 @@ class Messages(Store):
                 heads = sa.select(c.ROW_NO).where(inside, is_reject(table)).order_by(c.ROW_NO).limit(page)
                 while numbers := self.execute(heads.where(c.ROW_NO > done)).scalars().all():
                     query = table.select().where(inside, c.ROW_NO.in_(numbers)).order_by(c.ROW_NO, c.MSG_NO)
-                    rows = [dict(zip(c.keys(), row, strict=True)) for row in self.execute(query)]
+                    rows = list(as_rows(c.keys(), self.execute(query)))
                     yield from (_remark(list(group)) for _, group in groupby(rows, lambda row: row["ROW_NO"]))
                     done = numbers[-1]
 

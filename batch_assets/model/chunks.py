@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batch_assets.model.messages import Message, Row
+from batch_assets.model.records import as_rows
 
 if TYPE_CHECKING:
     import polars as pl
@@ -151,9 +152,9 @@ class RecordOutput(Output):
     @cached_property
     def _rows(self) -> list[Row]:
         rows = {
-            position: dict(zip(names, values, strict=True))
+            position: row
             for names, records, positions in self._groups.values()
-            for position, values in zip(positions, records, strict=True)
+            for position, row in zip(positions, as_rows(names, records), strict=True)
         }
         return [rows[position] for position in sorted(rows)]
 

@@ -11,6 +11,7 @@ from batch_assets.model.columns import match
 from batch_assets.model.errors import ConfigurationError, user_code
 from batch_assets.model.fitting import shortest_float32
 from batch_assets.model.messages import Message, Row
+from batch_assets.model.records import as_rows
 from batch_assets.processors import tracing
 
 KIND = "ba.Frame"
@@ -87,11 +88,7 @@ class FrameOutput(Output):
 
     def rows(self) -> Sequence[Row]:
         columns = [_python_values(series) for series in self._frame.get_columns()]
-        return (
-            [dict(zip(self._frame.columns, record, strict=True)) for record in zip(*columns, strict=True)]
-            if columns
-            else [{}] * len(self)
-        )
+        return list(as_rows(self._frame.columns, zip(*columns, strict=True))) if columns else [{}] * len(self)
 
     def values(self, name: str) -> Sequence[Any]:
         found = match(name, self._frame.columns)

@@ -17,6 +17,7 @@ from batch_assets.model.context import BATCH, LOAD, BatchContext, providing
 from batch_assets.model.messages import Message, Row
 from batch_assets.model.plans import Plan
 from batch_assets.model.ports import ChunkReader
+from batch_assets.model.records import as_rows
 from batch_assets.model.table import Table
 
 
@@ -88,7 +89,7 @@ class _FirstRows:
             query.where(operator_sql.condition(layout["where"], key)).limit(size), relation.columns
         )
         self.columns = relation.columns
-        self.rows = [dict(zip(relation.names, record, strict=True)) for record in records]
+        self.rows = list(as_rows(relation.names, records))
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
         if checkpoint is not None or not self.rows:

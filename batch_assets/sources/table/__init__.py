@@ -13,6 +13,7 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.plans import Plan, PlanRequest
 from batch_assets.model.ports import ChunkReader, Source
+from batch_assets.model.records import as_rows
 from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Table
 from batch_assets.sources.binding import bind_source
@@ -75,7 +76,6 @@ class TableSource:
         found = {}
         for start in range(0, len(keys), KEYS_PER_QUERY):
             query = table.select(columns).where(table.one_of(keys[start : start + KEYS_PER_QUERY]))
-            for record in self.database.fetch(query, columns):
-                row = dict(zip(names, record, strict=True))
+            for row in as_rows(names, self.database.fetch(query, columns)):
                 found[key_text([row[name] for name in table.key_names])] = row
         return [found.get(key_text(key)) for key in keys]
