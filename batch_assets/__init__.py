@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from batch_assets.errors import Abort, BatchAssetsError, ConfigurationError, LoadFailed, LoadHeld
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext, current_batch, idempotency_key, load_key, warn
 from batch_assets.model.control import Control
-from batch_assets.model.errors import Abort, BatchAssetsError, ConfigurationError, LoadFailed, LoadHeld
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Processor, Reader, Reducer, Writer
 from batch_assets.model.messages import Message, Reject, Row
 from batch_assets.model.pipeline import Pipeline

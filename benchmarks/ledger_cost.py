@@ -16,10 +16,10 @@ import psutil
 
 import batch_assets as ba
 from batch_assets.engine import iterations, liveness
-from batch_assets.engine.concluding import conclude
+from batch_assets.engine.iteration_end import end_iteration
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import Start, started
+from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
 from batch_assets.model.status import Driver
 from batch_assets_tests.support.db import Db
@@ -118,10 +118,10 @@ def engine(db, count, seconds, hooks):
         try:
             window = watch(db, children, seconds)
         finally:
-            session.ledger.loads.ask_halt(load, ba.Status.STOPPED, "It is measured.")
+            session.ledger.loads.request_stop(load, ba.Status.STOPPED, "It is measured.")
             for child in children:
                 child.join()
-        written = session.ledger.batches.counts(conclude(session, load))[1].written
+        written = session.ledger.batches.counts(end_iteration(session, load))[1].written
     if db.rows("select count(*), count(distinct id) from dst") != [(written, written)]:
         raise RuntimeError("The target does not hold the rows that the ledger counts.")
     return window

@@ -11,8 +11,8 @@ COMMANDS = {
     "plan": "plan",
     "run": "run",
     "status": "status",
-    "stop": "steer",
-    "abandon": "steer",
+    "stop": "stop",
+    "abandon": "stop",
     "control": "control",
     "report": "report",
     "replay": "run",
@@ -29,7 +29,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name)
+        command: click.Command = getattr(import_module(f"{__name__}.commands.{COMMANDS[cmd_name]}"), cmd_name)
         return command
 
 

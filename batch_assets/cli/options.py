@@ -15,18 +15,18 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
-from batch_assets.cli.finding import EXAMPLES, Place
-from batch_assets.model.errors import BatchAssetsError, ConfigurationError, UserCodeError
+from batch_assets.cli.location import EXAMPLES, Location
+from batch_assets.errors import BatchAssetsError, ConfigurationError, UserCodeError
 from batch_assets.model.home import DB_VARIABLE, default_url
 from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
 
 if TYPE_CHECKING:
-    from batch_assets.engine.session import Access, Session
+    from batch_assets.engine.session import LedgerSession, Session
     from batch_assets.ledger.loads import Load
 
-A = TypeVar("A", bound="Access")
+A = TypeVar("A", bound="LedgerSession")
 
 OK, FAILED, MISUSED, STOPPED = 0, 1, 2, 3
 EXIT_CODES = {
@@ -40,7 +40,7 @@ EXIT_CODES = {
 
 @dataclass
 class Options:
-    place: Place
+    location: Location
     db: str | None
     """As named by --db or by the environment."""
     load: str | None
@@ -62,27 +62,27 @@ class Options:
             print(json.dumps(data), file=self.out, flush=True)
 
     @contextmanager
-    def access(self) -> Iterator["Access"]:
-        from batch_assets.engine.session import Access
+    def access(self) -> Iterator["LedgerSession"]:
+        from batch_assets.engine.session import LedgerSession
 
-        with _explaining(Access(self.url)) as access:
+        with _explaining(LedgerSession(self.url)) as access:
             yield access
 
     @contextmanager
     def session(self, name: str) -> Iterator["Session"]:
         from batch_assets.engine.session import Session
 
-        with _explaining(Session(self.place.pipeline(name), self.url)) as session:
+        with _explaining(Session(self.location.pipeline(name), self.url)) as session:
             yield session
 
     def make_example_data(self, name: str) -> None:
         """The examples bring their own source and target."""
-        if self.place.is_examples:
+        if self.location.is_examples:
             from batch_assets.examples.data import prepare
 
-            prepare(self.place.pipeline(name), self.url, self.key)
+            prepare(self.location.pipeline(name), self.url, self.key)
 
-    def find_load(self, access: "Access", name: str) -> "Load":
+    def find_load(self, access: "LedgerSession", name: str) -> "Load":
         """The load that --load names. Without that, `default` if there is one, or else the latest."""
         loads = {load.load_key: load for load in access.ledger.loads.all(name)} if access.has_ledger() else {}
         if self.key in loads:
@@ -106,7 +106,7 @@ def _explaining(access: A) -> Iterator[A]:
         except Exception as error:
             if isinstance(error, BatchAssetsError) or (words := access.describe(error)) is None:
                 raise
-            raise (BatchAssetsError if access.is_passing(error) else ConfigurationError)(words) from None
+            raise (BatchAssetsError if access.is_transient(error) else ConfigurationError)(words) from None
 
 
 def exit_code_of(error: BatchAssetsError) -> int:
@@ -132,7 +132,7 @@ def show_log(name: str) -> None:
     logger.handlers, logger.propagate = [ToStandardError()], False
 
 
-def place_options(function: Callable[..., Any]) -> Callable[..., Any]:
+def location_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """-f, -m and --db."""
     for option in (
         click.option(
@@ -149,14 +149,14 @@ def place_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def shared_options(function: Callable[..., int]) -> Callable[..., None]:
-    @place_options
+    @location_options
     @click.option("--load", metavar="KEY", help="The load, such as mock-1 or a date. [default: default]")
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and all else to standard error.")
     @functools.wraps(function)
     def command(
         file: str | None, module: str | None, db: str | None, load: str | None, as_json: bool, **own: Any
     ) -> None:
-        options = Options(place_of(file, module), db, load, as_json, sys.stdout)
+        options = Options(location_of(file, module), db, load, as_json, sys.stdout)
         show_log("batch_assets")
         try:
             with redirect_stdout(sys.stderr) if as_json else nullcontext():
@@ -171,7 +171,7 @@ def shared_options(function: Callable[..., int]) -> Callable[..., None]:
     return command
 
 
-def place_of(file: str | None, module: str | None) -> Place:
+def location_of(file: str | None, module: str | None) -> Location:
     if file and module:
         raise click.UsageError("Give -f or -m, not both.")
-    return Place(file and os.path.abspath(file), module or EXAMPLES)  # noqa: PTH100 (a link keeps its own folder)
+    return Location(file and os.path.abspath(file), module or EXAMPLES)  # noqa: PTH100 (a link keeps its own folder)

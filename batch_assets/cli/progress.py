@@ -6,7 +6,7 @@ from typing import Self
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from batch_assets.cli.display import console
-from batch_assets.engine.session import Access
+from batch_assets.engine.session import LedgerSession
 from batch_assets.ledger.loads import Load
 from batch_assets.model.status import BatchKind
 
@@ -42,7 +42,7 @@ class LoadProgress:
         if self.is_live:
             self.bars.stop()
 
-    def update(self, access: Access, load: Load) -> None:
+    def update(self, access: LedgerSession, load: Load) -> None:
         """Call it often. In a pipe it says something only after a long silence."""
         if not self.is_live:
             if time.monotonic() - self._printed_at.setdefault(load.id, time.monotonic()) > PLAIN_LINE_SECONDS:
@@ -56,14 +56,14 @@ class LoadProgress:
         figures = f"{done:,} rows, {speed:,.0f}/s, {rejected:,} rejected"
         self.bars.update(task, total=total, completed=done, figures=figures)
 
-    def print_line(self, access: Access, load: Load) -> None:
+    def print_line(self, access: LedgerSession, load: Load) -> None:
         if self.plain_lines and not self.is_live:
             self._printed_at[load.id] = time.monotonic()
             done, total, rejected = _figures(access, load)
             access.log.info(f"{load}: {done:,}{f' of {total:,}' if total else ''} rows done, {rejected:,} rejected.")
 
 
-def _figures(access: Access, load: Load) -> tuple[int, int | None, int]:
+def _figures(access: LedgerSession, load: Load) -> tuple[int, int | None, int]:
     """The rows that are done, all rows if that is known, and the rejects."""
     _, rows = access.ledger.batches.counts(load)
     if load.replaying:

@@ -8,7 +8,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from batch_assets.databases.base import Database
-from batch_assets.model.errors import ConfigurationError, require
+from batch_assets.errors import ConfigurationError, require
 
 __all__ = ["Database", "Databases", "implementation", "parse_url"]
 

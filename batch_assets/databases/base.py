@@ -11,12 +11,12 @@ import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import DBAPICursor
 
 from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound
-from batch_assets.model import fitting
-from batch_assets.model.columns import Column, Kind, Relation, match
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.spelling import Spelling
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.table import Mode
-from batch_assets.model.totals import exact_sum
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation, match
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.totals import exact_sum
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from batch_assets.databases.keyed import KeyedTable
     from batch_assets.databases.loading import Loader
 
-Record: TypeAlias = tuple[Any, ...]
+RowTuple: TypeAlias = tuple[Any, ...]
 
 
 class Miscounted(Exception):
@@ -110,16 +110,20 @@ class Database:
         cursor.execute(sql)
         return cursor
 
-    def transaction(self) -> AbstractContextManager[None]:
+    def transaction(self, label: str = "") -> AbstractContextManager[None]:
         """A transaction that may write. Inside another one, it is just a part of that."""
-        return self._transaction(self.begin)
+        return self._transaction(self.begin, label)
+
+    def commit(self, label: str) -> None:
+        """The label says which transaction this is, so that a test can kill the process at just this point."""
+        self.run("COMMIT")
 
     def snapshot(self) -> AbstractContextManager[None]:
         """A transaction whose reads all see one moment."""
-        return self._transaction(self.begin_snapshot) if self.begin_snapshot else nullcontext()
+        return self._transaction(self.begin_snapshot, "snapshot") if self.begin_snapshot else nullcontext()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _transaction(self, begin: str, label: str) -> Iterator[None]:
         if self.in_transaction:
             yield
             return
@@ -127,7 +131,7 @@ class Database:
         self.in_transaction = True
         try:
             yield
-            self.run("COMMIT")
+            self.commit(label)
         except BaseException:
             try:
                 self.run("ROLLBACK")
@@ -148,7 +152,7 @@ class Database:
                 try:
                     self.run("ROLLBACK TO SAVEPOINT ba")
                 except Exception as ended:
-                    if self.is_passing(ended):
+                    if self.is_transient(ended):
                         raise
                     raise ConfigurationError(
                         f"The database ended the whole transaction over one row: {self.words(error)}. "
@@ -177,7 +181,7 @@ class Database:
         """What the database said, on one line."""
         return " ".join(str(driver_error(error)).split())
 
-    def is_passing(self, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
 
     def lacks_connections(self, error: BaseException) -> bool:
@@ -249,25 +253,25 @@ class Database:
     def bind(self, value: Any) -> Expression:
         return bound(value)
 
-    def fetch(self, query: Query, columns: Sequence[Column] = ()) -> list[Record]:
+    def fetch(self, query: Query, columns: Sequence[Column] = ()) -> list[RowTuple]:
         """The rows of a query whose first results are the `selected` forms of `columns`."""
         return self._decoded(self.fetch_raw(query), columns)
 
-    def fetch_at(self, query: Query, columns: Sequence[Column], places: Sequence[int]) -> tuple[int, list[Record]]:
+    def fetch_at(self, query: Query, columns: Sequence[Column], places: Sequence[int]) -> tuple[int, list[RowTuple]]:
         """How many rows a query has, and those of them that stand at these places."""
-        records = self.fetch_raw(query)
-        return len(records), self._decoded([records[place] for place in places if place < len(records)], columns)
+        tuples = self.fetch_raw(query)
+        return len(tuples), self._decoded([tuples[place] for place in places if place < len(tuples)], columns)
 
-    def _decoded(self, records: list[Record], columns: Sequence[Column]) -> list[Record]:
+    def _decoded(self, tuples: list[RowTuple], columns: Sequence[Column]) -> list[RowTuple]:
         decoders = {index: decode for index, column in enumerate(columns) if (decode := self.decoder(column))}
-        if not decoders or not records:
-            return records
-        values: list[Sequence[Any]] = list(zip(*records, strict=True))
+        if not decoders or not tuples:
+            return tuples
+        values: list[Sequence[Any]] = list(zip(*tuples, strict=True))
         for index, decode in decoders.items():
             values[index] = [None if value is None else decode(value) for value in values[index]]
         return list(zip(*values, strict=True))
 
-    def fetch_raw(self, query: Query) -> list[Record]:
+    def fetch_raw(self, query: Query) -> list[RowTuple]:
         return list(map(tuple, self.execute(query)))
 
     def fetch_frame(self, query: Query, columns: Sequence[Column]) -> "pl.DataFrame | None":

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Record
+from batch_assets.databases.base import RowTuple
 from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Condition, Query
-from batch_assets.model.chunks import Chunk, Output
-from batch_assets.model.codec import key_text
-from batch_assets.model.columns import Column, Kind
-from batch_assets.model.errors import ConfigurationError, PassingFault
-from batch_assets.model.fitting import fit
+from batch_assets.errors import ConfigurationError, TransientError
 from batch_assets.model.messages import Row
-from batch_assets.model.records import as_rows
-from batch_assets.model.spelling import Spelling
+from batch_assets.ports.chunks import Chunk, Output
+from batch_assets.values.codec import key_text
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.fitting import fit
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import as_rows
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +44,7 @@ class QueryChunk(Chunk):
         self._batch_id = batch_id
         self.streamed = False
         """The rows went to the target undecoded, so only those that are picked need decoding."""
-        self._picked: dict[int, Record] = {}
+        self._picked: dict[int, RowTuple] = {}
         self._frame: pl.DataFrame | None = None
         self._copy: KeyedTable | None = None
 
@@ -54,7 +54,7 @@ class QueryChunk(Chunk):
 
     def _found(self, count: int) -> None:
         if self._count_is_used and count != self._count:
-            raise PassingFault("The source's rows changed while their chunk was being read.")
+            raise TransientError("The source's rows changed while their chunk was being read.")
         self._count, self._count_is_used = count, True
 
     def query(self, columns: Sequence[Column]) -> Query:
@@ -68,26 +68,26 @@ class QueryChunk(Chunk):
         return self.source.select(self.columns).where(self.condition).order_by(*self.source.order)
 
     @cached_property
-    def _records(self) -> list[Record]:
-        records = self.source.database.fetch(self._selected(), self.columns)
-        self._found(len(records))
+    def _tuples(self) -> list[RowTuple]:
+        tuples = self.source.database.fetch(self._selected(), self.columns)
+        self._found(len(tuples))
         self.streamed = False
-        return records
+        return tuples
 
     def rows(self) -> Iterator[Row]:
-        rows = as_rows(self.names, self._records)
+        rows = as_rows(self.names, self._tuples)
         # A function that changes a list in place must not change ROW_DATA.
         lists = [column.name for column in self.columns if column.kind is Kind.ARRAY]
         return (row | {name: deepcopy(row[name]) for name in lists} for row in rows) if lists else rows
 
     def row(self, position: int) -> Row:
-        return dict(zip(self.names, self._records[position], strict=True))
+        return dict(zip(self.names, self._tuples[position], strict=True))
 
     def key(self, position: int) -> str:
         return self.pick([position])[0][0]
 
     def frame(self) -> "pl.DataFrame":
-        from batch_assets.model.frames import frame_of_rows
+        from batch_assets.values.frames import frame_of_rows
 
         self._frame = self.source.database.fetch_frame(self.query(self.columns), self.columns)
         if self._frame is None:
@@ -110,19 +110,19 @@ class QueryChunk(Chunk):
             wanted = sorted(set(positions))
             query = self._copy.select(self.columns).where(numbered(self._copy, wanted)).order_by(*self._copy.order)
             found = dict(zip(wanted, self.source.database.fetch(query, self.columns), strict=True))
-            records: Sequence[Sequence[Any]] = [found[position] for position in positions]
+            tuples: Sequence[Sequence[Any]] = [found[position] for position in positions]
         elif self._frame is not None:
             picked = self._frame[list(positions)]
-            records = list(zip(*map(self._as_read, picked.get_columns(), self.columns), strict=True))
+            tuples = list(zip(*map(self._as_read, picked.get_columns(), self.columns), strict=True))
         elif self.streamed:
             if unread := [position for position in positions if position not in self._picked]:
-                count, records = self.source.database.fetch_at(self._selected(), self.columns, unread)
+                count, tuples = self.source.database.fetch_at(self._selected(), self.columns, unread)
                 self._found(count)
-                self._picked.update(zip(unread, records, strict=True))
-            records = [self._picked[position] for position in positions]
+                self._picked.update(zip(unread, tuples, strict=True))
+            tuples = [self._picked[position] for position in positions]
         else:
-            records = [self._records[position] for position in positions]
-        rows = list(as_rows(self.names, records))
+            tuples = [self._tuples[position] for position in positions]
+        rows = list(as_rows(self.names, tuples))
         # In UTC, since each way of reading has a zone of its own.
         for name in (column.name for column in self.columns if column.zoned and column.kind is Kind.DATETIME):
             for row in rows:
@@ -148,7 +148,7 @@ class QueryChunk(Chunk):
         if self._frame is not None:
             return self._as_read(self._frame[column.name], column)
         index = self.names.index(column.name)
-        return [record[index] for record in self._records[:count]]
+        return [record[index] for record in self._tuples[:count]]
 
     def checkpoint(self, count: int) -> Any:
         if count == self._count:
@@ -172,7 +172,7 @@ class StagedOutput(Output):
     def __len__(self) -> int:
         return self._count
 
-    def fetch(self, columns: Sequence[Column], *conditions: Condition) -> list[Record]:
+    def fetch(self, columns: Sequence[Column], *conditions: Condition) -> list[RowTuple]:
         query = self.staged.select(columns).where(sa.text(self.condition), *conditions).order_by(*self.staged.order)
         return self.staged.database.fetch(query, columns)
 

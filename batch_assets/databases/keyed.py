@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Database, Record
+from batch_assets.databases.base import Database, RowTuple
 from batch_assets.databases.sql import Condition, Expression, Query, table_of
-from batch_assets.model.columns import Column, Relation
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CELL_BYTES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CELL_BYTES
+from batch_assets.values.columns import Column, Relation
 
 Key: TypeAlias = Sequence[Any]
 
@@ -79,7 +79,7 @@ class KeyedTable:
         pairs = (zip(self.order, map(self.database.bind, key), strict=True) for key in keys)
         return sa.or_(*(sa.and_(*(column == value for column, value in each)) for each in pairs))
 
-    def nth_key(self, condition: Condition, n: int) -> Record | None:
+    def nth_key(self, condition: Condition, n: int) -> RowTuple | None:
         query = self.select(self.key).where(condition).order_by(*self.order).offset(n - 1).limit(1)
         return next(iter(self.database.fetch(query, self.key)), None)
 

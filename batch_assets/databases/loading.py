@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from batch_assets.databases.base import Database, Record
+from batch_assets.databases.base import Database, RowTuple
 from batch_assets.databases.sql import Query
-from batch_assets.model.columns import Column, Relation
-from batch_assets.model.records import record_getter
-from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Mode
+from batch_assets.values.columns import Column, Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import tuple_getter
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,7 +51,7 @@ class Loader(ABC):
         self.table = database.quote(relation.schema, relation.name)
 
     @abstractmethod
-    def load(self, columns: Sequence[Column], records: Sequence[Record], plain: bool) -> Loaded:
+    def load(self, columns: Sequence[Column], tuples: Sequence[RowTuple], plain: bool) -> Loaded:
         """Write rows of fitted values. `plain` says that all have their kind's Python type."""
 
     @abstractmethod
@@ -87,8 +87,8 @@ class Loader(ABC):
         return Refusal(f"{self.relation} did not store the row: a trigger or rule passed over it")
 
 
-def projected(records: Sequence[Record], indexes: Sequence[int]) -> list[Record]:
-    return list(map(record_getter(indexes), records))
+def projected(tuples: Sequence[RowTuple], indexes: Sequence[int]) -> list[RowTuple]:
+    return list(map(tuple_getter(indexes), tuples))
 
 
 def with_later_parents(loaded: Loaded, again: Callable[[list[int]], Loaded]) -> Loaded:

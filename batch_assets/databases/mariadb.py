@@ -14,15 +14,15 @@ from uuid import UUID
 import pymysql
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Database, Record, driver_error
+from batch_assets.databases.base import Database, RowTuple, driver_error
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound
 from batch_assets.databases.statements import StatementLoader
-from batch_assets.model import fitting
-from batch_assets.model.columns import Column, Kind, Relation
-from batch_assets.model.errors import ConfigurationError, PassingFault
-from batch_assets.model.spelling import Spelling
+from batch_assets.errors import ConfigurationError, TransientError
 from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
 
 KINDS = {
     "(tiny|small|medium|big)?int|year|bit": Kind.INTEGER,
@@ -37,7 +37,7 @@ KINDS = {
     ".*": Kind.OTHER,
 }
 # Too many connections, shutdown, lock wait, deadlock, interrupted, killed, and the client's lost connections.
-PASSING = {1020, 1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 2002, 2003, 2006, 2013, 2055}
+TRANSIENT = {1020, 1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 2002, 2003, 2006, 2013, 2055}
 NO_PARENT = {1216, 1452}
 # NULL, duplicate, out of range, cut, wrong value or type, no default, too long, check, no partition, SIGNAL.
 REFUSALS = NO_PARENT | {1048, 1062, 1217, 1263, 1264, 1265, 1292, 1364, 1365, 1366, 1367, 1369, 1406, 1411, 1416, 1451}
@@ -88,7 +88,7 @@ class MariaDB(Database):
     def schema_lock(self) -> Iterator[None]:
         name = "CONCAT('batch_assets ', MD5(DATABASE()))"
         if not self.run(f"SELECT GET_LOCK({name}, 30)").fetchall()[0][0]:
-            raise PassingFault("Another process has been creating the ledger's tables for 30 s.")
+            raise TransientError("Another process has been creating the ledger's tables for 30 s.")
         try:
             yield
         finally:
@@ -112,8 +112,8 @@ class MariaDB(Database):
     def words(self, error: BaseException) -> str:
         return str(driver_error(error).args[-1]) if _code(error) else super().words(error)
 
-    def is_passing(self, error: BaseException) -> bool:
-        return _code(error) in PASSING or isinstance(driver_error(error), pymysql.InterfaceError)
+    def is_transient(self, error: BaseException) -> bool:
+        return _code(error) in TRANSIENT or isinstance(driver_error(error), pymysql.InterfaceError)
 
     def is_refusal(self, error: BaseException) -> bool:
         # A trigger's SIGNAL may give any number.
@@ -136,7 +136,7 @@ class MariaDB(Database):
         primary = tuple(each[4] for each in indexed if each[2] == "PRIMARY")
         return Relation(name, schema, columns, unique, self._storage(name, schema)[0] == "VIEW", primary)
 
-    def _storage(self, name: str, schema: str | None) -> Record:
+    def _storage(self, name: str, schema: str | None) -> RowTuple:
         query = sa.text(
             "SELECT table_type, engine, transactions FROM information_schema.tables "
             "LEFT JOIN information_schema.engines USING (engine) "

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from batch_assets.databases.base import Database
 from batch_assets.databases.sql import AsItIs, Condition, verbatim
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 
 CURLY_QUOTES = "‘’“”„"
 LOAD = "(:ba_load)"

@@ -16,15 +16,15 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Database, Record, driver_error
+from batch_assets.databases.base import Database, RowTuple, driver_error
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, Expression, Query, bound
 from batch_assets.databases.statements import StatementLoader
-from batch_assets.model import fitting
-from batch_assets.model.columns import Column, Kind, Relation
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.spelling import Spelling
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
 
 # In the order of SQLite's own rules of affinity. The kinds after FLOAT all have numeric affinity.
 KINDS = {
@@ -77,7 +77,7 @@ class SQLite(Database):
         try:
             self.run("PRAGMA schema_version")
         except sqlite3.DatabaseError as error:
-            if not self.is_passing(error):
+            if not self.is_transient(error):
                 raise ConfigurationError(f"Cannot open {self}: {error}.") from None
 
     @contextmanager
@@ -86,7 +86,7 @@ class SQLite(Database):
         with self.transaction():
             yield
 
-    def is_passing(self, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         return getattr(driver_error(error), "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
 
     def is_refusal(self, error: BaseException) -> bool:
@@ -122,7 +122,7 @@ class SQLite(Database):
     def bind(self, value: Any) -> Expression:
         return bound(_native(value))
 
-    def fetch_raw(self, query: Query) -> list[Record]:
+    def fetch_raw(self, query: Query) -> list[RowTuple]:
         with self.execute(query) as result:
             return list(result.cursor.fetchall())
 

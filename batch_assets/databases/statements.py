@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeAlias
 
-from batch_assets.databases.base import Miscounted, Record
+from batch_assets.databases.base import Miscounted, RowTuple
 from batch_assets.databases.loading import Loaded, Loader, Refusal, Refusals, Staged, projected, with_later_parents
-from batch_assets.model.columns import Column
+from batch_assets.values.columns import Column
 
 # After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
 BLOCK = 16
@@ -33,7 +33,7 @@ class StatementLoader(Loader):
         """SQL that is about to get placeholders."""
         return sql
 
-    def load(self, columns: Sequence[Column], records: Sequence[Record], plain: bool) -> Loaded:
+    def load(self, columns: Sequence[Column], tuples: Sequence[RowTuple], plain: bool) -> Loaded:
         names = [column.name for column in columns]
         assigned = [column.name for column in self.assigned(columns)]
         table, marks = self.escaped(self.table), ", ".join([self.mark] * len(columns))
@@ -44,15 +44,15 @@ class StatementLoader(Loader):
         update = f"{self.verb('UPDATE')} {table} SET {', '.join(sets)} WHERE {' AND '.join(keys)}"
         cursor = self.database.driver.cursor()
 
-        def sender(sql: str, parameters: Sequence[Record]) -> Send:
+        def sender(sql: str, parameters: Sequence[RowTuple]) -> Send:
             def send(numbers: Sequence[int]) -> int:
                 cursor.executemany(sql, list(map(parameters.__getitem__, numbers)))
                 return int(cursor.rowcount)
 
             return send
 
-        updates = [] if self.mode == "insert" else projected(records, [names.index(n) for n in (*assigned, *self.key)])
-        return self._write(range(len(records)), sender(insert, records), sender(update, updates))
+        updates = [] if self.mode == "insert" else projected(tuples, [names.index(n) for n in (*assigned, *self.key)])
+        return self._write(range(len(tuples)), sender(insert, tuples), sender(update, updates))
 
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
         quote, run = self.database.quote, self.database.run

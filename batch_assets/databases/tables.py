@@ -5,8 +5,8 @@ import difflib
 import sqlalchemy as sa
 
 from batch_assets.databases.base import Database
-from batch_assets.model.columns import Relation
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
+from batch_assets.values.columns import Relation
 
 
 def find_table(database: Database, name: str, schema: str | None, role: str) -> Relation:

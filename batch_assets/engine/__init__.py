@@ -1,1 +1,1 @@
-"""A load's life: `starting`, then for each iteration `iterations.begin`, `worker.work` and `concluding.conclude`."""
+"""A load's life: `start`, then for each iteration `iterations.begin`, `worker` and `iteration_end`."""

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from batch_assets.engine.session import Access, Session
+from batch_assets.engine.session import LedgerSession, Session
+from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.chunks import Outcome
-from batch_assets.model.errors import BatchAssetsError
-from batch_assets.model.ports import Contents
-from batch_assets.model.spelling import Spelling
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import Summary
-from batch_assets.model.totals import exact_sum, minus, plus
+from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.parts import Contents
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.totals import exact_sum, minus, plus
 
 Sums: TypeAlias = Mapping[str, Mapping[str, str]]
 """By column: the source's values `found`, and again by their rows' fate (`written`, `filtered`, `rejected`,
@@ -56,7 +56,7 @@ def add_chunk_sums(before: Sums | None, outcome: Outcome, names: Sequence[str], 
     return sums
 
 
-def load_sums(access: Access, load: Load) -> dict[str, dict[str, Decimal]]:
+def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]]:
     """By column: `found`, the fates and `target`, and by how much replays `corrected` the values that were found."""
     sums: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
     for kind, totals in access.ledger.batches.totals(load):
@@ -91,7 +91,7 @@ def foreign_contents(session: Session) -> Contents | None:
         )
 
 
-def summarize(access: Access, load: Load) -> Summary:
+def summarize(access: LedgerSession, load: Load) -> Summary:
     batches, rows = access.ledger.batches.counts(load)
     seconds = {
         "planning": round(load.plan.seconds, 3) if load.plan else 0,

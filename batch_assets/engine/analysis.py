@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from batch_assets.engine.session import Session
-from batch_assets.ledger.analyses import NEWS_PER_TURN, Event
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.errors import Abort, user_code
+from batch_assets.ledger.analyses import EVENTS_PER_TRANSACTION, Event
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
-from batch_assets.model.chunks import Outcome
-from batch_assets.model.codec import check_storable, pack, unpack
 from batch_assets.model.context import LOAD, BatchContext, providing
-from batch_assets.model.errors import Abort, user_code
 from batch_assets.model.hooks import Analyzer, Rejected
 from batch_assets.model.messages import Row
 from batch_assets.model.status import Status
+from batch_assets.ports.chunks import Outcome
+from batch_assets.values.codec import check_storable, pack, unpack
 
 
 class Collected:
@@ -50,7 +50,7 @@ class Collected:
         return [Rejected(key, row, self._outcome.messages[position]) for position, (key, row) in picked]
 
 
-def context_of(load: Load, batch: BatchRecord) -> BatchContext:
+def context_of(load: Load, batch: StoredBatch) -> BatchContext:
     return BatchContext(
         load.pipeline, load.load_key, batch.id, batch.properties, batch.attempt, deepcopy(batch.state or {})
     )
@@ -76,7 +76,7 @@ def analyze(session: Session, load: Load) -> None:
     """Give the analyzer all that it has not seen. Its new state commits with the removal of what it saw."""
     if (analyzer := session.pipeline.analyzer) is not None:
         with providing(LOAD, load.load_key):
-            while session.patiently(lambda: _advance(session, load, analyzer)):
+            while session.retry(lambda: _advance(session, load, analyzer)):
                 pass
 
 
@@ -86,20 +86,20 @@ def _advance(session: Session, load: Load, analyzer: Analyzer) -> bool:
     with ledger.transaction():
         state = ledger.analyses.state(load, lock=True)
         # Once the turn is over, an Abort could no longer stop anything.
-        news = ledger.analyses.news(load) if ledger.loads.may_go_on(load, though_halted=True) else []
+        news = ledger.analyses.news(load) if ledger.loads.may_go_on(load, though_stopping=True) else []
         seen = []
         for event in news:
             batch = context_of(load, ledger.batches.get(load, event.batch_id))
             after, trouble = _tell(analyzer, state, batch, event)
             if trouble is not None:
-                ledger.loads.ask_halt(load, Status.FAILED, trouble)
+                ledger.loads.request_stop(load, Status.FAILED, trouble)
             if after is None:
                 break
             state = after
             seen.append(event)
         if seen:
             ledger.analyses.advance(load, state, seen)
-    return len(seen) == NEWS_PER_TURN
+    return len(seen) == EVENTS_PER_TRANSACTION
 
 
 def _tell(

@@ -9,21 +9,21 @@ from typing import Any
 
 from batch_assets.engine import accounts, analysis, rework
 from batch_assets.engine.session import Session
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
-from batch_assets.ledger.messages import Remark
-from batch_assets.model.chunks import Outcome
-from batch_assets.model.codec import check_storable
+from batch_assets.ledger.messages import RowMessages
 from batch_assets.model.context import BATCH, LOAD, providing
 from batch_assets.model.messages import Origin
-from batch_assets.model.ports import ChunkReader
 from batch_assets.model.status import BatchKind, Status
+from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.parts import ChunkReader
+from batch_assets.values.codec import check_storable
 
 
 class ChunkLoop:
     """One attempt at one batch, from its stored checkpoint on."""
 
-    def __init__(self, session: Session, load: Load, batch: BatchRecord) -> None:
+    def __init__(self, session: Session, load: Load, batch: StoredBatch) -> None:
         self.session = session
         self.load = load
         self.batch = batch
@@ -70,14 +70,14 @@ class ChunkLoop:
     def _record_messages(self, outcome: Outcome) -> None:
         positions = sorted(outcome.messages)
         remarks = [
-            Remark(self.batch.id, self.batch.found + position + 1, key, row, outcome.messages[position])
+            RowMessages(self.batch.id, self.batch.found + position + 1, key, row, outcome.messages[position])
             for position, (key, row) in zip(positions, outcome.chunk.pick(positions), strict=True)
         ]
         self.session.ledger.messages.add(self.load, remarks)
         if self.batch.kind is BatchKind.REPLAY:
             self.session.ledger.messages.mark_replayed(self.load, rework.origins(outcome), self.batch.id)
 
-    def _checkpoint(self, outcome: Outcome, seconds: float) -> BatchRecord:
+    def _checkpoint(self, outcome: Outcome, seconds: float) -> StoredBatch:
         """The fence: if the batch was taken from us, this raises, and the whole chunk is rolled back."""
         batch = self.batch
         values: dict[str, Any] = {name: getattr(batch, name) + n for name, n in accounts.chunk_counts(outcome).items()}

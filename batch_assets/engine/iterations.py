@@ -5,12 +5,12 @@ from functools import partial
 from itertools import pairwise
 
 from batch_assets.engine import liveness
-from batch_assets.engine.concluding import conclude, past_reject_limit
+from batch_assets.engine.iteration_end import end_iteration, past_reject_limit
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import reporting_errors
+from batch_assets.engine.start import reporting_errors
+from batch_assets.errors import ConfigurationError, Fenced
 from batch_assets.ledger.loads import Iteration, Load
-from batch_assets.model.errors import ConfigurationError, Fenced
 from batch_assets.model.status import Driver, Status
 
 # Besides one for each process, for the heartbeats, which come and go.
@@ -23,10 +23,10 @@ def begin(
     """Read the control row again, and choose the batches. Done twice in one turn, it chooses the same ones."""
     try:
         with reporting_errors(session):
-            return session.patiently(lambda: _begin(session, load, single_run, run_id, process))
+            return session.retry(lambda: _begin(session, load, single_run, run_id, process))
     except ConfigurationError as error:
-        session.patiently(partial(session.ledger.loads.ask_halt, load, Status.FAILED, str(error)))
-        conclude(session, load)
+        session.retry(partial(session.ledger.loads.request_stop, load, Status.FAILED, str(error)))
+        end_iteration(session, load)
         raise
 
 
@@ -90,13 +90,13 @@ def decide(
 
     `run_is_over` says that the driver launched a run for `load.ticket`, and that this run has ended.
     """
-    current = session.patiently(lambda: session.ledger.loads.refresh(load))
+    current = session.retry(lambda: session.ledger.loads.refresh(load))
     if current.status is not Status.RUNNING or current.epoch != load.epoch:
         return Next.END, current
     if run_is_over and current.ticket == load.ticket:
         died = True
     elif current.run_id is not None:
-        if session.patiently(lambda: liveness.holder(session, current, run_has_ended)) is not None:
+        if session.retry(lambda: liveness.holder(session, current, run_has_ended)) is not None:
             return Next.WAIT, current
         died = True
     else:
@@ -105,5 +105,5 @@ def decide(
         session.ledger.loads.discard_unplanned(current)
         return Next.END, current
     if died or current.halt is not None:
-        current = conclude(session, current)
+        current = end_iteration(session, current)
     return Next.ITERATE if current.status is Status.RUNNING else Next.END, current

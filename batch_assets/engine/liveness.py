@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 from batch_assets.databases import Databases
 from batch_assets.engine.processes import Life, Process
-from batch_assets.engine.session import Access, Session
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.engine.session import LedgerSession, Session
+from batch_assets.errors import Fenced
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
-from batch_assets.ledger.workers import Worker, Workers
-from batch_assets.model.errors import Fenced
-from batch_assets.model.limits import HEARTBEAT_SECONDS, LEASE_SECONDS, MAX_DEATHS, QUEUE_SECONDS, REPLACEMENT_SECONDS
+from batch_assets.ledger.workers import StoredWorker, Workers
+from batch_assets.limits import HEARTBEAT_SECONDS, LEASE_SECONDS, MAX_DEATHS, QUEUE_SECONDS, REPLACEMENT_SECONDS
 from batch_assets.model.status import Driver, Status
 
 RunHasEnded: TypeAlias = Callable[[str], bool]
@@ -23,7 +23,7 @@ def no_run_has_ended(run_id: str) -> bool:
 
 
 @contextmanager
-def heartbeat(access: Access) -> Iterator[None]:
+def heartbeat(access: LedgerSession) -> Iterator[None]:
     """Keeps the session's row in `ba_workers` fresh, from a thread, however long a chunk takes."""
     done = threading.Event()
 
@@ -43,9 +43,9 @@ def heartbeat(access: Access) -> Iterator[None]:
 
 
 @contextmanager
-def present(access: Access, load: Load) -> Iterator[None]:
+def present(access: LedgerSession, load: Load) -> Iterator[None]:
     """Be one of the load's workers."""
-    access.patiently(lambda: access.ledger.workers.arrive(load, access.tag, Process.local().dump(), drives=False))
+    access.retry(lambda: access.ledger.workers.arrive(load, access.tag, Process.local().dump(), drives=False))
     try:
         with heartbeat(access):
             yield
@@ -53,29 +53,29 @@ def present(access: Access, load: Load) -> Iterator[None]:
         sign_off(access, load)
 
 
-def stay_present(access: Access, load: Load) -> None:
+def stay_present(access: LedgerSession, load: Load) -> None:
     """For a worker that was taken for dead and woke, lest every batch that it claims be taken back."""
     if not access.ledger.workers.has(access.tag):
         access.ledger.workers.arrive(load, access.tag, Process.local().dump(), drives=False)
 
 
-def sign_off(access: Access, load: Load) -> None:
+def sign_off(access: LedgerSession, load: Load) -> None:
     with suppress(Exception):  # a row that stays behind is found dead, and removed
         access.ledger.workers.sign_off(load, access.tag)
 
 
-def _is_alive(access: Access, life: Life, silence: float) -> bool:
+def _is_alive(access: LedgerSession, life: Life, silence: float) -> bool:
     # SQLite cannot take a frozen process's lock away, so there it counts as living.
     if life is Life.LIVING or (life is Life.FROZEN and not access.database.can_end_sessions):
         return True
     return life is not Life.GONE and silence < LEASE_SECONDS
 
 
-def is_alive(access: Access, worker: Worker) -> bool:
+def is_alive(access: LedgerSession, worker: StoredWorker) -> bool:
     return _is_alive(access, Process.parse(worker.process).life(), worker.silence)
 
 
-def holder(access: Access, load: Load, run_has_ended: RunHasEnded = no_run_has_ended) -> str | None:
+def holder(access: LedgerSession, load: Load, run_has_ended: RunHasEnded = no_run_has_ended) -> str | None:
     """Who is driving the load right now, in words, or None if nobody is."""
     by_dagster = load.driver in (Driver.SENSOR, Driver.RUN)
     if load.status is not Status.RUNNING or (by_dagster and (load.run_id is None or run_has_ended(load.run_id))):
@@ -119,7 +119,7 @@ def reap(session: Session, load: Load, *, everyone: bool = False) -> None:
         ledger.workers.leave(load, *lost)
 
 
-def _take_back(session: Session, load: Load, batch: BatchRecord) -> None:
+def _take_back(session: Session, load: Load, batch: StoredBatch) -> None:
     deaths = batch.deaths + 1
     if deaths < MAX_DEATHS:
         session.ledger.batches.change(batch, status=Status.PENDING, worker=None, deaths=deaths)

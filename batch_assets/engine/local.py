@@ -4,14 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from batch_assets.engine import accounts, iterations
-from batch_assets.engine.concluding import conclude
+from batch_assets.engine.iteration_end import end_iteration
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.engine.signals import deferred_signals
-from batch_assets.engine.starting import Start, started
+from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
+from batch_assets.errors import Fenced, LoadFailed, LoadHeld, UserCodeError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.errors import Fenced, LoadFailed, LoadHeld, UserCodeError
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline
 from batch_assets.model.status import Driver, Status
 from batch_assets.model.summary import Summary
@@ -42,7 +42,7 @@ def run_here(pipeline: Pipeline, url: str, start: Start, *, raise_on_error: bool
             load, cause = _drive(session, taken, signals, single_run=start.single_run)
         if load.epoch != taken.epoch and load.status is not Status.COMPLETED:
             raise LoadHeld(f"{load} was taken over by another start, while this one gave no sign of life.")
-        summary = session.patiently(lambda: accounts.summarize(session, load))
+        summary = session.retry(lambda: accounts.summarize(session, load))
     if summary.status is Status.FAILED and raise_on_error:
         cause = cause.__cause__ if isinstance(cause, UserCodeError) else cause
         raise LoadFailed(f"{load} failed. {(summary.error or '').splitlines()[0]}") from cause
@@ -62,11 +62,11 @@ def _drive(
                 for first, last in worker.iteration.ranges:
                     worker.work(first, last, keep_delay=False)
                 cause = worker.cause
-            load = conclude(session, load)
+            load = end_iteration(session, load)
     except BaseException:
         with suppress(Exception):  # else the next start does it
             session.reconnect()
-            session.ledger.loads.ask_halt(load, Status.STOPPED, "It was interrupted.")
-            conclude(session, load)
+            session.ledger.loads.request_stop(load, Status.STOPPED, "It was interrupted.")
+            end_iteration(session, load)
         raise
     return load, cause

@@ -7,19 +7,19 @@ from typing import Any
 
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.session import Session
+from batch_assets.errors import ConfigurationError, LoadHeld, user_code
 from batch_assets.ledger.loads import Load, StoredPlan
 from batch_assets.ledger.messages import archive_name
-from batch_assets.ledger.stamps import StampRecord
-from batch_assets.model.codec import check_storable
-from batch_assets.model.columns import loose
+from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.context import LOAD, providing
 from batch_assets.model.control import ControlRow
-from batch_assets.model.errors import ConfigurationError, LoadHeld, user_code
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.plans import Batch, Groups, Plan, PlanRequest, Ranges, Stamps, check_batch_count
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import plural
 from batch_assets.model.table import Table
+from batch_assets.values.codec import check_storable
+from batch_assets.values.columns import loose
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def check_target_is_empty(session: Session) -> None:
         )
 
 
-def check_stamps(session: Session, key: str, stamps: Stamps, record: StampRecord) -> dict[str, int]:
+def check_stamps(session: Session, key: str, stamps: Stamps, record: StoredStamps) -> dict[str, int]:
     """Refuse to overwrite stamps that another load needs, or values that are not ours. Returns the values found."""
     ledger = session.ledger
     other = None if record.load_id is None else ledger.loads.get(record.load_id)

@@ -5,16 +5,16 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.engine.session import Session
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.rework import ReworkRow
-from batch_assets.model.chunks import Chunk, Outcome
-from batch_assets.model.columns import Column, loose
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import UNREAD, Message, Row
 from batch_assets.model.plans import PlannedBatch
-from batch_assets.model.ports import ChunkReader
 from batch_assets.model.status import BatchKind
+from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.parts import ChunkReader
+from batch_assets.values.columns import Column, loose
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +44,7 @@ def add_batches(session: Session, load: Load, settings: ControlRow, kind: BatchK
     session.ledger.batches.add(load, batches, kind)
 
 
-def open_reader(session: Session, load: Load, batch: BatchRecord) -> AbstractContextManager[ChunkReader]:
+def open_reader(session: Session, load: Load, batch: StoredBatch) -> AbstractContextManager[ChunkReader]:
     return nullcontext(ReworkReader(session, load, batch))
 
 
@@ -54,7 +54,7 @@ def origins(outcome: Outcome) -> list[tuple[int, int]]:
 
 
 class ReworkReader:
-    def __init__(self, session: Session, load: Load, batch: BatchRecord) -> None:
+    def __init__(self, session: Session, load: Load, batch: StoredBatch) -> None:
         self.session = session
         self.load = load
         self.spec = batch.spec
@@ -113,7 +113,7 @@ class ReworkChunk(Chunk):
         return self.stored[count - 1].number + 1
 
     def frame(self) -> "pl.DataFrame":
-        from batch_assets.model.frames import frame_of_rows
+        from batch_assets.values.frames import frame_of_rows
 
         return frame_of_rows(list(self.rows()), self._columns)
 

@@ -11,15 +11,15 @@ from sqlalchemy.exc import PendingRollbackError, SQLAlchemyError
 
 from batch_assets.databases import Databases
 from batch_assets.engine.processes import Life, Process
+from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger import Ledger, versions
 from batch_assets.ledger.journal import CallJournal
-from batch_assets.model.errors import BatchAssetsError, PassingFault
-from batch_assets.model.limits import PATIENCE_SECONDS
+from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.ports import Processing, Source, Target
+from batch_assets.ports.parts import ProcessorFactory, Source, Target
 from batch_assets.processors import bind_processor
 from batch_assets.sources import bind_source
-from batch_assets.targets import Surroundings, bind_target
+from batch_assets.targets import TargetContext, bind_target
 
 T = TypeVar("T")
 QUIET_SECONDS = 3
@@ -31,7 +31,7 @@ class Log(Protocol):
     def warning(self, text: str, /) -> None: ...
 
 
-class Access:
+class LedgerSession:
     """The ledger alone, for what needs no pipeline."""
 
     def __init__(self, url: str, log: Log | None = None) -> None:
@@ -53,19 +53,21 @@ class Access:
         if not self.database.exists():
             return False
         self.database.reach()
-        if self.patiently(lambda: versions.stored_version(self.database)) is None:
+        if self.retry(lambda: versions.stored_version(self.database)) is None:
             return False
         self.prepare_ledger()
         return True
 
     def prepare_ledger(self) -> None:
         self.database.reach()
-        self.patiently(lambda: versions.prepare(self.database))
+        self.retry(lambda: versions.prepare(self.database))
 
-    def is_passing(self, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         owner = self.databases.owner(error)
         # SQLAlchemy raises the second to whatever clears up after a lost connection, which hides the first error.
-        return isinstance(error, PassingFault | PendingRollbackError) or (owner is not None and owner.is_passing(error))
+        return isinstance(error, TransientError | PendingRollbackError) or (
+            owner is not None and owner.is_transient(error)
+        )
 
     def describe(self, error: BaseException) -> str | None:
         """An error of ours or of a database as one message. None for any other, which needs its traceback."""
@@ -76,7 +78,7 @@ class Access:
     def _advice(self, error: BaseException) -> str:
         if self.database.lacks_connections(error):
             return ". The server has too few connections for BATCHID_INCR: lower that, or allow more connections"
-        if self.database.can_end_sessions or not self.is_passing(error):
+        if self.database.can_end_sessions or not self.is_transient(error):
             return ""
         processes = []
         with suppress(SQLAlchemyError):  # there may be no ledger yet
@@ -84,7 +86,7 @@ class Access:
         frozen = [str(process) for process in processes if process.life() is Life.FROZEN]
         return f". Frozen, and likely to hold the lock: {', '.join(frozen)}. Wake it or end it" if frozen else ""
 
-    def patiently(self, action: Callable[[], T]) -> T:
+    def retry(self, action: Callable[[], T]) -> T:
         """Do something that may safely be done twice, again and again while the fault is a passing one."""
 
         def attempt() -> T:
@@ -105,7 +107,7 @@ class Access:
             self.reconnect()
 
         return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self.is_passing),
+            retry=tenacity.retry_if_exception(self.is_transient),
             wait=tenacity.wait_random_exponential(0.1, 2),
             stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
             before_sleep=after_fault,
@@ -117,7 +119,7 @@ class Access:
         self._after_fault = True
 
 
-class Session(Access):
+class Session(LedgerSession):
     def __init__(self, pipeline: Pipeline, url: str, log: Log | None = None) -> None:
         super().__init__(url, log)
         self.pipeline = pipeline
@@ -127,10 +129,12 @@ class Session(Access):
         return bind_source(self.pipeline.source, self.databases)
 
     @cached_property
-    def processing(self) -> Processing:
+    def processing(self) -> ProcessorFactory:
         return bind_processor(self.pipeline.process, self.pipeline, self.databases)
 
     @cached_property
     def target(self) -> Target:
-        journal = partial(CallJournal, self.database, self.patiently, self.reconnect)
-        return bind_target(self.pipeline.target, Surroundings(self.pipeline, self.databases, self.log.warning, journal))
+        journal = partial(CallJournal, self.database, self.retry, self.reconnect)
+        return bind_target(
+            self.pipeline.target, TargetContext(self.pipeline, self.databases, self.log.warning, journal)
+        )

@@ -10,12 +10,12 @@ from functools import partial
 
 from batch_assets.engine import analysis, liveness
 from batch_assets.engine.chunk_loop import ChunkLoop
-from batch_assets.engine.concluding import past_reject_limit
+from batch_assets.engine.iteration_end import past_reject_limit
 from batch_assets.engine.session import Session
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.errors import Fenced, RowError, UserCodeError
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
-from batch_assets.model.errors import Fenced, RowError, UserCodeError
-from batch_assets.model.limits import PATIENCE_SECONDS
+from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.model.status import Status
 
 POLL_SECONDS = 0.25
@@ -30,7 +30,7 @@ class Worker:
         self.load = load
         self.iteration = load.iteration
         self.interrupted = interrupted
-        self.failures: list[BatchRecord] = []
+        self.failures: list[StoredBatch] = []
         self.cause: BaseException | None = None
         """The exception behind the first failure."""
         self._reported_at = time.monotonic()
@@ -40,21 +40,21 @@ class Worker:
         """Process a range of BATCHIDs. In a single run, then help with the other ranges."""
         session = self.session
         with suppress(Fenced):
-            session.patiently(lambda: liveness.reap(session, self.load))
+            session.retry(lambda: liveness.reap(session, self.load))
             if keep_delay and self.iteration.delay:
                 self._wait_for_start()
-            barred = session.patiently(self._is_past_limit)
-            while not barred and (batch := session.patiently(lambda: self._claim(first, last))):
+            barred = session.retry(self._is_past_limit)
+            while not barred and (batch := session.retry(lambda: self._claim(first, last))):
                 ended = self._see_through(batch)
                 analysis.analyze(session, self.load)
-                barred = ended.rejected > 0 and session.patiently(self._is_past_limit)
+                barred = ended.rejected > 0 and session.retry(self._is_past_limit)
 
     def _is_past_limit(self) -> bool:
         return not self.load.replaying and past_reject_limit(self.session, self.load) is not None
 
     def _may_go_on(self) -> bool:
         if self.interrupted():
-            self.ledger.loads.ask_halt(self.load, Status.STOPPED, "It was interrupted.")
+            self.ledger.loads.request_stop(self.load, Status.STOPPED, "It was interrupted.")
         return self.ledger.loads.may_go_on(self.load)
 
     def _wait_for_start(self) -> None:
@@ -68,13 +68,13 @@ class Worker:
                 loads.change(load, next_start_at=start_at + self.iteration.delay)
                 return start_at - now
 
-        until = session.patiently(seconds_to_wait) + time.monotonic()
+        until = session.retry(seconds_to_wait) + time.monotonic()
         while (left := until - time.monotonic()) > 0:
-            if not session.patiently(lambda: self._may_go_on() and self.ledger.batches.any_pending(self.load)):
+            if not session.retry(lambda: self._may_go_on() and self.ledger.batches.any_pending(self.load)):
                 return
             time.sleep(min(left, POLL_SECONDS))
 
-    def _claim(self, first: int, last: int) -> BatchRecord | None:
+    def _claim(self, first: int, last: int) -> StoredBatch | None:
         batches, load, tag = self.ledger.batches, self.load, self.session.tag
         if (unanswered := batches.claim_again(load, tag)) or not self._may_go_on():
             return unanswered
@@ -84,8 +84,8 @@ class Worker:
         liveness.reap(self.session, load)
         return batches.claim(load, tag, self.iteration.ranges[0][0], self.iteration.ranges[-1][1], from_end=True)
 
-    def _see_through(self, batch: BatchRecord) -> BatchRecord:
-        """Run the batch to an end. After a passing fault, go on from whatever the ledger says was committed."""
+    def _see_through(self, batch: StoredBatch) -> StoredBatch:
+        """Run the batch to an end. After a transient error, go on from whatever the ledger says was committed."""
         session = self.session
         faults, since = 0, 0.0
         while True:
@@ -108,15 +108,15 @@ class Worker:
             if faults == 1:
                 session.log.warning(f"Batch {batch.id} will go on from its checkpoint after: {words.splitlines()[0]}")
             time.sleep(pause)
-            again = session.patiently(lambda: self.ledger.batches.claim_again(self.load, session.tag))
+            again = session.retry(lambda: self.ledger.batches.claim_again(self.load, session.tag))
             if again is None:
-                return session.patiently(partial(self.ledger.batches.get, self.load, batch.id))
+                return session.retry(partial(self.ledger.batches.get, self.load, batch.id))
             batch = again
 
     def _pause(self, error: BaseException, faults: int, since: float) -> float | None:
         """How long to wait before the next attempt. None if there is to be none."""
         cause = error.__cause__ if isinstance(error, UserCodeError) and error.__cause__ else error
-        if self.session.is_passing(error):
+        if self.session.is_transient(error):
             patient = time.monotonic() - since < PATIENCE_SECONDS
             return random.uniform(0, min(2, 0.05 * 2**faults)) if patient else None
         retry = self.session.pipeline.retry
@@ -140,11 +140,11 @@ class Worker:
             self._rejects_checked = rejects
         return self._may_go_on()
 
-    def _fail(self, batch: BatchRecord, words: str) -> BatchRecord:
+    def _fail(self, batch: StoredBatch, words: str) -> StoredBatch:
         self.failures.append(replace(batch, error=words))
-        return self.session.patiently(lambda: self._end(batch, Status.FAILED, words))
+        return self.session.retry(lambda: self._end(batch, Status.FAILED, words))
 
-    def _end(self, batch: BatchRecord, status: Status, error: str | None = None) -> BatchRecord:
+    def _end(self, batch: StoredBatch, status: Status, error: str | None = None) -> StoredBatch:
         with self.ledger.transaction():
             batch = self.ledger.batches.change(batch, status=status, error=error, worker=None)
             if self.session.pipeline.analyzer is not None:
@@ -154,7 +154,7 @@ class Worker:
             self._report(batch, f"is {status}")
         return batch
 
-    def _report(self, batch: BatchRecord, state: str) -> None:
+    def _report(self, batch: StoredBatch, state: str) -> None:
         self._reported_at = time.monotonic()
         rows = f"{batch.found:,}" if batch.planned is None else f"{batch.found:,} of {batch.planned:,}"
         self.session.log.info(

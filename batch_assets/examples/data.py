@@ -12,12 +12,12 @@ import sqlalchemy as sa
 from batch_assets.databases import Database
 from batch_assets.engine.liveness import holder
 from batch_assets.engine.planning import target_name
-from batch_assets.engine.session import Access
+from batch_assets.engine.session import LedgerSession
+from batch_assets.errors import ConfigurationError, LoadHeld
 from batch_assets.examples import tables
 from batch_assets.examples.addresses import addresses
 from batch_assets.examples.shop import FOLDER
 from batch_assets.ledger import Ledger
-from batch_assets.model.errors import ConfigurationError, LoadHeld
 from batch_assets.model.home import HOME
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import Status
@@ -49,7 +49,7 @@ def prepare(pipeline: Pipeline, url: str, key: str) -> None:
 
 
 def empty_addresses(url: str) -> None:
-    with _database(addresses, url) as database, Access(url) as access:
+    with _database(addresses, url) as database, LedgerSession(url) as access:
         for load in access.ledger.loads.running(addresses.name):
             if (who := holder(access, load)) is not None:
                 raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
@@ -59,7 +59,7 @@ def empty_addresses(url: str) -> None:
 @contextmanager
 def _database(pipeline: Pipeline, url: str) -> Iterator[Database]:
     HOME.mkdir(exist_ok=True)
-    with Access(url) as access:
+    with LedgerSession(url) as access:
         access.prepare_ledger()
         database = access.database
         row = access.ledger.control.read(pipeline.name)

@@ -4,11 +4,11 @@ from batch_assets.databases import Database
 from batch_assets.ledger.analyses import Analyses
 from batch_assets.ledger.batches import Batches
 from batch_assets.ledger.calls import Calls
-from batch_assets.ledger.control import ControlTable
+from batch_assets.ledger.control_table import ControlTable
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import Messages
 from batch_assets.ledger.rework import Rework
-from batch_assets.ledger.stamps import StampRecords
+from batch_assets.ledger.stamps import StampCounts
 from batch_assets.ledger.workers import Workers
 
 
@@ -24,6 +24,6 @@ class Ledger:
         self.workers = Workers(database)
         self.messages = Messages(database)
         self.analyses = Analyses(database)
-        self.stamps = StampRecords(database)
+        self.stamps = StampCounts(database)
         self.rework = Rework(database)
         self.calls = Calls(database)

@@ -10,7 +10,7 @@ from batch_assets.ledger.schema import analyses, events
 from batch_assets.ledger.store import Store
 from batch_assets.model.status import Status
 
-NEWS_PER_TURN = 50
+EVENTS_PER_TRANSACTION = 50
 
 
 class Event(NamedTuple):
@@ -35,7 +35,7 @@ class Analyses(Store):
     def news(self, load: Load) -> list[Event]:
         """The oldest few. A batch's events commit one after the other, so their ids keep their order."""
         query = sa.select(*(events.c[name] for name in Event._fields)).where(events.c.load_id == load.id)
-        return [Event._make(row) for row in self.execute(query.order_by(events.c.id).limit(NEWS_PER_TURN))]
+        return [Event._make(row) for row in self.execute(query.order_by(events.c.id).limit(EVENTS_PER_TRANSACTION))]
 
     def advance(self, load: Load, state: dict[str, Any], seen: Sequence[Event]) -> None:
         self.execute(analyses.update().where(analyses.c.load_id == load.id).values(state=state))

@@ -6,18 +6,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from batch_assets.errors import Fenced
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.schema import batches
 from batch_assets.ledger.store import Store, storable
-from batch_assets.model.errors import Fenced
-from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.plans import PlannedBatch
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import BatchCounts, RowCounts
 
 
 @dataclass(frozen=True)
-class BatchRecord:
+class StoredBatch:
     load_id: int
     id: int
     kind: BatchKind
@@ -56,17 +56,17 @@ class Batches(Store):
     def last_id(self, load: Load) -> int:
         return self.execute(sa.select(sa.func.max(batches.c.id)).where(batches.c.load_id == load.id)).scalar() or 0
 
-    def _select(self, load: Load, *conditions: sa.ColumnElement[bool]) -> list[BatchRecord]:
+    def _select(self, load: Load, *conditions: sa.ColumnElement[bool]) -> list[StoredBatch]:
         query = sa.select(batches).where(batches.c.load_id == load.id, *conditions).order_by(batches.c.id)
         return [_record(dict(row)) for row in self.execute(query).mappings()]
 
-    def all(self, load: Load, *statuses: Status) -> list[BatchRecord]:
+    def all(self, load: Load, *statuses: Status) -> list[StoredBatch]:
         return self._select(load, *([batches.c.status.in_(statuses)] if statuses else []))
 
-    def get(self, load: Load, id: int) -> BatchRecord:
+    def get(self, load: Load, id: int) -> StoredBatch:
         return self._select(load, batches.c.id == id)[0]
 
-    def unfinished(self, load: Load) -> list[BatchRecord]:
+    def unfinished(self, load: Load) -> list[StoredBatch]:
         return self._select(load, batches.c.status != Status.COMPLETED)
 
     def open_ids(self, load: Load, kind: BatchKind | None = None, limit: int | None = None) -> list[int]:
@@ -75,7 +75,7 @@ class Batches(Store):
             query = query.where(batches.c.kind == kind)
         return list(self.execute(query.order_by(batches.c.id).limit(limit)).scalars())
 
-    def claim(self, load: Load, worker: str, first: int, last: int, *, from_end: bool = False) -> BatchRecord | None:
+    def claim(self, load: Load, worker: str, first: int, last: int, *, from_end: bool = False) -> StoredBatch | None:
         """Take a pending batch of the range, under a new attempt number."""
         mine = batches.c.load_id == load.id
         pending = sa.select(batches.c.id, batches.c.attempt).where(
@@ -93,7 +93,7 @@ class Batches(Store):
                     return self.get(load, found.id)
         return None
 
-    def claim_again(self, load: Load, worker: str) -> BatchRecord | None:
+    def claim_again(self, load: Load, worker: str) -> StoredBatch | None:
         """After a fault: the worker's batch as it is stored, with whatever the worker sent before fenced off."""
         held = (batches.c.status == Status.RUNNING) & (batches.c.worker == worker)
         for batch in self._select(load, held):
@@ -104,7 +104,7 @@ class Batches(Store):
                     return self.get(load, batch.id)
         return None
 
-    def change(self, batch: BatchRecord, **values: Any) -> BatchRecord:
+    def change(self, batch: StoredBatch, **values: Any) -> StoredBatch:
         """Every write to a claimed batch goes through here, and holds only while the claim does."""
         if values.get("error"):
             values["error"] = storable(values["error"], 4 * MAX_MESSAGE_CHARS)
@@ -161,6 +161,6 @@ class Batches(Store):
         )
 
 
-def _record(row: dict[str, Any]) -> BatchRecord:
+def _record(row: dict[str, Any]) -> StoredBatch:
     row["kind"], row["status"] = BatchKind(row["kind"]), Status(row["status"])
-    return BatchRecord(**row)
+    return StoredBatch(**row)

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import row_from_text
 from batch_assets.ledger.schema import batches, calls, rework
 from batch_assets.ledger.store import Store, digest, storable
-from batch_assets.model.journal import CallState, RowSums
 from batch_assets.model.messages import Row
+from batch_assets.ports.journal import CallState, RowSums
 
 PAGE = 500
 
@@ -75,7 +75,7 @@ class Calls(Store):
             update.values(state=CallState.ACCEPTED, result_key=result_key and storable(result_key, 10**9), **cleared)
         )
 
-    def count_as_written(self, batch: BatchRecord, rows: int, totals: Mapping[str, Mapping[str, str]] | None) -> None:
+    def count_as_written(self, batch: StoredBatch, rows: int, totals: Mapping[str, Mapping[str, str]] | None) -> None:
         """Call it with the load locked, and not running."""
         b = batches.c
         update = batches.update().where(b.load_id == batch.load_id, b.id == batch.id)

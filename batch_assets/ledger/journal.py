@@ -9,6 +9,7 @@ from uuid import UUID, uuid5
 import sqlalchemy as sa
 
 from batch_assets.databases import Database
+from batch_assets.errors import Fenced
 from batch_assets.ledger.batches import Batches
 from batch_assets.ledger.calls import PAGE
 from batch_assets.ledger.loads import Loads
@@ -16,14 +17,13 @@ from batch_assets.ledger.messages import row_to_text
 from batch_assets.ledger.rates import Rates
 from batch_assets.ledger.schema import batches, calls
 from batch_assets.ledger.store import Store, digest, storable
+from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.answers import Answer
-from batch_assets.model.codec import pack
 from batch_assets.model.context import BatchContext
-from batch_assets.model.errors import Fenced
-from batch_assets.model.journal import CallState, Doubt, Entry
-from batch_assets.model.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import Message
 from batch_assets.model.status import BatchKind, Status
+from batch_assets.ports.journal import CallState, Doubt, Entry
+from batch_assets.values.codec import pack
 
 # What `record` does between two calls of one row each, in one round trip and not five. Only PostgreSQL can.
 ANSWER_AND_INTENT = """
@@ -49,12 +49,12 @@ class CallJournal(Store):
     def __init__(
         self,
         database: Database,
-        patiently: Callable[[Callable[[], None]], None],
+        retry: Callable[[Callable[[], None]], None],
         reconnect: Callable[[], None],
         batch: BatchContext,
     ) -> None:
         super().__init__(database)
-        self.patiently = patiently
+        self.retry = retry
         self.reconnect = reconnect
         self.batch = batch
         load = Loads(database).latest(batch.pipeline, batch.load)
@@ -136,9 +136,9 @@ class CallJournal(Store):
 
         self.reconnect()  # a connection that broke may still hold the locks of these very rows
         if ended:
-            self.patiently(store_ends)
+            self.retry(store_ends)
         if unsent:
-            self.patiently(lambda: self.record((), (), unsent))
+            self.retry(lambda: self.record((), (), unsent))
 
     def _store_ends(self, ended: Sequence[Entry]) -> None:
         if answers := [_answered(entry, entry.answer) for entry in ended if entry.answer is not None]:
@@ -169,10 +169,10 @@ class CallJournal(Store):
             self.execute(self._doubt, [_doubted(doubt) for doubt in doubts])
         self.found += len(keys)
 
-    def wait_for_turn(self, interval: float) -> float:
-        return Rates(self.database).take_turn(self.load.pipeline, interval)
+    def reserve_slot(self, interval: float) -> float:
+        return Rates(self.database).reserve_slot(self.load.pipeline, interval)
 
-    def is_halted(self) -> bool:
+    def is_stopping(self) -> bool:
         return not Loads(self.database).may_go_on(self.load)
 
 

@@ -7,10 +7,10 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
+from batch_assets.errors import Fenced
 from batch_assets.ledger.schema import loads
 from batch_assets.ledger.store import Store, storable
-from batch_assets.model.errors import Fenced
-from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.status import LOAD_CHANGES, BatchKind, Driver, Status
 
 
@@ -147,7 +147,7 @@ class Loads(Store):
         self.execute(loads.update().where(loads.c.id == load.id).values(**values, seen_at=self.now))
         return self.refresh(load)
 
-    def ask_halt(self, load: Load, status: Status, reason: str) -> None:
+    def request_stop(self, load: Load, status: Status, reason: str) -> None:
         """The first reason stands, except that a failure outranks a stop."""
         unasked = loads.c.halt.is_(None) | ((loads.c.halt == Status.STOPPED) & sa.literal(status is Status.FAILED))
         update = loads.update().where(self._is_current(load), unasked)
@@ -157,10 +157,10 @@ class Loads(Store):
         same_turn = (loads.c.id == load.id) & (loads.c.epoch == load.epoch) & (loads.c.turn == load.turn)
         return same_turn & (loads.c.status == Status.RUNNING)
 
-    def may_go_on(self, load: Load, *, though_halted: bool = False) -> bool:
+    def may_go_on(self, load: Load, *, though_stopping: bool = False) -> bool:
         """Only reads, so that workers never queue on the load's row."""
         found = self.execute(sa.select(loads.c.halt).where(self._is_current(load))).first()
-        return found is not None and (though_halted or found.halt is None)
+        return found is not None and (though_stopping or found.halt is None)
 
     def discard_unplanned(self, load: Load) -> bool:
         return bool(self.execute(loads.delete().where(loads.c.id == load.id, loads.c.plan.is_(None))).rowcount)

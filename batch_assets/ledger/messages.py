@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.schema import message_table, messages
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.ledger.versions import create_if_missing
-from batch_assets.model.codec import join, split, to_json
-from batch_assets.model.columns import Relation
-from batch_assets.model.errors import BatchAssetsError, PassingFault
-from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import Message, Origin, Row
-from batch_assets.model.records import as_rows
-from batch_assets.model.spelling import Spelling
+from batch_assets.values.codec import join, split, to_json
+from batch_assets.values.columns import Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import as_rows
 
 # PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
 LONGEST_OBJECT = 40
@@ -35,7 +35,7 @@ PARTICULARS = re.compile(
 )
 
 
-class Remark(NamedTuple):
+class RowMessages(NamedTuple):
     """All messages about one row."""
 
     batch_id: int
@@ -89,7 +89,7 @@ class Messages(Store):
             raise BatchAssetsError(f"The ledger's table {messages.name} is gone from {self.database}.")
         return relation
 
-    def add(self, load: Load, remarks: Sequence[Remark]) -> None:
+    def add(self, load: Load, remarks: Sequence[RowMessages]) -> None:
         if not remarks:
             return
         columns = self._relation.columns
@@ -111,7 +111,7 @@ class Messages(Store):
             copy = archive.insert().from_select(messages.c.keys(), messages.select().where(mine))
             copied = self.execute(copy.execution_options(preserve_rowcount=True)).rowcount
             if self.execute(messages.delete().where(mine)).rowcount != copied:
-                raise PassingFault("A worker that outlived its run added messages while they were being archived.")
+                raise TransientError("A worker that outlived its run added messages while they were being archived.")
 
     def _open(self, load: Load) -> list[tuple[sa.Table, sa.ColumnElement[bool]]]:
         tables = [archive_table(load.archive), messages] if load.archive else []
@@ -131,7 +131,7 @@ class Messages(Store):
         queries = [sa.select(sa.func.count()).where(open, is_reject(t)) for t, open in self._open(load)]
         return sum(self.execute(query).scalar_one() for query in queries)
 
-    def open_rejects(self, load: Load, page: int = 2_000) -> Iterator[Remark]:
+    def open_rejects(self, load: Load, page: int = 2_000) -> Iterator[RowMessages]:
         """In constant memory. Call it inside a snapshot."""
         for table, open in self._open(load):
             c = table.c
@@ -167,8 +167,8 @@ def _fields(message: Message) -> tuple[str | None, ...]:
     return message.type, id, number, storable(text, MAX_MESSAGE_CHARS), storable(reason, 255), field
 
 
-def _remark(rows: Sequence[dict[str, Any]]) -> Remark:
+def _remark(rows: Sequence[dict[str, Any]]) -> RowMessages:
     said = [Message(*(row[name] for name in ("MESSAGE", "MSG_TYPE", "FIELD", "MSG_ID", "MSG_NUMBER"))) for row in rows]
     first = rows[0]
     row = row_from_text(first["ROW_DATA"], first["ROW_TYPES"])
-    return Remark(first["BATCHID"], first["ROW_NO"], first["SOURCE_KEY"], row, said)
+    return RowMessages(first["BATCHID"], first["ROW_NO"], first["SOURCE_KEY"], row, said)

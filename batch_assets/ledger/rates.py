@@ -7,7 +7,7 @@ from batch_assets.ledger.store import Store
 
 
 class Rates(Store):
-    def take_turn(self, name: str, interval: float) -> float:
+    def reserve_slot(self, name: str, interval: float) -> float:
         """Take the next free moment, and return the seconds until then. Idle time is not saved up for a burst."""
         mine = rates.c.name == name
         with self.database.transaction():
@@ -17,4 +17,4 @@ class Rates(Store):
                 self.execute(rates.update().where(mine).values(next_at=max(now, next_at) + interval))
                 return max(0.0, float(next_at) - now)
         self.ensure(rates, name=name, next_at=0)
-        return self.take_turn(name, interval)
+        return self.reserve_slot(name, interval)

@@ -9,7 +9,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import archive_table, is_reject, row_from_text
 from batch_assets.ledger.schema import corrections, rework
 from batch_assets.ledger.store import Store, digest
-from batch_assets.model.limits import CHUNK_BYTES
+from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.messages import Row
 
 PAGE = 500

@@ -5,8 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import LONGTEXT
 
-from batch_assets.model.codec import pack, unpack
-from batch_assets.model.limits import MAX_NAME_CHARS
+from batch_assets.limits import MAX_NAME_CHARS
+from batch_assets.values.codec import pack, unpack
 
 metadata = sa.MetaData()
 OPTIONS: dict[str, Any] = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}

@@ -10,18 +10,18 @@ from batch_assets.ledger.schema import stamps
 from batch_assets.ledger.store import Store, digest
 
 
-class StampRecord(NamedTuple):
+class StoredStamps(NamedTuple):
     load_id: int | None = None
     counts: Mapping[str, int] | None = None
     """The most rows that we may have given each value."""
 
 
-class StampRecords(Store):
-    def get(self, table_id: str, *, lock: bool = False) -> StampRecord:
+class StampCounts(Store):
+    def get(self, table_id: str, *, lock: bool = False) -> StoredStamps:
         query = sa.select(stamps.c.load_id, stamps.c.counts).where(stamps.c.table_hash == digest(table_id))
         if lock:
             self.ensure(stamps, table_hash=digest(table_id))
-        return StampRecord(*self.execute(query.with_for_update() if lock else query).first() or ())
+        return StoredStamps(*self.execute(query.with_for_update() if lock else query).first() or ())
 
     def put(self, table_id: str, load: Load, counts: Mapping[str, int]) -> None:
         update = stamps.update().where(stamps.c.table_hash == digest(table_id))

@@ -5,8 +5,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from batch_assets.databases import Database
+from batch_assets.errors import ConfigurationError
 from batch_assets.ledger import schema
-from batch_assets.model.errors import ConfigurationError
 
 REVISIONS = ("0001",)
 """Oldest first. Listed here so that opening a current ledger need not import Alembic."""

@@ -9,7 +9,7 @@ from batch_assets.ledger.schema import loads, workers
 from batch_assets.ledger.store import Store
 
 
-class Worker(NamedTuple):
+class StoredWorker(NamedTuple):
     tag: str
     process: str
     drives: bool
@@ -39,6 +39,9 @@ class Workers(Store):
             self.execute(loads.update().where(loads.c.id == load.id).values(seen_at=self.now))
             self.leave(load, tag)
 
-    def all(self, load: Load | None = None) -> list[Worker]:
+    def all(self, load: Load | None = None) -> list[StoredWorker]:
         query = sa.select(workers.c.tag, workers.c.process, workers.c.drives, self.now - workers.c.seen_at)
-        return [Worker._make(row) for row in self.execute(query.where(workers.c.load_id == load.id) if load else query)]
+        return [
+            StoredWorker._make(row)
+            for row in self.execute(query.where(workers.c.load_id == load.id) if load else query)
+        ]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message
 
 # SAP leaves TYPE empty for a success.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from decimal import Decimal, InvalidOperation
 from typing import Any, Self
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import MAX_BATCHES, MAX_DELAY_SECONDS, MAX_PARALLEL
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import MAX_BATCHES, MAX_DELAY_SECONDS, MAX_PARALLEL
 
 COLUMN_OF = {
     "parallel": "BATCHID_INCR",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
-from batch_assets.model.errors import BatchAssetsError, ConfigurationError
+from batch_assets.errors import BatchAssetsError, ConfigurationError
 
 Row: TypeAlias = dict[str, Any]
 

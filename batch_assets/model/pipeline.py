@@ -7,10 +7,10 @@ from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.model.control import Control
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer
-from batch_assets.model.limits import MAX_NAME_CHARS
 from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
 from batch_assets.model.retry import Retry, exception_classes
 

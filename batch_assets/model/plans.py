@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import MAX_BATCHES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import MAX_BATCHES
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""Which of the user's own exceptions are passing faults."""
+"""Which of the user's own exceptions are transient errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 
 
 def exception_classes(given: object, keyword: str) -> tuple[type[Exception], ...]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from batch_assets.model.codec import split
 from batch_assets.model.status import Status
+from batch_assets.values.codec import split
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, TypeAlias, get_args
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 
 Mode: TypeAlias = Literal["insert", "upsert", "update"]
 

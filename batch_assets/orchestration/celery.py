@@ -20,9 +20,9 @@ from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
 from redis import RedisError
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import HEARTBEAT_SECONDS, LEASE_SECONDS
 from batch_assets.model.home import BROKER_VARIABLE
-from batch_assets.model.limits import HEARTBEAT_SECONDS, LEASE_SECONDS
 from batch_assets.orchestration.executor import Supervised
 from batch_assets.orchestration.private import RetryMode, serializable_error_info_from_exc_info
 

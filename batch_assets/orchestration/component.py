@@ -9,7 +9,7 @@ import dagster as dg
 from pydantic import Field
 
 import batch_assets as ba
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.plans import DeclaredPlan
 from batch_assets.orchestration import BatchControlResource, build_definitions
 from batch_assets.orchestration.ops import RESOURCE

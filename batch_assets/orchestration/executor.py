@@ -9,9 +9,9 @@ from typing import Any
 import dagster as dg
 
 from batch_assets.engine.processes import Process
-from batch_assets.model.errors import require
+from batch_assets.errors import require
+from batch_assets.limits import MAX_PARALLEL
 from batch_assets.model.home import BROKER_VARIABLE
-from batch_assets.model.limits import MAX_PARALLEL
 from batch_assets.orchestration import runs
 from batch_assets.orchestration.logs import StepLog
 from batch_assets.orchestration.watchdog import ending_frozen_steps

@@ -10,13 +10,17 @@ from batch_assets.model.pipeline import Pipeline, check_load_key
 from batch_assets.model.status import Status
 from batch_assets.orchestration import results, runs
 from batch_assets.orchestration.config import LoadConfig, LoopConfig, ReplayConfig
-from batch_assets.orchestration.steps import Step, Way, step_of
+from batch_assets.orchestration.steps import JobKind, Step, step_of
 
 # Only a killed step is run again: a batch's own faults are retried, or reported, through the ledger.
 AFTER_A_KILL = dg.RetryPolicy(max_retries=20)
 AROUND_THE_BATCHES = dg.RetryPolicy(max_retries=3)
 RESOURCE = "batch_control"
-CONFIGS: dict[Way, type[dg.Config]] = {Way.SINGLE_RUN: LoadConfig, Way.LOOP: LoopConfig, Way.REPLAY: ReplayConfig}
+CONFIGS: dict[JobKind, type[dg.Config]] = {
+    JobKind.SINGLE_RUN: LoadConfig,
+    JobKind.LOOP: LoopConfig,
+    JobKind.REPLAY: ReplayConfig,
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Graph:
     """Ops pass nothing to each other, so no IO manager and no shared disk is needed."""
 
     pipeline: Pipeline
-    way: Way
+    kind: JobKind
     asset_key: dg.AssetKey
     partitions_def: dg.PartitionsDefinition[Any]
     op_tags: Mapping[str, Any] | None
@@ -38,7 +42,7 @@ class Graph:
 
     def _op(self, name: str, **options: Any) -> Callable[[Callable[..., Any]], dg.OpDefinition]:
         # Dagster's op names are global.
-        unique = f"{'__'.join(self.asset_key.path)}{self.way}__{name}"
+        unique = f"{'__'.join(self.asset_key.path)}{self.kind}__{name}"
         return dg.op(name=unique, required_resource_keys={RESOURCE}, tags=self.op_tags, **options)
 
     def _begin_op(self, upstream: Sequence[str]) -> dg.OpDefinition:
@@ -47,11 +51,11 @@ class Graph:
             description="Plans or resumes the load if it is started by hand, and fans out over its next BATCHIDs.",
             ins={name: dg.In(dg.Nothing) for name in upstream},
             out=dg.DynamicOut(dg.Nothing),  # were it optional, a run with no batch would skip the collecting op
-            config_schema=CONFIGS[self.way].to_config_schema().as_field(),
+            config_schema=CONFIGS[self.kind].to_config_schema().as_field(),
             retry_policy=AROUND_THE_BATCHES,
         )
         def begin_iteration(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
-            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
                 config = dict(context.op_config)
                 if key := config.pop("load", None):
                     context.instance.add_run_tags(context.run.run_id, {runs.PARTITION: check_load_key(key)})
@@ -73,7 +77,7 @@ class Graph:
         )
         def process_batches(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
             words = (context.get_mapping_key() or "").split("_")
-            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
                 error = step.process(int(words[1]), int(words[-1]))
                 if error is not None and not step.collects_after_failure:
                     step.session.log.warning(error)
@@ -85,7 +89,7 @@ class Graph:
         return process_batches
 
     def _collect_op(self) -> dg.OpDefinition:
-        outputs = ["result", *results.CHECKS] if self.way is Way.SINGLE_RUN else []
+        outputs = ["result", *results.CHECKS] if self.kind is JobKind.SINGLE_RUN else []
 
         @self._op(
             "collect_and_analyze",
@@ -95,7 +99,7 @@ class Graph:
             retry_policy=AROUND_THE_BATCHES,
         )
         def collect_and_analyze(context: dg.OpExecutionContext) -> Iterator[Any]:
-            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.way) as step:
+            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
                 yield from self._report(step)
 
         return collect_and_analyze
@@ -104,21 +108,21 @@ class Graph:
         load, session = step.collect(), step.session
         if load is None or load.plan is None:
             raise dg.Failure(f"There is no load {step.key} of {self.pipeline.name}.", allow_retries=False)
-        if load.status is Status.RUNNING and self.way is Way.LOOP:
+        if load.status is Status.RUNNING and self.kind is JobKind.LOOP:
             session.log.info(f"{load}: BATCHID is now {load.pointer}. Its next iteration is another run.")
             return
-        metadata = session.patiently(lambda: results.metadata(session, load))
-        if load.status is Status.COMPLETED and self.way is Way.SINGLE_RUN:
+        metadata = session.retry(lambda: results.metadata(session, load))
+        if load.status is Status.COMPLETED and self.kind is JobKind.SINGLE_RUN:
             yield dg.Output(None, metadata=metadata)
         elif load.status is Status.COMPLETED:
             yield dg.AssetMaterialization(self.asset_key, partition=step.partition, metadata=metadata)
         if load.status in (Status.COMPLETED, Status.FAILED):
-            for check in session.patiently(lambda: results.checks(session, load, self.asset_key)):
-                yield check if self.way is Way.SINGLE_RUN else results.as_evaluation(check)
+            for check in session.retry(lambda: results.checks(session, load, self.asset_key)):
+                yield check if self.kind is JobKind.SINGLE_RUN else results.as_evaluation(check)
         report = f"{load} is {load.status}. {load.error or ''}".strip()
         if load.status is Status.COMPLETED:
             session.log.info(report)
-        elif load.status is Status.STOPPED and self.way is not Way.SINGLE_RUN:
+        elif load.status is Status.STOPPED and self.kind is not JobKind.SINGLE_RUN:
             step.context.log.warning(report)
         else:  # an asset's run is green only when its load is done
             raise dg.Failure(report, metadata, allow_retries=False)

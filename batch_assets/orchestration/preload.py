@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from batch_assets.databases import implementation, parse_url
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets.orchestration.private import STEP_MODULES
 
 modules = [*STEP_MODULES, "sqlalchemy.dialects.sqlite"]

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from batch_assets.engine.accounts import summarize
-from batch_assets.engine.concluding import past_reject_limit
+from batch_assets.engine.iteration_end import past_reject_limit
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.reports.log import overall_log

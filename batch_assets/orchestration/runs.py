@@ -6,7 +6,7 @@ import dagster as dg
 
 from batch_assets.engine.processes import Life, Process
 from batch_assets.ledger.loads import Load
-from batch_assets.model.limits import QUEUE_SECONDS
+from batch_assets.limits import QUEUE_SECONDS
 
 PARTITION = "dagster/partition"
 TICKET = "batch_assets/ticket"

@@ -60,7 +60,7 @@ def _next_turn(session: Session, instance: dg.DagsterInstance, load: Load) -> Lo
     if record is not None:
         is_over = runs.has_ended(instance, record.dagster_run.run_id) or (not load.run_id and runs.never_began(record))
         if record.dagster_run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED):
-            session.ledger.loads.ask_halt(load, Status.STOPPED, "Its run was terminated.")
+            session.ledger.loads.request_stop(load, Status.STOPPED, "Its run was terminated.")
     step, current = iterations.decide(
         session, load, run_is_over=is_over, run_has_ended=partial(runs.has_ended, instance)
     )

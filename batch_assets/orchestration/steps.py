@@ -12,16 +12,16 @@ from pathlib import Path
 
 import dagster as dg
 
-from batch_assets.engine import iterations, liveness, reducing
-from batch_assets.engine.concluding import conclude
+from batch_assets.engine import iterations, liveness, reducer_calls
+from batch_assets.engine.iteration_end import end_iteration
 from batch_assets.engine.processes import Life, Process
 from batch_assets.engine.session import Session
 from batch_assets.engine.signals import deferred_signals
-from batch_assets.engine.starting import Start, started
+from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
+from batch_assets.errors import ConfigurationError, Fenced, UserCodeError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.errors import ConfigurationError, Fenced, UserCodeError
-from batch_assets.model.limits import LEASE_SECONDS
+from batch_assets.limits import LEASE_SECONDS
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline, check_load_key
 from batch_assets.model.status import Driver, Status
 from batch_assets.orchestration import runs
@@ -30,7 +30,7 @@ from batch_assets.orchestration.resource import BatchControlResource
 from batch_assets.reports.corrections import read_corrections
 
 
-class Way(StrEnum):
+class JobKind(StrEnum):
     """The ways in which a pipeline's graph is offered, as the suffixes of their jobs."""
 
     SINGLE_RUN = ""
@@ -43,7 +43,7 @@ class Step:
     context: dg.OpExecutionContext
     resource: BatchControlResource
     session: Session
-    way: Way
+    kind: JobKind
 
     @cached_property
     def _tags(self) -> Mapping[str, str]:
@@ -70,7 +70,7 @@ class Step:
         return runs.COLLECTS in self._stored_run().tags
 
     def load(self) -> Load | None:
-        return self.session.patiently(lambda: self.session.ledger.loads.latest(self.session.pipeline.name, self.key))
+        return self.session.retry(lambda: self.session.ledger.loads.latest(self.session.pipeline.name, self.key))
 
     def begin(
         self, *, again: bool = False, force: bool = False, corrections: str | None = None
@@ -107,14 +107,14 @@ class Step:
         instance.add_run_tags(run_id, runs.load_tag(session.pipeline.name, self.key))
         before = self.load() if session.has_ledger() else None
         start = Start(
-            driver=Driver.SENSOR if self.way is Way.LOOP else Driver.RUN,
+            driver=Driver.SENSOR if self.kind is JobKind.LOOP else Driver.RUN,
             key=self.key,
             process=self._run_process(),
             run_id=run_id,
-            single_run=self.way is not Way.LOOP,
+            single_run=self.kind is not JobKind.LOOP,
             again=again,
             force=force,
-            replay=self.way is Way.REPLAY,
+            replay=self.kind is JobKind.REPLAY,
             corrections=read_corrections(session, before, Path(corrections)) if corrections and before else {},
             run_has_ended=partial(runs.has_ended, instance),
         )
@@ -125,7 +125,7 @@ class Step:
             return self._begin_iteration(load) if load.status is Status.RUNNING and load.run_id == run_id else load
 
     def _begin_iteration(self, load: Load) -> Load:
-        run_id, single_run = self.context.run.run_id, self.way is not Way.LOOP
+        run_id, single_run = self.context.run.run_id, self.kind is not JobKind.LOOP
         return iterations.begin(self.session, load, single_run=single_run, run_id=run_id, process=self._run_process())
 
     def _stored_run(self) -> dg.DagsterRun:
@@ -165,15 +165,15 @@ class Step:
                 worker.work(first, last, keep_delay=not self.context.retry_number)
             # Dagster launches no collecting op in a run that is being terminated, so the last process does its work.
             if signals():
-                session.ledger.loads.ask_halt(load, Status.STOPPED, "It was interrupted.")
+                session.ledger.loads.request_stop(load, Status.STOPPED, "It was interrupted.")
                 others = [each for each in session.ledger.workers.all(load) if not each.drives]
                 if not any(liveness.is_alive(session, each) for each in others):
-                    conclude(session, load)
+                    end_iteration(session, load)
         return next((f"Batch {batch.id} failed: {batch.error}" for batch in worker.failures), None)
 
     def _outlast_predecessor(self, load: Load) -> None:
         """The attempt before this one may have run on another machine, and counts as living until its lease ends."""
-        workers = self.session.patiently(lambda: self.session.ledger.workers.all(load))
+        workers = self.session.retry(lambda: self.session.ledger.workers.all(load))
         if any(Process.parse(worker.process).life() is Life.UNKNOWN for worker in workers):
             time.sleep(LEASE_SECONDS)
 
@@ -183,21 +183,21 @@ class Step:
             for first, last in iteration.ranges if iteration else ():
                 self.process(first, last)
         if (load := self._own_load()) is not None:
-            return conclude(self.session, load)
+            return end_iteration(self.session, load)
         load = self.load()
-        return reducing.close(self.session, load) if load and self.context.retry_number else load
+        return reducer_calls.close(self.session, load) if load and self.context.retry_number else load
 
 
 @contextmanager
 def step_of(
-    context: dg.OpExecutionContext, resource: BatchControlResource, pipeline: Pipeline, way: Way
+    context: dg.OpExecutionContext, resource: BatchControlResource, pipeline: Pipeline, kind: JobKind
 ) -> Iterator[Step]:
     """Our errors and the databases' become failures with one message, which Dagster does not retry."""
     session = None
     try:
         with resource._session(pipeline, StepLog(context.log)) as session:
             _check_ledger_is_shared(session)
-            yield Step(context, resource, session, way)
+            yield Step(context, resource, session, kind)
     except Exception as error:
         words = session.describe(error) if session else str(error)
         if words is None:

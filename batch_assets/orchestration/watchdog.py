@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from batch_assets.engine.session import Log
-from batch_assets.model.limits import LEASE_SECONDS
+from batch_assets.limits import LEASE_SECONDS
 
 
 @contextmanager

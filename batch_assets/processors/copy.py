@@ -5,16 +5,16 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from batch_assets.databases import Databases
-from batch_assets.model.chunks import Chunk, Outcome, RowOutput, Unchanged
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.ports import ChunkProcessor, Processing
 from batch_assets.model.table import Table
-from batch_assets.processors.binding import BULK_CHUNK, ROW_CHUNK, bind_processor
+from batch_assets.ports.chunks import Chunk, Outcome, RowOutput, Unchanged
+from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.processors.registry import BULK_CHUNK, ROW_CHUNK, bind_processor
 
 
 @bind_processor.register
-def _bind(declared: None, pipeline: Pipeline, databases: Databases) -> Processing:
+def _bind(declared: None, pipeline: Pipeline, databases: Databases) -> ProcessorFactory:
     return Copy(BULK_CHUNK if isinstance(pipeline.source, Table) else ROW_CHUNK)
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.databases import Databases
+from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.context import BatchContext
-from batch_assets.model.errors import ConfigurationError, require
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.ports import ChunkProcessor, Processing
-from batch_assets.processors.binding import BULK_CHUNK, bind_processor
+from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.processors.registry import BULK_CHUNK, bind_processor
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,7 +31,7 @@ class Frame:
 
 
 @bind_processor.register
-def _bind(declared: Frame, pipeline: Pipeline, databases: Databases) -> Processing:
+def _bind(declared: Frame, pipeline: Pipeline, databases: Databases) -> ProcessorFactory:
     require("frames", "ba.Frame", "polars", "pyarrow")
     return Frames(declared)
 

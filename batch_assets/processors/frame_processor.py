@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from batch_assets.databases.chunks import REJECT, ROW
-from batch_assets.model.chunks import Chunk, Outcome, Output
-from batch_assets.model.columns import match
-from batch_assets.model.errors import ConfigurationError, user_code
-from batch_assets.model.fitting import shortest_float32
+from batch_assets.errors import ConfigurationError, user_code
 from batch_assets.model.messages import Message, Row
-from batch_assets.model.records import as_rows
+from batch_assets.ports.chunks import Chunk, Outcome, Output
 from batch_assets.processors import tracing
+from batch_assets.values.columns import match
+from batch_assets.values.fitting import shortest_float32
+from batch_assets.values.tuples import as_rows
 
 KIND = "ba.Frame"
 

@@ -8,22 +8,22 @@ from math import inf
 from typing import Any
 
 from batch_assets.databases import Databases
-from batch_assets.model.chunks import Chunk, Outcome, RecordOutput
+from batch_assets.errors import ConfigurationError, RowError, user_code
 from batch_assets.model.context import WARNINGS, BatchContext, providing
-from batch_assets.model.errors import ConfigurationError, RowError, user_code
 from batch_assets.model.hooks import Processor
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.ports import ChunkProcessor, Processing
-from batch_assets.model.records import record_getter
 from batch_assets.model.retry import Retry, exception_classes
-from batch_assets.processors.binding import ROW_CHUNK, bind_processor
+from batch_assets.ports.chunks import Chunk, Outcome, TupleOutput
+from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.processors.registry import ROW_CHUNK, bind_processor
+from batch_assets.values.tuples import tuple_getter
 
 RowFunction = Callable[[Row], Any]
 
 
 @bind_processor.register(Callable)  # type: ignore[call-overload, untyped-decorator]
-def _bind(declared: Any, pipeline: Pipeline, databases: Databases) -> Processing:
+def _bind(declared: Any, pipeline: Pipeline, databases: Databases) -> ProcessorFactory:
     return Rows(declared, pipeline)
 
 
@@ -52,9 +52,9 @@ class RowProcessor:
         self.reject_on = exception_classes(pipeline.reject_on, "reject_on")
 
     def process(self, chunk: Chunk, deadline: float) -> Outcome:
-        output = RecordOutput()
+        output = TupleOutput()
         outcome = Outcome(chunk, 0, output)
-        get, width = record_getter(()), -1
+        get, width = tuple_getter(()), -1
         function, warnings, faults, clock = self.function, self.warnings, chunk.faults, time.monotonic
         deadline = deadline if chunk.divisible else inf
         position = -1
@@ -77,9 +77,9 @@ class RowProcessor:
                         except KeyError:
                             record = None
                         if record is None:  # its columns are not those of the row before
-                            names, records, positions = output.group(tuple(result))
-                            get, width, record = record_getter(names), len(names), tuple(result.values())
-                        records.append(record)
+                            names, tuples, positions = output.group(tuple(result))
+                            get, width, record = tuple_getter(names), len(names), tuple(result.values())
+                        tuples.append(record)
                         positions.append(position)
                 if warnings:
                     outcome.tell(position, warnings)

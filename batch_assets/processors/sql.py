@@ -12,17 +12,17 @@ from batch_assets.databases.chunks import REJECT, ROW, QueryChunk, StagedOutput
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, verbatim
 from batch_assets.databases.tables import find_table
-from batch_assets.model.chunks import Chunk, Outcome
-from batch_assets.model.columns import Kind
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.ports import ChunkProcessor, Processing
-from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Table
+from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
 from batch_assets.processors import tracing
-from batch_assets.processors.binding import BULK_CHUNK, bind_processor
+from batch_assets.processors.registry import BULK_CHUNK, bind_processor
+from batch_assets.values.columns import Kind
+from batch_assets.values.spelling import Spelling
 
 KIND = "ba.Sql"
 CHUNK, RESULT = "ba_chunk", "ba_result"
@@ -44,7 +44,7 @@ class Sql:
 
 
 @bind_processor.register
-def _bind(declared: Sql, pipeline: Pipeline, databases: Databases) -> Processing:
+def _bind(declared: Sql, pipeline: Pipeline, databases: Databases) -> ProcessorFactory:
     source = pipeline.source
     if (
         not isinstance(source, Table)
@@ -139,21 +139,19 @@ class SqlProcessor:
         source = KeyedTable(database, find_table(database, self.layout["table"], self.layout["schema"], "source"), ())
         number = sa.cast(sa.literal_column("0"), sa.Integer).label(ROW)
         _, relation = database.create_temporary(CHUNK, sa.select(*source.table.c, number).where(sa.false()))
-        unfit, records = {}, []
+        unfit, tuples = {}, []
         for position, row in enumerate(chunk.rows()):
             try:
                 if position not in chunk.faults:
-                    records.append(
+                    tuples.append(
                         [*(database.fit(row.get(c.name), c, Spelling()) for c in source.relation.columns), position]
                     )
             except ValueError as error:
                 unfit[position] = Message(f"a corrected value {error}", id=Origin.VALUE)
-        if records:
+        if tuples:
             with database.transaction():
-                loaded = database.loader(relation, "insert", ()).load(
-                    relation.columns, list(map(tuple, records)), False
-                )
+                loaded = database.loader(relation, "insert", ()).load(relation.columns, list(map(tuple, tuples)), False)
             unfit |= {
-                records[index][-1]: Message(why.words, id=Origin.DATABASE) for index, why in loaded.refused.items()
+                tuples[index][-1]: Message(why.words, id=Origin.DATABASE) for index, why in loaded.refused.items()
             }
         return unfit

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from batch_assets.databases.chunks import ROW
-from batch_assets.model.chunks import Chunk
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
+from batch_assets.ports.chunks import Chunk
 
 
 def check_row_is_free(kind: str, source_columns: Sequence[str]) -> None:

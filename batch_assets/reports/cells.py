@@ -7,8 +7,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from batch_assets.model.codec import split, to_json
-from batch_assets.model.totals import EXACT
+from batch_assets.values.codec import split, to_json
+from batch_assets.values.totals import EXACT
 
 Cell: TypeAlias = str | bool | int | float | Decimal | date | None
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.engine.session import Session
+from batch_assets.errors import ConfigurationError, require
 from batch_assets.ledger.loads import Load
-from batch_assets.model.errors import ConfigurationError, require
 from batch_assets.model.messages import Row
 from batch_assets.model.table import Table
 from batch_assets.reports import cells
-from batch_assets.reports.retyping import Retyper
+from batch_assets.reports.edit_values import Retyper
 
 if TYPE_CHECKING:
     from batch_assets.reports.edits import Edit
@@ -49,7 +49,7 @@ def _typed(
     session: Session, load: Load, edits: "dict[str, dict[str, Edit]]", faults: list[str]
 ) -> Iterator[tuple[str, Row]]:
     """Takes the edits of open rejects out of `edits`."""
-    from batch_assets.reports.handout import corrected_rejects, label
+    from batch_assets.reports.reject_sheet import corrected_rejects, label
 
     layout = load.planned.layout
     retyper = Retyper(session, layout)

@@ -9,18 +9,18 @@ from batch_assets.engine import liveness, planning
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import check_predecessors
+from batch_assets.engine.settings import has_current_ledger, merged_row
+from batch_assets.engine.start import check_predecessors
+from batch_assets.errors import UserCodeError
 from batch_assets.ledger.loads import Load
-from batch_assets.ledger.stamps import StampRecord
-from batch_assets.model.codec import split
+from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.control import ControlRow
-from batch_assets.model.errors import UserCodeError
 from batch_assets.model.pipeline import check_load_key
 from batch_assets.model.plans import Plan, PlannedBatch
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import BatchCounts, RowCounts, Summary
-from batch_assets.reports.control import has_current_ledger, merged_row
-from batch_assets.reports.sampling import Sampled, sample
+from batch_assets.reports.sample import Sampled, sample
+from batch_assets.values.codec import split
 
 
 @dataclass
@@ -163,7 +163,7 @@ def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: boo
         result.summary = replace(result.summary, batches=BatchCounts(len(plan.batches)), rows=counts)
         if plan.stamps is not None:
             result.notes.append(f"A run writes the batch numbers into {plan.stamps.table}. A dry run stamps nothing.")
-            record = session.ledger.stamps.get(plan.table_id or "") if has_ledger else StampRecord()
+            record = session.ledger.stamps.get(plan.table_id or "") if has_ledger else StoredStamps()
             planning.check_stamps(session, key, plan.stamps, record)
 
 

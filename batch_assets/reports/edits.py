@@ -12,12 +12,12 @@ from typing import Any
 from openpyxl.utils import get_column_letter
 
 from batch_assets.engine.session import Log
+from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.columns import match
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.reports import cells
-from batch_assets.reports.handout import KEY, OWN_HEADERS, RECORD, SHEET, Handout, read_handout
+from batch_assets.reports.reject_sheet import KEY, OWN_HEADERS, RECORD, SHEET, SheetRecord, read_record
 from batch_assets.sources.files.sheets import NoValue, open_workbook
+from batch_assets.values.columns import match
 
 HEADER_WITHIN = 50
 
@@ -33,7 +33,7 @@ class Edit:
 def find_edits(path: Path, load: Load, log: Log) -> tuple[dict[str, dict[str, Edit]], list[str]]:
     """The edits by shown key and source column, and a sentence for each row or cell that is unclear."""
     with open_workbook(path) as book:
-        finder = _Finder(path, read_handout(book, path, load), log)
+        finder = _Finder(path, read_record(book, path, load), log)
         names = [name for name in book.sheets(hidden=True) if not name.startswith(RECORD)]
         found = [name for name in names if finder.read_sheet(name, book.rows(name))]
     if not found:
@@ -42,7 +42,7 @@ def find_edits(path: Path, load: Load, log: Log) -> tuple[dict[str, dict[str, Ed
 
 
 class _Finder:
-    def __init__(self, path: Path, handout: Handout, log: Log) -> None:
+    def __init__(self, path: Path, handout: SheetRecord, log: Log) -> None:
         self.path = path
         self.handout = handout
         self.log = log

@@ -7,13 +7,13 @@ from typing import Any
 
 from batch_assets.engine.accounts import foreign_contents, load_sums, summarize
 from batch_assets.engine.session import Session
+from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.plans import PlanRequest
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import RowCounts, Summary
 from batch_assets.model.table import Table
-from batch_assets.model.totals import minus, plus
+from batch_assets.values.totals import minus, plus
 
 
 @dataclass(frozen=True)

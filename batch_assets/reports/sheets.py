@@ -12,7 +12,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets.reports import cells
 
 SHEET_ROWS = 1_048_576

@@ -7,8 +7,8 @@ from typing import Any
 
 from batch_assets.engine import liveness
 from batch_assets.engine.accounts import summarize
-from batch_assets.engine.session import Access
-from batch_assets.ledger.batches import BatchRecord
+from batch_assets.engine.session import LedgerSession
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.calls import InDoubt
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import Reason
@@ -52,7 +52,7 @@ class Standing:
 @dataclass(frozen=True)
 class LoadStatus:
     standing: Standing
-    batches: Sequence[BatchRecord]
+    batches: Sequence[StoredBatch]
     reasons: Sequence[Reason]
     calls: Sequence[InDoubt]
     """The first of those that are in doubt."""
@@ -75,7 +75,7 @@ class LoadStatus:
         }
 
 
-def standing(access: Access, load: Load) -> Standing:
+def standing(access: LedgerSession, load: Load) -> Standing:
     with access.database.snapshot():
         load = access.ledger.loads.refresh(load)
         found = Standing(load, summarize(access, load), liveness.holder(access, load))
@@ -85,7 +85,7 @@ def standing(access: Access, load: Load) -> Standing:
     return found
 
 
-def load_status(access: Access, load: Load, *, with_reasons: bool = True) -> LoadStatus:
+def load_status(access: LedgerSession, load: Load, *, with_reasons: bool = True) -> LoadStatus:
     """The reasons take a pass over the load's messages."""
     ledger, now = access.ledger, standing(access, load)
     with access.database.snapshot():
@@ -95,7 +95,7 @@ def load_status(access: Access, load: Load, *, with_reasons: bool = True) -> Loa
         return LoadStatus(now, ledger.batches.all(load), reasons, calls)
 
 
-def all_standings(access: Access) -> list[Standing]:
+def all_standings(access: LedgerSession) -> list[Standing]:
     """By pipeline, and then the oldest first."""
     loads = access.ledger.loads.all() if access.has_ledger() else []
     return [standing(access, load) for load in sorted(loads, key=lambda load: load.pipeline)]

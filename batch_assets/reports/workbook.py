@@ -12,9 +12,9 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import Reason
 from batch_assets.model.status import Status
 from batch_assets.reports import cells, sheets
-from batch_assets.reports.handout import SHEET, write_rejects
 from batch_assets.reports.log import log_line
 from batch_assets.reports.reconciliation import Reconciliation, reconcile
+from batch_assets.reports.reject_sheet import SHEET, write_rejects
 from batch_assets.reports.sheets import COUNT, GREEN, HEADER, PLAIN, RED, WRAPPED, YELLOW, Book, Listing, Style
 
 CHARTED_REASONS = 10

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_series_equal
 
 from batch_assets.databases.postgresql.columnar import copy_frame, fits, read_frame
-from batch_assets.model.columns import Column, Kind
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.frames import dtype_of
+from batch_assets.errors import ConfigurationError
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.frames import dtype_of
 
 NAME = 'odd "%s" name'
 QUOTED = '"odd ""%s"" name"'

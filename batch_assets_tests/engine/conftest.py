@@ -5,7 +5,7 @@ import pytest
 
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
-from batch_assets.engine.starting import Start
+from batch_assets.engine.start import Start
 from batch_assets.model.status import Driver
 from batch_assets_tests.engine.witnessed import CHUNK, die, watch_commits
 from batch_assets_tests.support.forks import DIED

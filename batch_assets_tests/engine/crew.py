@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from batch_assets.engine import accounts, iterations, liveness
-from batch_assets.engine.concluding import conclude
+from batch_assets.engine.iteration_end import end_iteration
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import Start, started
+from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
 from batch_assets.model.status import Driver
 from batch_assets_tests.engine.witnessed import judge
@@ -30,7 +30,7 @@ def work(declared, url, index):
 
 
 def finish(session, load):
-    return accounts.summarize(session, conclude(session, load))
+    return accounts.summarize(session, end_iteration(session, load))
 
 
 class Gate:

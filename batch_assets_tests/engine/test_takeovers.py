@@ -10,12 +10,13 @@ import batch_assets as ba
 from batch_assets.databases import Database
 from batch_assets.databases.mariadb import MariaDB
 from batch_assets.databases.postgresql.database import PostgreSQL
-from batch_assets.engine import iterations, liveness, session, steering
+from batch_assets.engine import iterations, liveness, session
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import Start
-from batch_assets.model.limits import MAX_DEATHS, MAX_RECOVERIES
+from batch_assets.engine.start import Start
+from batch_assets.engine.stop import abandon_load, stop_load
+from batch_assets.limits import MAX_DEATHS, MAX_RECOVERIES
 from batch_assets.model.status import Driver
 from batch_assets_tests.engine.crew import Gate, begun, finish, work
 from batch_assets_tests.engine.witnessed import COUNT, Diary, assert_undisturbed, die, ids_of, judge, witnessed
@@ -259,15 +260,15 @@ def test_stop(db, fork, tmp_path):
     child = fork(ba.run, witnessed(process=gate), db.url)
     gate.wait_until_reached()
     with pytest.raises(ba.LoadHeld, match="Stop it first"):
-        steer(steering.abandon, db)
-    assert steer(steering.stop, db) == "RUNNING"
+        steer(abandon_load, db)
+    assert steer(stop_load, db) == "RUNNING"
     gate.open()
     assert child.result().error == "It was stopped by the operator."
     assert_stopped_after_two_chunks(db)
     assert_undisturbed(db, ba.run(witnessed(), db.url))
-    assert steer(steering.stop, db) == "COMPLETED"
+    assert steer(stop_load, db) == "COMPLETED"
     with pytest.raises(ba.ConfigurationError, match="nothing to abandon"):
-        steer(steering.abandon, db)
+        steer(abandon_load, db)
 
 
 def die_at_eight(row):
@@ -277,7 +278,7 @@ def die_at_eight(row):
 def test_stopping_a_load_whose_process_died(sqlite, fork):
     numbers(sqlite, COUNT)
     fork(ba.run, witnessed(process=die_at_eight), sqlite.url).result()
-    assert steer(steering.stop, sqlite) == "STOPPED"
+    assert steer(stop_load, sqlite) == "STOPPED"
     assert_stopped_after_two_chunks(sqlite)
 
 
@@ -314,7 +315,7 @@ def test_abandoning_archives_and_frees_the_stamps(sqlite, fork):
     fork(ba.run, witnessed(process=die_at_eight), sqlite.url).result()
     with pytest.raises(ba.LoadHeld, match="holds the stamps"):
         ba.run(witnessed(), sqlite.url, load="next")
-    assert steer(steering.abandon, sqlite) == "ABANDONED"
+    assert steer(abandon_load, sqlite) == "ABANDONED"
     assert archived(sqlite, "SOURCE_KEY") == [("5",)]
     with pytest.raises(ba.ConfigurationError, match="was abandoned"):
         ba.run(witnessed(), sqlite.url)

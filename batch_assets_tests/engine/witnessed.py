@@ -104,7 +104,7 @@ def watch_commits(watcher):
         caller = next(
             frame
             for frame in reversed(traceback.extract_stack()[:-1])
-            if Path(frame.filename).name not in ("contextlib.py", "base.py")
+            if Path(frame.filename).name not in ("contextlib.py", "base.py", "connection.py")
         )
         place = f"{Path(caller.filename).stem}.{caller.name}"
         watcher(f"before {place}", caller.lineno)

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
 import batch_assets as ba
-from batch_assets.engine.session import Access
+from batch_assets.engine.session import LedgerSession
 from batch_assets.ledger import versions
 from batch_assets_tests.engine.witnessed import die
 from batch_assets_tests.support.forks import DIED, wait_for
@@ -24,7 +24,7 @@ def upgrade():
 
 def shape(db):
     """All that the database says of its tables, as text."""
-    with Access(db.url) as access:
+    with LedgerSession(db.url) as access:
         inspector = sa.inspect(access.database.connection)
         aspects = [inspector.get_columns, inspector.get_pk_constraint, inspector.get_indexes]
         if db.kind == "mariadb":
@@ -37,12 +37,12 @@ def shape(db):
 
 
 def prepare(url):
-    with Access(url) as access:
+    with LedgerSession(url) as access:
         access.prepare_ledger()
 
 
 def test_a_fresh_schema_equals_the_migrated_one(db):
-    with Access(db.url) as access, access.database.schema_lock():
+    with LedgerSession(db.url) as access, access.database.schema_lock():
         versions.migrate(access.database)
     migrated, version = shape(db), db.value("select * from ba_version")
     db.execute(*(f"drop table {name}" for name in {*migrated, "ba_version"} - {"counted"}))

@@ -9,7 +9,7 @@ import pytest
 
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.processes import Life, Process
-from batch_assets.engine.session import Access
+from batch_assets.engine.session import LedgerSession
 from batch_assets_tests.conftest import unavailable
 from batch_assets_tests.support.celery import Machine, redis_server
 from batch_assets_tests.support.dagster import dev_server, eventually, shell
@@ -75,7 +75,7 @@ def site(services):
 
 
 def summary(site, name):
-    with Access(site.db.url) as access:
+    with LedgerSession(site.db.url) as access:
         return summarize(access, access.ledger.loads.latest(name, "default"))
 
 
@@ -117,7 +117,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_batch(site):
 
 def test_the_sensor_closes_a_run_that_has_lost_all_its_workers(site):
     run, machines = hold_at(site, "stranded", "stranded_loop", 35, 135)
-    with Access(site.db.url) as access:
+    with LedgerSession(site.db.url) as access:
         process = Process.parse(access.ledger.loads.latest("stranded", "default").holder)
 
     for machine in machines:
@@ -171,7 +171,7 @@ def test_a_run_that_was_terminated_with_no_worker_up_never_starts_its_load(site)
     before = len(machine.log.read_text())
     machine.start()
     eventually(lambda: "is dropped" in machine.log.read_text()[before:])
-    with Access(site.db.url) as access:
+    with LedgerSession(site.db.url) as access:
         assert not (access.has_ledger() and access.ledger.loads.all("withdrawn"))
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import batch_assets as ba
 from batch_assets.engine.accounts import load_sums
-from batch_assets.engine.session import Access
+from batch_assets.engine.session import LedgerSession
 from batch_assets_tests.support.paths import UNCHANGED, counts, load, replay
 from batch_assets_tests.support.tables import archived, pipeline, written
 
@@ -96,7 +96,7 @@ def test_totals_and_a_replay_on_each_path(db):
         declared = pipeline(path, process=process, totals="amount", control=ba.Control(max_batch_size=6))
 
         def sums(declared=declared):
-            with Access(db.url) as access:
+            with LedgerSession(db.url) as access:
                 found = load_sums(access, access.ledger.loads.latest(declared.name, "default"))["amount"]
             return [found[term] for term in ("found", "written", "filtered", "rejected", "target")]
 

@@ -12,7 +12,7 @@ from batch_assets.cli import main
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import Start
+from batch_assets.engine.start import Start
 from batch_assets.model.status import Driver
 from batch_assets.reports.corrections import read_corrections
 from batch_assets.reports.reconciliation import reconcile

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 import batch_assets as ba
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets_tests.reports.helpers import (
     cell,
     checks,

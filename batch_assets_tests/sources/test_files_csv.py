@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CHUNK_BYTES, MAX_RECORD_CHARS
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CHUNK_BYTES, MAX_RECORD_CHARS
 from batch_assets.model.messages import UNREAD
 from batch_assets.sources.files import lexer
 from batch_assets_tests.sources.reading import Planned

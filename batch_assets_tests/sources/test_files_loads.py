@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import batch_assets as ba
-from batch_assets.model.errors import ConfigurationError, LoadFailed
+from batch_assets.errors import ConfigurationError, LoadFailed
 
 PLACES = "create table places (id integer primary key, post_code varchar(20), country varchar(40))"
 CLEAN = "country,id,post_code\nNamibia,1,NA\n#1 Germany,2,01067\n"

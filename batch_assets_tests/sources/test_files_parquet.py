@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CHUNK_BYTES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.messages import UNREAD
 from batch_assets_tests.sources.reading import Planned
 

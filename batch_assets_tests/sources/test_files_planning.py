@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import MAX_BATCHES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import MAX_BATCHES
 from batch_assets.model.plans import Groups, PlanRequest
 from batch_assets.sources.files import Files, FileSource
 from batch_assets_tests.sources.reading import Planned

@@ -5,9 +5,9 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import UNREAD
-from batch_assets.sources.files import planning
+from batch_assets.sources.files import survey
 from batch_assets_tests.sources.reading import Planned
 
 
@@ -127,7 +127,7 @@ def test_a_workbook_is_cut_while_that_is_cheap(path, monkeypatch):
     assert [batch.rows for batch in load.plan.batches] == [3, 3, 1]
     assert [row["id"] for row in load.read(2, take=1, reopen=True).rows] == list(range(7))
 
-    monkeypatch.setattr(planning, "_MAX_REREAD_ROWS", 20)
+    monkeypatch.setattr(survey, "_MAX_REREAD_ROWS", 20)
     load = Planned(path, size=3)
     assert [batch.rows for batch in load.plan.batches] == [7]
     assert "stay one batch" in load.plan.notes[0]

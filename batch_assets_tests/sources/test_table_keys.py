@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 import batch_assets as ba
-from batch_assets.model.limits import CHUNK_BYTES, MAX_BATCHES
+from batch_assets.limits import CHUNK_BYTES, MAX_BATCHES
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.paths import UNCHANGED, fails, load, on_each_path, reasons, refused, replay, row_data
 from batch_assets_tests.support.tables import failing_once_at, numbers, pipeline, written

@@ -7,7 +7,7 @@ import pytest
 import batch_assets as ba
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
-from batch_assets.engine.starting import Start
+from batch_assets.engine.start import Start
 from batch_assets.model.status import Driver
 from batch_assets_tests.support.tables import archived, pipeline
 

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 import batch_assets as ba
-from batch_assets.model.limits import MAX_MESSAGE_CHARS
+from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets_tests.support.paths import UNCHANGED, load, on_each_path, reasons, refused, row_data
 from batch_assets_tests.support.tables import archived, numbers, pipeline, written
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import psycopg
 
-from batch_assets.model.columns import Column, Kind, Relation
+from batch_assets.values.columns import Column, Kind, Relation
 
 TYPES: dict[str, dict[str, Any]] = {
     "smallint": {"kind": Kind.INTEGER, "bits": 16},

@@ -9,12 +9,12 @@ import psycopg
 from psycopg import sql
 from psycopg.pq import ExecStatus
 
-from batch_assets.databases.base import Database, Miscounted, Record
+from batch_assets.databases.base import Database, Miscounted, RowTuple
 from batch_assets.databases.loading import Loaded, Loader, Refusal, Staged, with_later_parents
 from batch_assets.databases.sql import Query
-from batch_assets.model.columns import Column, Kind
-from batch_assets.model.errors import PassingFault
-from batch_assets.model.spelling import Spelling
+from batch_assets.errors import TransientError
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.spelling import Spelling
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,7 +58,7 @@ class CopyLoader(Loader):
     _refused_lately = False
     """Refusals come in runs, so the next chunk skips the attempt to write all at once."""
 
-    def load(self, columns: Sequence[Column], records: Sequence[Record], plain: bool) -> Loaded:
+    def load(self, columns: Sequence[Column], tuples: Sequence[RowTuple], plain: bool) -> Loaded:
         # A value that only the server can parse is staged as text, so that a bad one costs just its own row.
         as_text = [column.kind in (Kind.OTHER, Kind.ARRAY) for column in columns]
         binary = plain and not any(as_text)
@@ -69,11 +69,11 @@ class CopyLoader(Loader):
                 if binary:
                     copy.set_types(["text" if column.kind is Kind.TEXT else column.base for column in into])
                 write = copy.write_row
-                for record in records:
+                for record in tuples:
                     write(record)
             return int(cursor.rowcount)
 
-        count = len(records)
+        count = len(tuples)
         try:
             return self._write(columns, fill, count, as_text)
         except Exception as error:
@@ -83,8 +83,8 @@ class CopyLoader(Loader):
                 return Loaded(0, {0: Refusal(self.database.words(error))})
         # Not even the temporary table took the rows: one has a NUL or a character that the encoding lacks.
         half = count // 2
-        first = self.load(columns, records[:half], plain)
-        rest = self.load(columns, records[half:], plain)
+        first = self.load(columns, tuples[:half], plain)
+        rest = self.load(columns, tuples[half:], plain)
         return Loaded(first.written + rest.written, first.refused | {n + half: why for n, why in rest.refused.items()})
 
     def takes_frame(self, columns: Sequence[Column], frame: "pl.DataFrame", spelling: Spelling) -> bool:
@@ -176,7 +176,7 @@ class CopyLoader(Loader):
         with self.database.savepoint():
             self.database.run(f"CREATE TEMP TABLE {STAGE} ({', '.join(f'{each.name} {each.base}' for each in into)})")
             if fill(STAGE, into) != count:
-                raise PassingFault("The source's rows changed while their chunk was being read.")
+                raise TransientError("The source's rows changed while their chunk was being read.")
         names = [column.name for column in into]
         loaded = self.load_staged(columns, Staged(STAGE, names, "row_number() OVER () - 1", "true", count))
         self.database.drop_temporary(STAGE)

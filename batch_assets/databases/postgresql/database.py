@@ -11,14 +11,14 @@ from psycopg.abc import AdaptContext, Buffer
 from psycopg.adapt import Loader, Transformer
 from psycopg.pq import Format
 
-from batch_assets.databases.base import Database, Record, driver_error
+from batch_assets.databases.base import Database, RowTuple, driver_error
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.postgresql import catalog
 from batch_assets.databases.postgresql.copying import CopyLoader, is_refusal_code
 from batch_assets.databases.sql import Condition, Expression, Query, table_of
-from batch_assets.model.columns import Column, Kind, Relation
-from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Mode
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # Lost connections, serialization, deadlock, too many connections, lock time-out, shutdown, start-up, idle sessions.
-PASSING = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")
+TRANSIENT = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")
 SCHEMA_LOCK = 0x62617463685F61  # any number that is ours: "batch_a"
 SAMPLED_PAGES = 1_000
 KEEPALIVE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
@@ -92,11 +92,13 @@ class PostgreSQL(Database):
             return ". ".join(filter(None, [raised.diag.message_primary, raised.diag.message_detail]))
         return super().words(error)
 
-    def is_passing(self, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         raised = driver_error(error)
         if not isinstance(raised, psycopg.Error):
             return False
-        return raised.sqlstate.startswith(PASSING) if raised.sqlstate else isinstance(raised, psycopg.OperationalError)
+        return (
+            raised.sqlstate.startswith(TRANSIENT) if raised.sqlstate else isinstance(raised, psycopg.OperationalError)
+        )
 
     def is_refusal(self, error: BaseException) -> bool:
         raised = driver_error(error)
@@ -144,21 +146,21 @@ class PostgreSQL(Database):
         compiled = query.compile(self.engine)
         return psycopg.ClientCursor(self.driver).mogrify(str(compiled), compiled.params)
 
-    def fetch_raw(self, query: Query) -> list[Record]:
+    def fetch_raw(self, query: Query) -> list[RowTuple]:
         return self._read(query, psycopg.Cursor.fetchall)
 
-    def fetch_at(self, query: Query, columns: Sequence[Column], places: Sequence[int]) -> tuple[int, list[Record]]:
-        def take(cursor: psycopg.Cursor[Record]) -> tuple[int, list[Record]]:
-            records = []
+    def fetch_at(self, query: Query, columns: Sequence[Column], places: Sequence[int]) -> tuple[int, list[RowTuple]]:
+        def take(cursor: psycopg.Cursor[RowTuple]) -> tuple[int, list[RowTuple]]:
+            tuples = []
             for place in places:
                 if place < cursor.rowcount:
                     cursor.scroll(place, "absolute")
-                    records += cursor.fetchmany(1)
-            return cursor.rowcount, self._decoded(records, columns)
+                    tuples += cursor.fetchmany(1)
+            return cursor.rowcount, self._decoded(tuples, columns)
 
         return self._read(query, take)
 
-    def _read(self, query: Query, take: Callable[[psycopg.Cursor[Record]], T]) -> T:
+    def _read(self, query: Query, take: Callable[[psycopg.Cursor[RowTuple]], T]) -> T:
         sql = self.inlined(query)
         result = self.driver.cursor(binary=True).execute(sql)
         try:

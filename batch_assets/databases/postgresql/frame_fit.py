@@ -5,8 +5,8 @@ from typing import cast
 
 import polars as pl
 
-from batch_assets.model.columns import Column, Kind
-from batch_assets.model.frames import MOST_DIGITS
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.frames import MOST_DIGITS
 
 UUID = r"\A[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\z"
 ZONED_TIME = r"\A[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?[+-][0-9:]+\z"

@@ -16,8 +16,8 @@ import psycopg
 import pyarrow as pa
 from psycopg import sql
 
-from batch_assets.model.columns import Column, Kind
-from batch_assets.model.frames import cannot_hold, dtype_of
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.frames import cannot_hold, dtype_of
 
 SEPARATOR = "\x1f"
 NULL_TEXT = "\x1e"

@@ -9,8 +9,8 @@ import psycopg
 from pgpq import ArrowToPostgresBinaryEncoder
 from psycopg import sql
 
-from batch_assets.model.columns import Column, Kind
-from batch_assets.model.frames import dtype_of
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.frames import dtype_of
 
 # The binary form of these types is their text.
 SENT_AS_TEXT = ("text", "character varying", "bpchar", "json")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NoReturn
 
-from batch_assets.model.dates import is_date_format
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
+from batch_assets.values.dates import is_date_format
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from collections.abc import Collection, Generator, Sequence
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.numerals import needs_decimal_comma
-from batch_assets.sources.files.chunks import FileChunk
+from batch_assets.errors import ConfigurationError
+from batch_assets.sources.files.alignment import align, fault
 from batch_assets.sources.files.declared import Files
+from batch_assets.sources.files.file_chunk import FileChunk
 from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
 from batch_assets.sources.files.headers import SAMPLE_ROWS, Line, find_header, loosely
 from batch_assets.sources.files.lexer import TOP, Lexer
-from batch_assets.sources.files.placing import fault, place
+from batch_assets.values.numerals import needs_decimal_comma
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 4 * 2**20
@@ -84,7 +84,7 @@ def _irregular(file: PlannedFile, line: int, cells: list[str] | str) -> Sequence
         misfit = f"has too few fields: {len(cells)}, not {fewest}"
     elif len(cells) > 1 and [cells[0].removeprefix("\ufeff"), *cells[1:]] == file.dialect["header"]:
         misfit = "repeats the header"
-    return place(file, line, cells, misfit)
+    return align(file, line, cells, misfit)
 
 
 def _padded_width(body: Sequence[Line], named: int) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import TypedDict
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 
 # Timestamps are too coarse to show every quick edit, so they are trusted only where hashing would be slow.
 _ALWAYS_HASHED_BYTES = 4 * 2**20

@@ -6,12 +6,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
-from batch_assets.model.errors import ConfigurationError, require
+from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.messages import Message
 from batch_assets.sources.files.declared import Files
 
 if TYPE_CHECKING:
-    from batch_assets.sources.files.chunks import FileChunk
+    from batch_assets.sources.files.file_chunk import FileChunk
 
 Mark: TypeAlias = Sequence[Any]
 """A place that reading can start from, as JSON-able data. Its first item is the number of records before it."""

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from batch_assets.model.columns import loose
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 from batch_assets.sources.files.declared import Files
+from batch_assets.values.columns import loose
 
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 50

@@ -6,8 +6,8 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TextIO
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CELL_BYTES, MAX_RECORD_CHARS
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CELL_BYTES, MAX_RECORD_CHARS
 from batch_assets.sources.files.formats import Mark, Record
 
 TOP: Mark = (0, "0", 0)

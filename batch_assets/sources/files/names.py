@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from batch_assets.model.columns import loose, match
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
+from batch_assets.values.columns import loose, match
 
 
 class LooseRow(dict[str, Any]):

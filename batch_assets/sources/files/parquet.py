@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CELL_BYTES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CELL_BYTES
 from batch_assets.sources.files import arrow
-from batch_assets.sources.files.chunks import FileChunk
+from batch_assets.sources.files.alignment import fault
 from batch_assets.sources.files.declared import Files
+from batch_assets.sources.files.file_chunk import FileChunk
 from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
-from batch_assets.sources.files.placing import fault
 
 if TYPE_CHECKING:
     import polars as pl

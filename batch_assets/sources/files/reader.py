@@ -4,9 +4,9 @@ from collections.abc import Generator, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
-from batch_assets.model.chunks import Chunk
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CHUNK_BYTES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CHUNK_BYTES
+from batch_assets.ports.chunks import Chunk
 from batch_assets.sources.files.fingerprints import Watch
 from batch_assets.sources.files.formats import PlannedFile, Record, format_of
 

@@ -13,7 +13,7 @@ from typing import Any
 import openpyxl
 from openpyxl.styles.numbers import is_datetime
 
-from batch_assets.model.errors import BatchAssetsError, ConfigurationError
+from batch_assets.errors import BatchAssetsError, ConfigurationError
 
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 _ZERO_PADDED = re.compile(r"00+")

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from batch_assets.databases import Databases
-from batch_assets.model.columns import Column
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.plans import Plan, PlanRequest
-from batch_assets.model.ports import ChunkReader, Source
-from batch_assets.model.spelling import Spelling
-from batch_assets.sources.binding import bind_source
+from batch_assets.ports.parts import ChunkReader, Source
 from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.fingerprints import Watch
 from batch_assets.sources.files.formats import PlannedFile
 from batch_assets.sources.files.names import LooseRow
-from batch_assets.sources.files.planning import plan_files
 from batch_assets.sources.files.reader import FileReader
+from batch_assets.sources.files.survey import plan_files
+from batch_assets.sources.registry import bind_source
+from batch_assets.values.columns import Column
+from batch_assets.values.spelling import Spelling
 
 
 class FileSource:

@@ -6,15 +6,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import CELL_BYTES
-from batch_assets.model.numerals import needs_decimal_comma
-from batch_assets.sources.files.chunks import FileChunk
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CELL_BYTES
+from batch_assets.sources.files.alignment import align, fault
 from batch_assets.sources.files.declared import Files
+from batch_assets.sources.files.file_chunk import FileChunk
 from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
 from batch_assets.sources.files.headers import SAMPLE_ROWS, Line, find_header, loosely
-from batch_assets.sources.files.placing import fault, place
 from batch_assets.sources.files.sheets import NoValue, Workbook, open_workbook
+from batch_assets.values.numerals import needs_decimal_comma
 
 _TOP: Mark = (0,)
 
@@ -48,7 +48,7 @@ def _values(file: PlannedFile, number: int, cells: Sequence[Any]) -> Sequence[An
     header = file.dialect["header"]
     repeated = len(header) > 1 and all(_text(cell) == name for cell, name in zip(cells, header, strict=False))
     cells = [None if type(cell) is NoValue and cell.text in file.nulls else cell for cell in cells]
-    placed = place(file, number, cells, "repeats the header" if repeated and len(cells) >= len(header) else None)
+    placed = align(file, number, cells, "repeats the header" if repeated and len(cells) >= len(header) else None)
     values = placed.cells if isinstance(placed, Malformed) else placed
     broken = {name: cell for name, cell in zip(file.columns, values, strict=True) if type(cell) is NoValue}
     if not broken:

@@ -7,18 +7,18 @@ from typing import Any
 from batch_assets.databases import Databases
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.tables import find_table
-from batch_assets.model.codec import key_text
-from batch_assets.model.columns import Column
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.plans import Plan, PlanRequest
-from batch_assets.model.ports import ChunkReader, Source
-from batch_assets.model.records import as_rows
-from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Table
-from batch_assets.sources.binding import bind_source
-from batch_assets.sources.table.planning import plan_table
-from batch_assets.sources.table.reading import TableReader
+from batch_assets.ports.parts import ChunkReader, Source
+from batch_assets.sources.registry import bind_source
+from batch_assets.sources.table.ranges import plan_table
+from batch_assets.sources.table.reader import TableReader
+from batch_assets.values.codec import key_text
+from batch_assets.values.columns import Column
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import as_rows
 
 KEYS_PER_QUERY = 200
 

@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from batch_assets.databases import operator_sql
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition
-from batch_assets.model.columns import Kind
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.limits import MAX_BATCHES
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import MAX_BATCHES
 from batch_assets.model.plans import Batch, Groups, PlanRequest, Ranges, check_batch_count
+from batch_assets.values.columns import Kind
 
 CONDITIONS_PER_PASS = 200
 

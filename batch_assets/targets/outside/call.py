@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.ports import Target
-from batch_assets.targets.binding import Surroundings, bind_target
+from batch_assets.ports.parts import Target
 from batch_assets.targets.outside.functions import FunctionCaller
-from batch_assets.targets.outside.ports import Caller, Manner, Per
+from batch_assets.targets.outside.system import Caller, CallOptions, Per
 from batch_assets.targets.outside.target import OutsideTarget
+from batch_assets.targets.registry import TargetContext, bind_target
 
 
 class Call:
@@ -36,7 +36,7 @@ class Call:
         if not callable(function) or any(test(function) for test in deferred):
             raise ConfigurationError(f"ba.Call takes a plain function, with no async or yield, not {function!r}.")
         self.function = function
-        self.manner = Manner(per, idempotent, rate)
+        self.options = CallOptions(per, idempotent, rate)
 
     def __repr__(self) -> str:
         # Not the function's own repr: that of a partial shows its arguments, which may be secrets.
@@ -45,8 +45,8 @@ class Call:
 
 class CalledSystem:
     def __init__(self, declared: Call, pipeline: Pipeline) -> None:
-        self.manner = declared.manner
-        self.caller = FunctionCaller(declared.function, self.manner.per, pipeline)
+        self.options = declared.options
+        self.caller = FunctionCaller(declared.function, self.options.per, pipeline)
 
     def check(self) -> None:
         pass
@@ -56,5 +56,5 @@ class CalledSystem:
 
 
 @bind_target.register
-def _bind(declared: Call, surroundings: Surroundings) -> Target:
-    return OutsideTarget(CalledSystem(declared, surroundings.pipeline), surroundings)
+def _bind(declared: Call, context: TargetContext) -> Target:
+    return OutsideTarget(CalledSystem(declared, context.pipeline), context)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import WARNINGS, providing
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Retry, exception_classes
-from batch_assets.targets.outside.ports import NoAnswer, Per
+from batch_assets.targets.outside.system import NoAnswer, Per
 
 LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 """Errors that leave it open whether the other side acted. Client libraries wrap them in classes of their own."""
@@ -36,11 +36,11 @@ class FunctionCaller:
             if isinstance(error, self.reject_on) and not lost:
                 return [Answer(None, [Message(why, id=Origin.EXCEPTION), *warnings])] * len(rows)
             retried = isinstance(error, self.retry.errors)
-            raise NoAnswer(why, unknown=lost or not retried, passing=lost or retried) from error
+            raise NoAnswer(why, unknown=lost or not retried, transient=lost or retried) from error
         try:
             answers = read_answers(returned, self.per, len(rows))
         except ConfigurationError as error:
-            raise NoAnswer(str(error), unknown=True, passing=False) from None
+            raise NoAnswer(str(error), unknown=True, transient=False) from None
         return [Answer(each.key, [*each.messages, *warnings]) for each in answers] if warnings else answers
 
     def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from batch_assets.model.errors import ConfigurationError, require
-from batch_assets.model.limits import PATIENCE_SECONDS
-from batch_assets.model.ports import Target
-from batch_assets.targets.binding import Surroundings, bind_target
-from batch_assets.targets.outside.ports import Manner, Per
+from batch_assets.errors import ConfigurationError, require
+from batch_assets.limits import PATIENCE_SECONDS
+from batch_assets.ports.parts import Target
+from batch_assets.targets.outside.system import CallOptions, Per
 from batch_assets.targets.outside.target import OutsideTarget
+from batch_assets.targets.registry import TargetContext, bind_target
 
 if TYPE_CHECKING:
     import httpx
@@ -57,7 +57,7 @@ class Http:
         self.headers = {name: _template(value) for name, value in headers.items()}
         self.auth = auth and (_template(auth[0]), _template(auth[1]))
         self.answer = answer
-        self.manner = Manner(per, idempotent, rate)
+        self.options = CallOptions(per, idempotent, rate)
         self.timeout = timeout
         self.patience = patience
 
@@ -80,8 +80,8 @@ def _template(text: str) -> str:
 
 
 @bind_target.register
-def _bind(declared: Http, surroundings: Surroundings) -> Target:
+def _bind(declared: Http, context: TargetContext) -> Target:
     require("http", "ba.Http", "httpx")
-    from batch_assets.targets.outside.posting import Service
+    from batch_assets.targets.outside.http_client import Service
 
-    return OutsideTarget(Service(declared), surroundings)
+    return OutsideTarget(Service(declared), context)

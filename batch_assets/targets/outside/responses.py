@@ -8,10 +8,10 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.answers import Answer
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.messages import Message
-from batch_assets.targets.outside.ports import NoAnswer, Per
+from batch_assets.targets.outside.system import NoAnswer, Per
 
 if TYPE_CHECKING:
     import httpx
@@ -26,16 +26,18 @@ def failure_of(response: "httpx.Response", why: str, *, repeated: bool) -> NoAns
     status = response.status_code
     # To a repeat, 409 means that the first call is still being worked on, or has made what this one would make.
     if status >= 500 or (status == CONFLICT and repeated):
-        return NoAnswer(why, unknown=True, passing=True, wait=retry_after(response.headers))
+        return NoAnswer(why, unknown=True, transient=True, wait=retry_after(response.headers))
     if status in TRY_LATER:
-        return NoAnswer(why, unknown=False, passing=True, wait=retry_after(response.headers))
+        return NoAnswer(why, unknown=False, transient=True, wait=retry_after(response.headers))
     if status in (401, 403, 407):
-        return NoAnswer(f"{why}. Check the credentials", unknown=False, passing=False)
+        return NoAnswer(f"{why}. Check the credentials", unknown=False, transient=False)
     if status in NOT_ABOUT_THE_ROW:
-        return NoAnswer(f"{why}. Check the URL, the method and the headers", unknown=False, passing=False)
+        return NoAnswer(f"{why}. Check the URL, the method and the headers", unknown=False, transient=False)
     if 300 <= status < 400:
         # 303 is how a form says that it has acted.
-        return NoAnswer(f"{why}. Redirects are not followed: check the URL", unknown=status == SEE_OTHER, passing=False)
+        return NoAnswer(
+            f"{why}. Redirects are not followed: check the URL", unknown=status == SEE_OTHER, transient=False
+        )
     return None
 
 

@@ -5,7 +5,7 @@ import os
 import re
 from urllib.parse import quote, quote_plus
 
-from batch_assets.model.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 SHORTEST = 4

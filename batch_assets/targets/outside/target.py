@@ -4,19 +4,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from batch_assets.model.chunks import Outcome, RowOutput
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.errors import ConfigurationError
-from batch_assets.model.journal import Doubt, Entry, RowSums
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.plans import Plan
-from batch_assets.model.ports import ChunkWriter, Target
-from batch_assets.model.spelling import Spelling
-from batch_assets.model.totals import exact_sum
-from batch_assets.targets.binding import Surroundings
-from batch_assets.targets.outside.ports import System
-from batch_assets.targets.outside.sending import FAILS_BATCH, Sender, Silence
+from batch_assets.ports.chunks import Outcome, RowOutput
+from batch_assets.ports.journal import Doubt, Entry, RowSums
+from batch_assets.ports.parts import ChunkWriter, Target
+from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender
+from batch_assets.targets.outside.system import System
+from batch_assets.targets.registry import TargetContext
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.totals import exact_sum
 
 CHUNK_SECONDS = 1.5
 """What a chunk's calls should take, because a load stops only between chunks."""
@@ -27,10 +27,10 @@ GROWTH = 4
 class OutsideTarget(Target):
     outside = True
 
-    def __init__(self, system: System, surroundings: Surroundings) -> None:
+    def __init__(self, system: System, context: TargetContext) -> None:
         self.system = system
-        self.surroundings = surroundings
-        self.silence = Silence()
+        self.context = context
+        self.breaker = CircuitBreaker()
 
     def check(self, plan: Plan | None = None) -> Sequence[str]:
         self.system.check()
@@ -43,31 +43,31 @@ class OutsideTarget(Target):
 
     @contextmanager
     def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
-        journal = self.surroundings.journal(batch)
+        journal = self.context.journal(batch)
         with self.system.open(batch) as caller:
-            sender = Sender(caller, self.system.manner, journal, self.silence)
-            yield OutsideWriter(sender, self.surroundings.pipeline, batch, spelling)
+            sender = Sender(caller, self.system.options, journal, self.breaker)
+            yield OutsideWriter(sender, self.context.pipeline, batch, spelling)
 
 
 class OutsideWriter:
     def __init__(self, sender: Sender, pipeline: Pipeline, batch: BatchContext, spelling: Spelling) -> None:
         self.sender = sender
         self.journal = sender.journal
-        self.manner = sender.manner
+        self.options = sender.options
         self.pipeline = pipeline
         self.batch = batch
         self.spelling = spelling
-        self._to_repeat = self.manner.idempotent and batch.attempt > 1
+        self._to_repeat = self.options.idempotent and batch.attempt > 1
         # Rows are in doubt only once their chunk commits. So where calls may be repeated, a chunk is long enough for
         # an outage to fail it first, and the resume needs no operator.
-        self._fewest = FAILS_BATCH + 1 if self.manner.idempotent else 1
+        self._fewest = FAILS_BATCH + 1 if self.options.idempotent else 1
         self._fitting = self._fewest
         self._entries: list[Entry] = []
         self._doubts: list[Doubt] = []
 
     def limit(self, size: int) -> int:
-        if self.manner.per == "chunk":
-            return min(size, self.pipeline.chunk_size or self.manner.rows_per_call)
+        if self.options.per == "chunk":
+            return min(size, self.pipeline.chunk_size or self.options.rows_per_call)
         return min(size, self._fitting)
 
     def prepare(self, outcome: Outcome) -> None:
@@ -107,7 +107,7 @@ class OutsideWriter:
         self._to_repeat = False
 
     def _send(self, entries: Sequence[Entry]) -> None:
-        calls = [entries] if entries and self.manner.per == "chunk" else [[entry] for entry in entries]
+        calls = [entries] if entries and self.options.per == "chunk" else [[entry] for entry in entries]
         began = time.monotonic()
         with self.sender.sending():
             for call in calls:
@@ -116,7 +116,7 @@ class OutsideWriter:
             fitting = int(len(calls) * min(CHUNK_SECONDS, self.pipeline.chunk_seconds) / (time.monotonic() - began))
         else:
             fitting = max(self._fitting, MOST_CALLS // 10)
-        most = 1 if self.sender.silence.calls else min(MOST_CALLS, GROWTH * self._fitting)
+        most = 1 if self.sender.breaker.calls else min(MOST_CALLS, GROWTH * self._fitting)
         self._fitting = max(self._fewest, min(fitting, most))
 
     def _take_up_dropped(self, outcome: Outcome) -> None:

@@ -8,31 +8,31 @@ import sqlalchemy as sa
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.tables import find_table
-from batch_assets.model.columns import Relation
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.errors import ConfigurationError
 from batch_assets.model.plans import Plan
-from batch_assets.model.ports import ChunkWriter, Contents, Target
-from batch_assets.model.spelling import Spelling
 from batch_assets.model.table import Table
-from batch_assets.targets.binding import Surroundings, bind_target
-from batch_assets.targets.table.matching import ColumnMatcher, left_out_note
-from batch_assets.targets.table.writing import TableWriter
+from batch_assets.ports.parts import ChunkWriter, Contents, Target
+from batch_assets.targets.registry import TargetContext, bind_target
+from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
+from batch_assets.targets.table.writer import TableWriter
+from batch_assets.values.columns import Relation
+from batch_assets.values.spelling import Spelling
 
 
 @bind_target.register
-def _bind(declared: Table, surroundings: Surroundings) -> Target:
-    return TableTarget(declared, surroundings)
+def _bind(declared: Table, context: TargetContext) -> Target:
+    return TableTarget(declared, context)
 
 
 class TableTarget:
     outside = False
 
-    def __init__(self, declared: Table, surroundings: Surroundings) -> None:
+    def __init__(self, declared: Table, context: TargetContext) -> None:
         self.declared = declared
-        self.surroundings = surroundings
-        self.database = surroundings.databases.main
-        if surroundings.databases.at(declared.url) is not self.database:
+        self.context = context
+        self.database = context.databases.main
+        if context.databases.at(declared.url) is not self.database:
             raise ConfigurationError(
                 f"The target {declared} has a url of its own, but it must be in the ledger's database, so that rows "
                 "and checkpoints commit together. Give that URL as --db, and use url= on the source."
@@ -72,7 +72,7 @@ class TableTarget:
                     f"{self.relation} is both source and target, so an update could move a row to another batch of "
                     "the declared plan. Leave out `plan`, or give the table a BATCHID column."
                 )
-        if plan.columns and self.surroundings.pipeline.process is None:
+        if plan.columns and self.context.pipeline.process is None:
             try:
                 ColumnMatcher(self.table, plan.columns).pairs(plan.columns)
             except ConfigurationError as error:
@@ -97,7 +97,7 @@ class TableTarget:
     def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
         loader = self.database.loader(self.relation, self.declared.mode, self.table.key_names)
         # Where the plan knew no columns, the first batch says which are left out.
-        note = self.surroundings.note if batch.id == 1 and not source_columns else None
+        note = self.context.note if batch.id == 1 and not source_columns else None
         yield TableWriter(loader, ColumnMatcher(self.table, source_columns, note), spelling)
 
     def complete(self) -> None:

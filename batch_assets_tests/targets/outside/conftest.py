@@ -1,6 +1,6 @@
 import pytest
 
-from batch_assets.targets.outside import posting
+from batch_assets.targets.outside import http_client
 from batch_assets_tests.support.service import Service
 
 
@@ -12,4 +12,4 @@ def service():
 
 @pytest.fixture(autouse=True)
 def _short_back_off(monkeypatch):
-    monkeypatch.setattr(posting, "FIRST_PAUSE", 0.002)
+    monkeypatch.setattr(http_client, "FIRST_PAUSE", 0.002)

@@ -3,11 +3,11 @@
 from contextlib import contextmanager
 
 import batch_assets as ba
-from batch_assets.engine import accounts, settling
+from batch_assets.engine import accounts, settlement
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import Start
+from batch_assets.engine.start import Start
 from batch_assets.model.status import Driver
 from batch_assets_tests.support.tables import pipeline
 
@@ -56,9 +56,9 @@ def sums(declared, db, name="id"):
 
 def arrived(declared, db, keys=None, result_keys=None):
     with opened(declared, db) as (session, load):
-        return settling.arrived(session, load, keys, result_keys)
+        return settlement.arrived(session, load, keys, result_keys)
 
 
 def resend(declared, db, keys=None):
     with opened(declared, db) as (session, load):
-        return settling.resend(session, load, keys)
+        return settlement.resend(session, load, keys)

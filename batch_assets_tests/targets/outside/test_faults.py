@@ -7,14 +7,15 @@ from collections import Counter
 import pytest
 
 import batch_assets as ba
-from batch_assets.engine import iterations, liveness, steering
-from batch_assets.engine.concluding import conclude
+from batch_assets.engine import iterations, liveness
+from batch_assets.engine.iteration_end import end_iteration
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.engine.starting import Start, started
+from batch_assets.engine.start import Start, started
+from batch_assets.engine.stop import stop_load
 from batch_assets.engine.worker import Worker
 from batch_assets.model.status import Driver
-from batch_assets.targets.outside import sending as sender
+from batch_assets.targets.outside import sender
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.forks import DIED, wait_for
 from batch_assets_tests.support.proxy import Cut, proxy
@@ -85,7 +86,7 @@ def test_a_stop_does_not_wait_for_a_throttled_call(sqlite, service, monkeypatch)
 
     def respond(request):
         with opened(declared, sqlite) as (session, load):
-            steering.stop(session, load)
+            stop_load(session, load)
         service.respond = lambda request: None
         return Reply(429, headers={"Retry-After": 80})
 
@@ -148,7 +149,7 @@ def test_the_rate_holds_across_processes(db, service, fork):
         load = iterations.begin(session, load, single_run=False)
         children = [fork(work, declared, db.url, batch_id) for batch_id in (1, 2, 3)]
         assert [child.result() for child in children] == [None] * 3
-        assert conclude(session, load).status == "COMPLETED"
+        assert end_iteration(session, load).status == "COMPLETED"
 
     assert sorted(service.ids) == list(range(1, 25))
     # The other 21 turns were all taken after the third request came. A call can be late for its turn, but not early.

@@ -8,7 +8,7 @@ from uuid import UUID
 import pytest
 
 import batch_assets as ba
-from batch_assets.targets.outside import posting
+from batch_assets.targets.outside import http_client
 from batch_assets.targets.outside.responses import retry_after
 from batch_assets_tests.support.service import DROP, Reply, Service
 from batch_assets_tests.support.tables import archived, numbers
@@ -92,7 +92,7 @@ def test_retry_after(value, seconds):
 
 def test_a_refused_connection_is_tried_until_the_server_is_up(sqlite, monkeypatch):
     numbers(sqlite, 2)
-    pause = posting.Poster.pause
+    pause = http_client.Poster.pause
     with Service() as service:
 
         def starting(poster, failure, tries, seconds):
@@ -100,7 +100,7 @@ def test_a_refused_connection_is_tried_until_the_server_is_up(sqlite, monkeypatc
                 service.start()
             return pause(poster, failure, tries, seconds)
 
-        monkeypatch.setattr(posting.Poster, "pause", starting)
+        monkeypatch.setattr(http_client.Poster, "pause", starting)
         assert fates(run(sending(ba.Http(service.url)), sqlite)) == ("COMPLETED", 2, 0, 0)
     assert service.ids == [1, 2]
 

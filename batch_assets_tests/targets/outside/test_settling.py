@@ -7,7 +7,8 @@ from click.testing import CliRunner
 
 import batch_assets as ba
 from batch_assets.cli import main
-from batch_assets.engine import settling, steering
+from batch_assets.engine import settlement
+from batch_assets.engine.stop import abandon_load
 from batch_assets.ledger import calls
 from batch_assets_tests.support.service import DROP, Reply
 from batch_assets_tests.support.tables import numbers
@@ -31,7 +32,7 @@ def tenfold(row):
 
 def test_settling_moves_counts_and_totals_and_the_load_completes(db, service, monkeypatch):
     monkeypatch.setattr(calls, "PAGE", 2)
-    monkeypatch.setattr(settling, "PAGE", 2)
+    monkeypatch.setattr(settlement, "PAGE", 2)
     numbers(db, 10)
     service.script({20: [DROP], 40: [DROP, DROP], 60: [DROP, Reply(422)], 80: [DROP, Reply(201, {"id": "H"})]})
     declared = sending(ba.Http(service.url), 5, 2, process=tenfold, totals="id")
@@ -88,7 +89,7 @@ def test_what_cannot_be_settled_changes_nothing(sqlite, service):
         with pytest.raises(ba.ConfigurationError, match="no row in doubt with the key '2'"):
             settle(declared, sqlite, ["1", "2"])
     with opened(declared, sqlite) as (session, load):
-        steering.abandon(session, load)
+        abandon_load(session, load)
     with pytest.raises(ba.ConfigurationError, match="abandoned"):
         arrived(declared, sqlite)
     assert [doubt.resend for doubt in doubts(declared, sqlite).values()] == [False]

@@ -1,0 +1,85 @@
+"""`batch-assets dev`."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from batch_assets.cli.location import Location
+from batch_assets.cli.options import exit_code_of, location_of, location_options, print_error
+from batch_assets.errors import BatchAssetsError, ConfigurationError
+from batch_assets.model.home import BROKER_VARIABLE, DB_VARIABLE, default_url
+from batch_assets.model.pipeline import DEFAULT_LOAD
+
+if TYPE_CHECKING:
+    import dagster as dg
+
+FILE_VARIABLE, MODULE_VARIABLE = "BATCH_ASSETS_DEV_FILE", "BATCH_ASSETS_DEV_MODULE"
+
+
+@click.command()
+@location_options
+@click.option("--port", type=int, default=3000, show_default=True, help="The port of the UI, on 127.0.0.1.")
+def dev(file: str | None, module: str | None, db: str | None, port: int) -> None:
+    """Start Dagster's web UI and its daemon, which runs the sensors."""
+    from batch_assets.cli.runner import launcher
+
+    location = location_of(file, module)
+    os.environ[DB_VARIABLE] = db or default_url()
+    try:
+        target, definitions = _code_location(location)
+        if db is None and not location.is_examples:
+            _check_ledger_is_named(location)
+        with launcher.open_instance() as instance:
+            _register_default_loads(instance, definitions)
+    except BatchAssetsError as error:
+        print_error(error)
+        sys.exit(exit_code_of(error))
+    os.environ["DAGSTER_HOME"] = str(launcher.dagster_home())
+    # Its successor, `dg dev`, is a package of its own and wants a project folder.
+    dagster = [sys.executable, "-W", "ignore:Function `dev_command` is superseded", "-m", "dagster", "dev"]
+    os.execv(sys.executable, [*dagster, "--host", "127.0.0.1", "--port", str(port), *target])
+
+
+def _code_location(location: Location) -> tuple[list[str], "dg.Definitions"]:
+    """Dagster's options that name it, and what it holds. A user's own `defs` are served as they are."""
+    import dagster as dg
+
+    from batch_assets.cli.runner import launcher
+
+    if location.is_examples:
+        location = Location(module="batch_assets.definitions")
+    if isinstance(own := getattr(location.imported(), "defs", None), dg.Definitions):
+        return ["-f", location.file] if location.file else ["-m", location.module], own
+    if os.environ.get(BROKER_VARIABLE):
+        raise ConfigurationError(
+            f"Celery workers load a module's `defs`, and {location} has none. "
+            f"Make them with build_definitions, or unset {BROKER_VARIABLE}."
+        )
+    os.environ.update({FILE_VARIABLE: location.file or "", MODULE_VARIABLE: location.module})
+    return ["-m", __name__, "-a", definitions.__name__], launcher.definitions(location)
+
+
+def definitions() -> "dg.Definitions":
+    """The code location for a file that declares only pipelines."""
+    from batch_assets.cli.runner import launcher
+
+    return launcher.definitions(Location(os.environ[FILE_VARIABLE] or None, os.environ[MODULE_VARIABLE]))
+
+
+def _check_ledger_is_named(location: Location) -> None:
+    from batch_assets.cli.runner.driver import check_ledger_is_named
+    from batch_assets.engine.session import Session
+
+    if not hasattr(location.imported(), "defs"):
+        for pipeline in location.pipelines():
+            check_ledger_is_named(Session(pipeline, default_url()))
+
+
+def _register_default_loads(instance: "dg.DagsterInstance", definitions: "dg.Definitions") -> None:
+    from batch_assets.orchestration.runs import register_loads
+
+    for job in definitions.jobs or ():
+        if job.name.endswith("_loop"):
+            register_loads(instance, job.partitions_def, DEFAULT_LOAD)

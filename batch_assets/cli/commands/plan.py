@@ -1,0 +1,117 @@
+"""`batch-assets plan`."""
+
+from collections import Counter
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from batch_assets.cli.options import MISUSED, OK, Options, shared_options
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.messages import Row
+
+if TYPE_CHECKING:
+    from batch_assets.reports.dry_run import DryRun
+    from batch_assets.reports.sample import Sampled
+
+MOST_PARTS = 20
+LONGEST_VALUE = 60
+
+
+@click.command()
+@click.argument("name")
+@shared_options
+@click.option("--sample", type=click.IntRange(0), default=0, metavar="N", help="Put N rows through the processor.")
+@click.option("--single-run", is_flag=True, help="Plan as `run --single-run` would.")
+@click.option("--again", is_flag=True, help="Plan as `run --again` would.")
+@click.option("--force", is_flag=True, help="Plan as `run --again --force` would.")
+def plan(options: Options, name: str, sample: int, single_run: bool, again: bool, force: bool) -> int:
+    """Show what a run would do or refuse, and write nothing."""
+    from batch_assets.cli.runner.driver import check_ledger_is_named
+    from batch_assets.cli.tables import printable
+    from batch_assets.reports.dry_run import dry_run
+
+    if force and not again:
+        raise click.UsageError("--force goes with --again.")
+    with options.session(name) as session:
+        result = dry_run(session, options.key, single_run=single_run, again=again, force=force, rows=sample)
+        try:
+            if options.db is None and result.plan is not None:
+                check_ledger_is_named(session)
+        except ConfigurationError as error:
+            result.refusals.append(str(error))
+    if options.location.is_examples and result.plan is None:
+        result.notes.append("An example gets its data from its first run.")
+    if result.plan is not None:
+        _print_plan(result)
+    if result.sample:
+        _print_sample(result.sample)
+    for note in result.notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    for refusal in result.refusals:
+        click.echo(f"Error: {printable(refusal)}", err=True)
+    options.emit(result.as_json())
+    return MISUSED if result.refusals else OK
+
+
+def _print_plan(result: "DryRun") -> None:
+    from batch_assets.cli.tables import Value, show, table
+    from batch_assets.model.summary import plural
+    from batch_assets.reports.log import readable
+
+    plan, settings, summary, sizes = result.plan, result.settings, result.summary, result.sizes
+    assert plan is not None
+    assert settings is not None
+    rows, batches = summary.rows, summary.batches
+    is_counted = len(sizes) == batches.total
+    facts: list[tuple[str, Value, str]] = [
+        ("rows in the source", rows.source if is_counted else "unknown", ""),
+        ("out of scope", rows.out_of_scope, result.where or ""),
+        ("in scope", rows.source - rows.out_of_scope if is_counted else "unknown", ""),
+        *((f"total of {column}", f"{Decimal(total):,f}", "") for column, total in plan.totals.items()),
+        ("batch size", result.batch_size, "at most"),
+        ("batches", batches.total, plan.method),
+        ("completed", batches.completed or None, ""),
+        ("iterations", result.iterations, f"with {plural(settings.parallel, 'batch')} side by side"),
+    ]
+    if result.skew is not None:
+        facts.append(
+            (
+                "skew",
+                f"{result.skew:.2f}",
+                f"largest batch over the average; from {min(sizes):,} to {max(sizes):,} rows",
+            )
+        )
+    listing = table(["", "", ""], [fact for fact in facts if fact[1] is not None])
+    listing.show_header = False
+    show(f"Load {summary.load} of {summary.pipeline}, as a dry run. Nothing is written.", listing)
+
+    if any(batch.properties for batch in plan.batches):
+        ranked = sorted(enumerate(plan.batches, 1), key=lambda pair: -(pair[1].rows or 0))[:MOST_PARTS]
+        lines = [(id, batch.rows, readable(batch.properties)) for id, batch in sorted(ranked, key=lambda pair: pair[0])]
+        title = f"The {MOST_PARTS} largest batches:" if batches.total > MOST_PARTS else "The batches:"
+        show("", title, table(["BATCHID", "rows", "properties"], lines))
+
+
+def _print_sample(sample: "list[Sampled]") -> None:
+    from batch_assets.cli.tables import show, table
+
+    fates = Counter(each.fate for each in sample)
+    lines = []
+    for each in sample:
+        said = [message.text if message.type == "E" else f"warning: {message.text}" for message in each.messages]
+        lines.append((each.key, each.fate, "\n".join([*said, _values(each.result or each.source)])))
+    show(
+        "",
+        f"Of a sample of {len(sample):,}, {fates['written']:,} would be written, {fates['filtered']:,} filtered and "
+        f"{fates['rejected']:,} rejected. The target itself may refuse more.",
+        table(["key", "fate", "row"], lines),
+    )
+
+
+def _values(row: Row) -> str:
+    def short(value: Any) -> str:
+        text = "NULL" if value is None else repr(value) if isinstance(value, str | bytes) else str(value)
+        return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+
+    return ", ".join(f"{name}={short(value)}" for name, value in row.items())

@@ -1,0 +1,63 @@
+"""`batch-assets run` and `batch-assets replay`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from batch_assets.cli.options import Options, shared_options
+from batch_assets.model.status import Driver
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@shared_options
+@click.option("--single-run", is_flag=True, help="Do the whole load in one Dagster run, not one for each iteration.")
+@click.option("--again", is_flag=True, help="Plan the load anew, though it was planned or completed before.")
+@click.option("--force", is_flag=True, help="With --again in insert mode: go ahead although the target has rows.")
+def run(options: Options, names: Sequence[str], single_run: bool, again: bool, force: bool) -> int:
+    """Plan or resume a load, and run it to its end.
+
+    Several pipelines run side by side, each after those that its `after=` names.
+    """
+    if force and not again:
+        raise click.UsageError("--force goes with --again.")
+    how = {"single_run": single_run, "again": again, "force": force}
+    if len(set(names)) == 1:
+        return drive(options, names[0], None, **how)
+    from batch_assets.cli.runner.subcommands import Split
+
+    return Split(options, [f"--{flag.replace('_', '-')}" for flag, given in how.items() if given]).run(names)
+
+
+@click.command()
+@click.argument("name")
+@shared_options
+@click.option(
+    "--from",
+    "corrections",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A report's workbook, with corrections typed into it.",
+)
+def replay(options: Options, name: str, corrections: Path | None) -> int:
+    """Process a load's open rejects again."""
+    return drive(options, name, corrections, single_run=True, replay=True)
+
+
+def drive(options: Options, name: str, corrections: Path | None, **how: Any) -> int:
+    from batch_assets.cli.runner.forkserver import fork_server
+
+    with fork_server(options) as server:
+        from batch_assets.cli.runner.driver import Drive
+        from batch_assets.cli.runner.supervisor import supervise
+        from batch_assets.engine.processes import Process
+        from batch_assets.engine.start import Start
+
+        key = options.key
+        if how.get("replay"):
+            with options.access() as access:
+                key = options.find_load(access, name).load_key
+        options.location.pipeline(name)  # the user's module is imported in the main thread
+        options.make_example_data(name)
+        return supervise(Drive(name, options, Start(Driver.COMMAND, key, Process.local(), **how), corrections), server)

@@ -1,0 +1,1 @@
+"""How `run` and `replay` drive a load: their processes, signals and Dagster runs."""

@@ -1,0 +1,81 @@
+"""The command line's own Dagster runs."""
+
+import os
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from filelock import FileLock
+
+from batch_assets.cli.location import Location
+from batch_assets.cli.options import show_log
+from batch_assets.errors import ConfigurationError
+from batch_assets.ledger.loads import Load
+from batch_assets.model.home import DB_VARIABLE, HOME
+from batch_assets.orchestration import BatchControlResource, batch_executor, build_definitions, logs, runs
+from batch_assets.orchestration.factory import loads_of
+from batch_assets.orchestration.private import NO_COMPUTE_LOGS
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def dagster_home() -> Path:
+    """The user's DAGSTER_HOME as it is, or else a folder of ours, which gets our settings once."""
+    if named := os.environ.get("DAGSTER_HOME"):
+        return Path(named)
+    home = (HOME / "dagster").absolute()
+    home.mkdir(parents=True, exist_ok=True)
+    if not (home / "dagster.yaml").exists():
+        (home / "dagster.yaml").write_text(files("batch_assets.cli").joinpath("dagster.yaml").read_text())
+    return home
+
+
+def open_instance() -> dg.DagsterInstance:
+    home = dagster_home()
+    if not home.is_absolute() or not home.is_dir():
+        raise ConfigurationError(f"DAGSTER_HOME is {home}, and must be the absolute path of a folder. Or unset it.")
+    # Dagster logs each step's start to the terminal, whatever the run's config says, unless the instance sets a level.
+    overrides: dict[str, Any] = {}
+    if not (home / "dagster.yaml").exists() or "python_logs" not in (home / "dagster.yaml").read_text():
+        overrides["python_logs"] = {"python_log_level": "INFO"}
+    if not os.environ.get("DAGSTER_HOME"):
+        # What steps print is on the terminal, and copying it would take two more processes for each step.
+        overrides["compute_logs"] = NO_COMPUTE_LOGS
+    with FileLock(home / ".batch_assets.lock"):  # Dagster does not guard the creation of its tables
+        instance = dg.DagsterInstance.local_temp(str(home), overrides=overrides)
+        instance.get_runs(limit=1)
+        return instance
+
+
+def definitions(location: Location) -> dg.Definitions:
+    return _with_ledger(build_definitions(location.pipelines()))
+
+
+def _with_ledger(built: dg.Definitions) -> dg.Definitions:
+    resources = {"batch_control": BatchControlResource(url=dg.EnvVar(DB_VARIABLE))}
+    return dg.Definitions.merge(built, dg.Definitions(resources=resources, executor=batch_executor))
+
+
+@cache
+def job_of(file: str | None, module: str, name: str, kind: str) -> dg.JobDefinition:
+    """Dagster calls this in each step's process, so it builds no other pipeline's jobs."""
+    show_log(logs.CONSOLE)
+    location = Location(file, module)
+    pipeline = location.pipeline(name)
+    try:
+        built = build_definitions([pipeline], partitions_def=loads_of(pipeline, location.pipelines()))
+        return _with_ledger(built).resolve_job_def(name + kind)
+    except dg.DagsterInvalidDefinitionError as error:
+        raise ConfigurationError(f"Dagster refuses these pipelines: {error}") from None
+
+
+def launch(instance: dg.DagsterInstance, location: Location, kind: str, load: Load) -> str | None:
+    """Run one turn of a load, to its end. Returns the error that failed it, if one did."""
+    arguments: Any = (location.file, location.module, load.pipeline, kind)
+    reconstructable = dg.build_reconstructable_job(__name__, job_of.__name__, arguments)
+    with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.turn_tags(load)) as result:
+        errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
+        errors += [event.job_failure_data.error for event in result.all_events if event.is_run_failure]
+        return next(((error.cause or error).message.strip() for error in errors if error), None)

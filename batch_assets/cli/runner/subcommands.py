@@ -1,0 +1,123 @@
+"""`run` with several names: one `run` command for each, since Dagster can deadlock on two runs in one process."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
+
+import click
+
+from batch_assets.cli.options import FAILED, MISUSED, OK, STOPPED, Options
+from batch_assets.cli.progress import LoadProgress
+from batch_assets.cli.runner.driver import INTERRUPTED
+from batch_assets.cli.runner.supervisor import LOOK_SECONDS, despite_faults, look_after
+from batch_assets.engine.processes import Process
+from batch_assets.engine.session import LedgerSession
+from batch_assets.engine.signals import deferred_signals
+from batch_assets.ledger.loads import Load
+from batch_assets.model.home import DB_VARIABLE
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary
+
+
+class Result(NamedTuple):
+    summary: dict[str, Any]
+    code: int
+
+
+@dataclass
+class Split:
+    options: Options
+    flags: Sequence[str]
+    stopping: bool = False
+    pids: dict[str, int] = field(default_factory=dict)
+
+    def run(self, names: Sequence[str]) -> int:
+        wanted = [self.options.location.pipeline(name) for name in names]
+        sides: dict[str, Future[Result]] = {}
+        with (
+            self.options.access() as access,
+            deferred_signals() as signals,
+            LoadProgress(plain_lines=False) as progress,
+            ThreadPoolExecutor(len(wanted)) as pool,
+        ):
+            for pipeline in (each for each in self.options.location.pipelines() if each in wanted):
+                before = {name: sides[name] for name in pipeline.after_names if name in sides}
+                sides[pipeline.name] = pool.submit(self._side, pipeline.name, before)
+            while wait(sides.values(), LOOK_SECONDS).not_done:
+                self.stopping = bool(signals())
+                with despite_faults(access):
+                    look_after(access, self._own_loads(access), progress, self.stopping)
+        summaries, codes = zip(*(side.result() for side in sides.values()), strict=True)
+        for each in summaries:
+            rows = each["rows"]
+            click.echo(
+                f"{each['pipeline']}: {each['status']}, {rows['written']:,} written, {rows['rejected']:,} rejected"
+            )
+        self.options.emit(_joined(summaries))
+        return next((code for code in (MISUSED, FAILED, STOPPED) if code in codes), OK)
+
+    def _own_loads(self, access: LedgerSession) -> list[Load]:
+        if not access.database.exists():
+            return []
+        loads = [load for name in list(self.pids) for load in access.ledger.loads.running(name)]
+        return [load for load in loads if load.holder and Process.parse(load.holder).pid == self.pids[load.pipeline]]
+
+    def _side(self, name: str, before: dict[str, Future[Result]]) -> Result:
+        for other, side in before.items():
+            if (code := side.result().code) != OK:
+                return self._unfinished(name, f"It is held back, because {other} did not complete.", code == STOPPED)
+        if self.stopping:
+            return self._unfinished(name, INTERRUPTED, stopped=True)
+        location, db = self.options.location, self.options.db
+        where = ["-f", location.file] if location.file else ["-m", location.module]
+        command = [sys.executable, "-m", "batch_assets.cli", "run", name, *where, "--load", self.options.key, "--json"]
+        # The URL goes by the environment, because anyone may read a command line.
+        environment = os.environ | ({DB_VARIABLE: db} if db else {})
+        with (
+            TemporaryFile("w+") as output,
+            subprocess.Popen(
+                [*command, *self.flags],
+                stdout=output,
+                stderr=subprocess.PIPE,
+                env=environment,
+                text=True,
+                errors="replace",
+            ) as process,
+        ):
+            self.pids[name] = process.pid
+            for line in process.stderr or ():
+                print(line, end="", file=sys.stderr, flush=True)
+            code = process.wait()
+            output.seek(0)
+            if printed := output.read():
+                return Result(json.loads(printed), code)
+        return self._unfinished(name, f"Its process ended with code {code}. Start it again to resume.", self.stopping)
+
+    def _unfinished(self, name: str, why: str, stopped: bool) -> Result:
+        print(f"Load {self.options.key} of {name}: {why}", file=sys.stderr, flush=True)
+        summary = Summary(name, self.options.key, Status.STOPPED if stopped else Status.FAILED, error=why)
+        return Result(summary.as_json(), STOPPED if stopped else FAILED)
+
+
+def _joined(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The usual keys, summed over the pipelines, and each pipeline's own object under `pipelines`."""
+    statuses = [summary["status"] for summary in summaries]
+    return {
+        "pipeline": " ".join(summary["pipeline"] for summary in summaries),
+        "load": summaries[0]["load"],
+        "status": next(each for each in (Status.FAILED, Status.STOPPED, Status.RUNNING, *statuses) if each in statuses),
+        "iterations": sum(summary["iterations"] for summary in summaries),
+        **{
+            group: {name: sum(summary[group][name] for summary in summaries) for name in summaries[0][group]}
+            for group in ("batches", "rows")
+        },
+        "analysis": {summary["pipeline"]: summary["analysis"] for summary in summaries if summary["analysis"]},
+        "error": next((summary["error"] for summary in summaries if summary["error"]), None),
+        "pipelines": summaries,
+    }

@@ -1,0 +1,95 @@
+"""The main thread of `run` and `replay`: shows progress, hears Ctrl-C, and reports."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import click
+import psutil
+
+from batch_assets.cli import display
+from batch_assets.cli.options import EXIT_CODES, STOPPED, exit_code_of, print_error
+from batch_assets.cli.progress import LoadProgress
+from batch_assets.cli.runner.driver import INTERRUPTED, Drive
+from batch_assets.cli.runner.forkserver import end_steps
+from batch_assets.engine.accounts import summarize
+from batch_assets.engine.session import LedgerSession
+from batch_assets.engine.signals import deferred_signals
+from batch_assets.errors import BatchAssetsError
+from batch_assets.ledger.loads import Load
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary
+
+LOOK_SECONDS = 0.5
+
+
+def supervise(drive: Drive, server: psutil.Process) -> int:
+    """Dagster runs in another thread, where it installs no signal handlers of its own."""
+    with drive.options.access() as access, deferred_signals() as signals:
+        with LoadProgress() as progress:
+            thread = threading.Thread(target=drive.run, args=[progress.print_line], daemon=True)
+            thread.start()
+            heard = 0
+            while thread.is_alive():
+                thread.join(LOOK_SECONDS)
+                while heard < signals():
+                    heard += 1
+                    drive.stopping = True
+                    _on_signal(heard, server)
+                with despite_faults(access):
+                    look_after(access, [drive.load] if drive.load else [], progress, drive.stopping)
+        summary, code = _report(access, drive)
+    drive.options.emit(summary.as_json())
+    return code
+
+
+def _on_signal(count: int, server: psutil.Process) -> None:
+    if count == 1:
+        click.echo("Stopping at the next chunk boundary. Press Ctrl-C again to roll the open chunks back.", err=True)
+        return
+    end_steps(server)
+    if count > 2:
+        os._exit(STOPPED)  # as safe as any kill
+
+
+def look_after(access: LedgerSession, loads: Sequence[Load], progress: LoadProgress, stopping: bool) -> None:
+    for load in (load for load in loads if load.status is Status.RUNNING and load.plan is not None):
+        if stopping:
+            access.ledger.loads.request_stop(load, Status.STOPPED, INTERRUPTED)
+        progress.update(access, load)
+
+
+@contextmanager
+def despite_faults(access: LedgerSession) -> Iterator[None]:
+    """For those who only watch. Whoever drives the load sees the database's faults through, or reports them."""
+    try:
+        yield
+    except Exception as error:
+        if access.describe(error) is None:
+            raise
+        access.databases.close()
+
+
+def _report(access: LedgerSession, drive: Drive) -> tuple[Summary, int]:
+    error, load = drive.error, drive.load
+    if isinstance(error, BatchAssetsError):
+        print_error(error)
+        summary = Summary(drive.name, drive.start.key, Status.FAILED)
+        with suppress(Exception):  # there may be no ledger, or no way to it
+            if access.database.exists() and (load := access.ledger.loads.latest(drive.name, drive.start.key)):
+                summary = summarize(access, load)
+        # A refused start of a completed load is still no success.
+        status = Status.FAILED if summary.status is Status.COMPLETED else summary.status
+        return replace(summary, status=status, error=str(error)), exit_code_of(error)
+    if error is not None:
+        raise error
+    assert load is not None
+    summary = access.retry(lambda: summarize(access, load))
+    display.print_summary(summary, access.retry(lambda: access.ledger.messages.reasons(load, display.TOP_REASONS)))
+    if summary.status is not Status.COMPLETED:
+        click.echo(f"{'Error: ' * (summary.status is Status.FAILED)}{summary.error}".rstrip(), err=True)
+        if summary.rows.pending > summary.rows.in_doubt:
+            click.echo("The same command resumes the load.", err=True)
+    return summary, EXIT_CODES[summary.status]

@@ -1,0 +1,86 @@
+"""Every error that we raise on purpose. Each takes one message, so each can be pickled."""
+
+import importlib.util
+import shlex
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+OURS = tuple(
+    f"batch_assets.{layer}" for layer in ("errors", "model", "ports", "engine", "sources", "processors", "targets")
+)
+
+
+class BatchAssetsError(Exception):
+    """The root of our errors. Its text names the cause and the fix, and needs no traceback."""
+
+
+class ConfigurationError(BatchAssetsError):
+    """The pipeline, the control row, a table or a file is not as it must be."""
+
+
+class LoadHeld(BatchAssetsError):
+    """Another start is working on the load, or the load must wait for another one."""
+
+
+class LoadFailed(BatchAssetsError):
+    """The load ended FAILED. Starting it again resumes it."""
+
+
+class Abort(BatchAssetsError):
+    """Raised by an analyzer to stop all batches at their next chunk boundary and fail the run."""
+
+
+class UserCodeError(BatchAssetsError):
+    """Says where the user's code raised the exception that is its `__cause__`."""
+
+    def user_traceback(self) -> str:
+        """The cause's traceback, from the first frame that is not our call."""
+        cause = self.__cause__ or self
+        frames = cause.__traceback__
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(OURS):
+            frames = frames.tb_next
+        return "".join(traceback.format_exception(type(cause), cause, frames))
+
+
+class RowError(UserCodeError):
+    """From a row function, whose retries are already spent."""
+
+
+class TransientError(BatchAssetsError):
+    """A fault that is likely to be gone when the work is tried again from its checkpoint."""
+
+
+class Fenced(BatchAssetsError):
+    """This process was replaced, and may commit no more."""
+
+
+@contextmanager
+def user_code(place: str) -> Iterator[None]:
+    """Marks what the user's code raises, so that it is never taken for a fault of our own connections."""
+    try:
+        yield
+    except (Abort, UserCodeError):
+        raise
+    except Exception as error:
+        raise UserCodeError(f"{type(error).__name__} {place}: {error}") from error
+
+
+def require(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse with the install command unless the modules of an optional extra are there."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise ConfigurationError(
+                f"{purpose} needs {module}, of the extra `{extra}`. Install it with: pip install {_packages_of(extra)}"
+            )
+
+
+def _packages_of(extra: str) -> str:
+    """Never `batch-assets[extra]`: we are not on PyPI, where that name could be anyone's."""
+    from importlib import metadata
+
+    try:
+        needs = [each.partition(";") for each in metadata.requires("batch-assets") or ()]
+    except metadata.PackageNotFoundError:
+        return f"'.[{extra}]' (in your checkout of batch_assets)"
+    return shlex.join(name.strip() for name, _, marker in needs if marker.replace('"', "'").endswith(f"'{extra}'"))

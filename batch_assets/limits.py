@@ -1,0 +1,34 @@
+"""Every stated limit. `docs/guarantees.md` lists them for users."""
+
+MAX_BATCHES = 100_000
+MAX_PARALLEL = 256
+MAX_DELAY_SECONDS = 86_400
+MAX_MESSAGE_CHARS = 4_000
+MAX_NAME_CHARS = 100
+MAX_STATE_CHARS = 1_000_000
+"""Of a batch's state, a checkpoint or a collector's payload, as JSON."""
+
+CHUNK_BYTES = 32 * 2**20
+"""A chunk is made smaller when its values would take more than this."""
+CELL_BYTES = 32
+"""What a value counts for in CHUNK_BYTES besides its own length."""
+MAX_RECORD_CHARS = 8_000_000
+"""Of one record of a CSV file."""
+
+MAX_KEYLESS_BYTES = 4 * CHUNK_BYTES
+"""Of a batch that must be one chunk, because its table has no key."""
+
+HEARTBEAT_SECONDS = 3
+LEASE_SECONDS = 12
+"""A process that is frozen, or on another machine, counts as dead after this long with no heartbeat."""
+REPLACEMENT_SECONDS = 3 * LEASE_SECONDS
+"""A Dagster run whose workers are all lost has this long to replace one, though its own process lives."""
+QUEUE_SECONDS = 600
+"""A Dagster run on another machine counts as dead after this long with no step at work."""
+PATIENCE_SECONDS = 90
+"""How long a transient error is retried."""
+
+MAX_DEATHS = 3
+"""How often a batch may lose its worker with no commit in between."""
+MAX_RECOVERIES = 5
+"""How many runs in a row may end before their iteration does."""

@@ -1,0 +1,201 @@
+"""The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import repeat
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from batch_assets.model.messages import Message, Row
+from batch_assets.values.tuples import as_rows
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Chunk(ABC):
+    """Source rows that are meant to commit together. A row's position counts from 0 within the chunk."""
+
+    faults: Mapping[int, Sequence[Message]] = MappingProxyType({})
+    """The positions of rows that the reader itself rejects. The processor does not see those."""
+
+    divisible: bool = True
+    """Whether `checkpoint` can stand in the middle, so that the chunk can end early."""
+
+    key_names: Sequence[str] = ()
+    """The columns that identify a row, if any do."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def row(self, position: int) -> Row:
+        """The row as it was read, in a new dict."""
+
+    @abstractmethod
+    def key(self, position: int) -> str:
+        """The row's SOURCE_KEY: unique in the load, and the same on every attempt."""
+
+    @abstractmethod
+    def checkpoint(self, count: int) -> Any:
+        """Where to read on after the first `count` rows, as JSON-able data."""
+
+    def rows(self) -> Iterator[Row]:
+        """Each row in a new dict, which the caller may change."""
+        return map(self.row, range(len(self)))
+
+    def read_until(self, deadline: float) -> int:
+        """Fix the chunk's length and return it. One that is read bit by bit ends at that `time.monotonic()`."""
+        return len(self)
+
+    def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
+        """The keys and rows at some positions. Chunks that hold no Python rows fetch them in one go."""
+        return [(self.key(position), self.row(position)) for position in positions]
+
+    def values(self, name: str, count: int) -> Sequence[Any]:
+        """One column of the first `count` rows."""
+        return [self.row(position).get(name) for position in range(count)]
+
+    def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
+        """A column's values as the totals count them; and as they were counted before, for rows that are replayed."""
+        return self.values(name, count), ()
+
+    def frame(self) -> "pl.DataFrame":
+        """All rows as a DataFrame."""
+        from batch_assets.values.frames import frame_of_rows
+
+        return frame_of_rows(list(self.rows()))
+
+
+class TupleGroup(NamedTuple):
+    """Rows that have the same columns, as tuples."""
+
+    names: tuple[str, ...]
+    values: list[tuple[Any, ...]]
+    positions: list[int]
+
+
+class Output(ABC):
+    """What a processor made of a chunk's rows, in a form that a target may know how to write in bulk."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def positions(self) -> Sequence[int]:
+        """For each row, the position of the source row that it came from."""
+
+    @abstractmethod
+    def rows(self) -> Sequence[Row]: ...
+
+    def tuples(self) -> Sequence[TupleGroup]:
+        """The rows, grouped by which columns they have."""
+        output = TupleOutput()
+        for position, row in zip(self.positions(), self.rows(), strict=True):
+            group = output.group(tuple(row))
+            group.values.append(tuple(row.values()))
+            group.positions.append(position)
+        return output.tuples()
+
+    def frame(self) -> "pl.DataFrame | None":
+        """The rows, if they are a DataFrame already."""
+        return None
+
+    def values(self, name: str) -> Sequence[Any]:
+        """One column, whatever its letter case. None for a row that lacks it."""
+        wanted = name.casefold()
+        spellings = [key for key in set().union(*self.rows()) if key.casefold() == wanted]
+        if len(spellings) == 1:
+            return list(map(dict.get, self.rows(), repeat(spellings[0])))
+        return [next((row[key] for key in reversed(row) if key.casefold() == wanted), None) for row in self.rows()]
+
+
+class RowOutput(Output):
+    def __init__(self, rows: Sequence[Row], positions: Sequence[int]) -> None:
+        self._rows = rows
+        self._positions = positions
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def positions(self) -> Sequence[int]:
+        return self._positions
+
+    def rows(self) -> Sequence[Row]:
+        return self._rows
+
+
+class TupleOutput(Output):
+    """Tuples take a third of the memory of dicts, and are what the drivers want."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, ...], TupleGroup] = {}
+
+    def group(self, names: tuple[str, ...]) -> TupleGroup:
+        """Where to add a row that has these columns."""
+        return self._groups.get(names) or self._groups.setdefault(names, TupleGroup(names, [], []))
+
+    def __len__(self) -> int:
+        return sum(len(group.values) for group in self._groups.values())
+
+    def tuples(self) -> Sequence[TupleGroup]:
+        return list(self._groups.values())
+
+    def positions(self) -> Sequence[int]:
+        return sorted(position for group in self._groups.values() for position in group.positions)
+
+    def rows(self) -> Sequence[Row]:
+        return self._rows
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        rows = {
+            position: row
+            for names, tuples, positions in self._groups.values()
+            for position, row in zip(positions, as_rows(names, tuples), strict=True)
+        }
+        return [rows[position] for position in sorted(rows)]
+
+
+class Unchanged(Output):
+    """A whole chunk, passed on as it is."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+
+    def __len__(self) -> int:
+        return len(self.chunk)
+
+    def positions(self) -> Sequence[int]:
+        return range(len(self.chunk))
+
+    def rows(self) -> Sequence[Row]:
+        return list(self.chunk.rows())
+
+    def values(self, name: str) -> Sequence[Any]:
+        return self.chunk.values(name, len(self.chunk))
+
+
+@dataclass
+class Outcome:
+    """The fate of each row of a chunk. The processor starts it, and the target adds to it."""
+
+    chunk: Chunk
+    count: int
+    """How many of the chunk's rows were taken. Fewer than all when time ran out."""
+    output: Output
+    filtered: int = 0
+    written: int = 0
+    messages: dict[int, list[Message]] = field(default_factory=dict)
+    rejected: set[int] = field(default_factory=set)
+    in_doubt: set[int] = field(default_factory=set)
+    """Rows that were sent to a target outside the database, with no way to know whether they arrived."""
+
+    def tell(self, position: int, messages: Iterable[Message]) -> None:
+        """Add messages to a row. One of type E rejects it."""
+        for message in messages:
+            self.messages.setdefault(position, []).append(message)
+            if message.type == "E":
+                self.rejected.add(position)

@@ -1,0 +1,133 @@
+"""A user's own reader as a source."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from batch_assets.databases import Databases
+from batch_assets.errors import ConfigurationError, user_code
+from batch_assets.limits import CELL_BYTES, CHUNK_BYTES
+from batch_assets.model.context import BatchContext
+from batch_assets.model.hooks import Reader
+from batch_assets.model.messages import Row
+from batch_assets.model.plans import Batch, Plan, PlannedBatch, PlanRequest
+from batch_assets.ports.chunks import Chunk
+from batch_assets.ports.parts import ChunkReader, Source
+from batch_assets.sources.registry import bind_source
+from batch_assets.values.columns import Column
+from batch_assets.values.spelling import Spelling
+
+
+@bind_source.register
+def _bind(declared: type, databases: Databases) -> Source:
+    return CustomSource(declared) if issubclass(declared, Reader) else bind_source.dispatch(object)(declared, databases)
+
+
+class CustomSource:
+    def __init__(self, reader: type[Reader]) -> None:
+        self.reader = reader
+
+    def plan(self, request: PlanRequest) -> Plan:
+        batches = [Batch()] if request.division is None else request.division
+        if not isinstance(batches, Sequence) or request.where or any(batch.where for batch in batches):
+            raise ConfigurationError(
+                f"{self.reader.__name__} is no table, so WHERE_CLAUSE, `where`, ba.Ranges and ba.Groups do not apply. "
+                "Give `plan` a list of batches whose properties tell the reader what to read."
+            )
+        planned = [PlannedBatch({}, batch.rows, batch.properties) for batch in batches]
+        return Plan({}, planned, f"read by {self.reader.__name__}", sum(batch.rows or 0 for batch in batches))
+
+    def verify(self, layout: Mapping[str, Any], specs: Sequence[Mapping[str, Any]]) -> None:
+        pass
+
+    @contextmanager
+    def open(self, layout: Mapping[str, Any], spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
+        with closing(self.reader(batch)) as reader:
+            yield CustomReader(reader, batch.id)
+
+    def spelling(self, layout: Mapping[str, Any]) -> Spelling:
+        return Spelling()
+
+    def columns(self, layout: Mapping[str, Any]) -> Sequence[Column]:
+        return ()
+
+    def reread(self, layout: Mapping[str, Any], rows: Sequence[Row]) -> Sequence[Row | None]:
+        return rows
+
+
+class CustomReader:
+    def __init__(self, reader: Reader, batch_id: int) -> None:
+        self.reader = reader
+        self.batch_id = batch_id
+        self.opened = self.exhausted = False
+
+    def read(self, checkpoint: Any, limit: int) -> Chunk | None:
+        if not self.opened:
+            with user_code(f"in {type(self.reader).__name__}.open"):
+                self.reader.open(checkpoint and checkpoint["reader"])
+            self.opened = True
+        chunk = CustomChunk(self, checkpoint["rows"] if checkpoint else 0, limit)
+        return chunk if chunk.extend() else None
+
+    def next_row(self) -> Row | None:
+        if self.exhausted:
+            return None
+        with user_code(f"in {type(self.reader).__name__}.read"):
+            row = self.reader.read()
+        if not isinstance(row, Mapping | None):
+            raise ConfigurationError(
+                f"{type(self.reader).__name__}.read must return a dict or None, not a {type(row).__name__}."
+            )
+        self.exhausted = row is None
+        return None if row is None else dict(row)
+
+
+class CustomChunk(Chunk):
+    """Reads a row only when it is about to be processed, so the reader's checkpoint holds wherever the chunk ends."""
+
+    def __init__(self, owner: CustomReader, before: int, limit: int) -> None:
+        self._owner = owner
+        self._before = before
+        self._limit = limit
+        self._rows: list[Row] = []
+        self._bytes = 0
+
+    def extend(self) -> bool:
+        if len(self._rows) >= self._limit or self._bytes > CHUNK_BYTES or (row := self._owner.next_row()) is None:
+            return False
+        self._rows.append(row)
+        self._bytes += len(row) * CELL_BYTES + sum(len(each) for each in row.values() if isinstance(each, str | bytes))
+        return True
+
+    def read_until(self, deadline: float) -> int:
+        while time.monotonic() < deadline and self.extend():
+            pass
+        self._limit = len(self._rows)
+        return self._limit
+
+    def __len__(self) -> int:
+        return self.read_until(math.inf)
+
+    def rows(self) -> Iterator[Row]:
+        position = 0
+        while position < len(self._rows) or self.extend():
+            yield self.row(position)
+            position += 1
+
+    def row(self, position: int) -> Row:
+        return dict(self._rows[position])
+
+    def key(self, position: int) -> str:
+        return f"{self._owner.batch_id}:{self._before + position + 1}"
+
+    def checkpoint(self, count: int) -> Any:
+        assert count == len(self._rows)
+        with user_code(f"in {type(self._owner.reader).__name__}.checkpoint"):
+            checkpoint = self._owner.reader.checkpoint()
+        if checkpoint is None:
+            raise ConfigurationError(
+                f"{type(self._owner.reader).__name__}.checkpoint returned None, so a resume would start from the top."
+            )
+        return {"rows": self._before + count, "reader": checkpoint}

@@ -1,0 +1,172 @@
+"""Cuts a table into batches of equal row count."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import sqlalchemy as sa
+
+from batch_assets.databases import Database, operator_sql
+from batch_assets.databases.keyed import Key, KeyedTable
+from batch_assets.databases.sql import Condition
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CHUNK_BYTES, MAX_KEYLESS_BYTES
+from batch_assets.model.plans import Plan, PlannedBatch, PlanRequest, check_batch_count
+from batch_assets.model.table import Table
+from batch_assets.sources.table.parts import divide, part_condition
+from batch_assets.sources.table.stamps import TableStamps
+from batch_assets.values.codec import key_text
+from batch_assets.values.columns import Column, Kind, Relation
+
+# Unless the operator sets a size, a declared part is cut further only above this.
+SMALLEST_CUT = 1_000
+
+
+def plan_table(database: Database, relation: Relation, declared: Table, request: PlanRequest, local: bool) -> Plan:
+    """`local` says that the table is in the ledger's database."""
+    table = KeyedTable(database, relation, declared.key_names or _own_key(relation))
+    stamp = _stamp_column(table, declared)
+    where = request.where and operator_sql.checked_condition(database, request.where, "WHERE_CLAUSE")
+    scope = operator_sql.condition(where, request.load)
+    if stamp:
+        _check_stamp_is_not_read(stamp, request)
+    batches = []
+    with database.snapshot():
+        source_rows, rows = table.counts(sa.true(), scope)
+        _check_key(table, scope)
+        size = _batch_size(table, request, scope, rows)
+        parts = divide(table, request, scope, rows)
+        check_batch_count(sum(max(1, -(-part.rows // size)) for part in parts))
+        for part in parts:
+            count = max(1, -(-part.rows // size))
+            inside = scope & part_condition(table, part.spec, request.load)
+            bounds = _bounds(table, inside, size, count - 1) if table.key else [None] * (count - 1)
+            for index, (after, upto) in enumerate(pairwise([None, *bounds, None])):
+                spec = {"part": part.spec, "after": after, "upto": upto}
+                batches.append(PlannedBatch(spec, min(size, part.rows - index * size), part.properties))
+        totals = {name: str(database.sum(table.table, table.column(name), scope)) for name in request.totals}
+    layout = {"table": relation.name, "schema": relation.schema, "key": table.key_names, "where": where}
+    return Plan(
+        layout=layout | {"stamp": stamp and stamp.name, "widest": table.widest_row() if _is_indexed(table) else None},
+        batches=batches,
+        method=f"stamps in {relation}.{stamp.name}"
+        if stamp
+        else f"ranges of {relation} by {', '.join(table.key_names)}",
+        source_rows=source_rows,
+        out_of_scope=source_rows - rows,
+        columns=relation.names,
+        totals=totals,
+        notes=_advice(table, stamp),
+        stable_keys=bool(table.key),
+        table_id=database.table_id(relation) if local else f"{_place(database)} {database.table_id(relation)}",
+        by_value=request.division is not None and stamp is None,
+        stamps=TableStamps(table, stamp, scope, request.load, batches, size, declared.stamp is True, local)
+        if stamp
+        else None,
+    )
+
+
+def _place(database: Database) -> str:
+    return f"{database.url.host}:{database.url.port}/{database.url.database}"
+
+
+def _own_key(relation: Relation) -> Sequence[str]:
+    """The primary key, or a unique index with no NULLs. SQLite lets a primary key hold NULL; that is checked later."""
+    required = {column.name for column in relation.columns if not column.nullable}
+    return relation.primary or next((key for key in relation.unique if required.issuperset(key)), ())
+
+
+def _stamp_column(table: KeyedTable, declared: Table) -> Column | None:
+    relation, column = table.relation, table.relation.column("BATCHID")
+    usable = column and not (column.generated or column in table.key or relation.is_view) and table.database.can_write
+    if declared.stamp and not usable:
+        raise ConfigurationError(
+            f"stamp=True needs a table in SQLite, PostgreSQL or MariaDB with a BATCHID column that is no part of its "
+            f"key, which {relation} is not. Leave out stamp= to have it cut into key ranges."
+        )
+    if usable and declared.stamp is not False:
+        table.database.check_target(relation)
+        return column
+    if not table.key:
+        raise ConfigurationError(
+            f"{relation} has no primary key to cut it by. Name a unique column with ba.Table(..., key=...), "
+            "or give the table a BATCHID column for us to stamp."
+        )
+    return None
+
+
+def _check_stamp_is_not_read(stamp: Column, request: PlanRequest) -> None:
+    """Stamping would change which rows such a condition selects, halfway through."""
+    division = request.division or ()
+    texts = [batch.where for batch in division] if isinstance(division, Sequence) else [division.column]
+    if any(re.search(r"(?<![\w'])BATCHID\b", text or "", re.I) for text in (request.where, *texts)):
+        raise ConfigurationError(
+            f"WHERE_CLAUSE or the plan selects rows by {stamp.name}, which is about to be overwritten with stamps. "
+            "Give the source stamp=False to leave that column alone."
+        )
+
+
+def _check_key(table: KeyedTable, scope: Condition) -> None:
+    if not table.key:
+        return
+    names, fix = ", ".join(table.key_names), "Name a key that is unique and never NULL, with ba.Table(..., key=...)."
+    if any(column.kind is Kind.FLOAT and column.bits == 32 for column in table.key):
+        raise ConfigurationError(f"The key ({names}) has a four-byte float, which cannot be compared exactly. {fix}")
+    nulls = [table.table.c[column.name].is_(None) for column in table.key if column.nullable]
+    if nulls and (count := table.counts(sa.true(), within=scope & sa.or_(*nulls))[0]):
+        raise ConfigurationError(f"The key ({names}) of {table.relation} is NULL in {count:,} rows. {fix}")
+    if not table.relation.is_unique(table.key_names):
+        chosen = (table.database.selected(*pair) for pair in zip(table.order, table.key, strict=True))
+        repeated = sa.select(*chosen).where(scope).group_by(*table.order).having(sa.func.count() > 1).limit(1)
+        for key in table.database.fetch(repeated, table.key):
+            raise ConfigurationError(
+                f"The key ({names}) of {table.relation} is not unique: {key_text(key)} repeats. {fix}"
+            )
+
+
+def _batch_size(table: KeyedTable, request: PlanRequest, scope: Condition, rows: int) -> int:
+    floor = 1 if request.division is None else SMALLEST_CUT
+    if table.key or not rows:
+        return request.batch_size(rows, floor)
+    width = table.measure(scope)[1] / rows
+    size = request.batch_size(rows, floor, max(1, int(CHUNK_BYTES / width)))
+    if min(size, rows) * width > MAX_KEYLESS_BYTES:
+        raise ConfigurationError(
+            f"{table.relation} has no key, so each batch is one chunk, and {size:,} of its rows are too many for one. "
+            f"Name a key with ba.Table(..., key=...), or keep batches below {int(MAX_KEYLESS_BYTES / width):,} rows."
+        )
+    return size
+
+
+def _bounds(table: KeyedTable, condition: Condition, size: int, count: int) -> Sequence[Key]:
+    """Every `size`th key, `count` of them."""
+    if not count:
+        return []
+    if _is_indexed(table) or not table.database.can_write:
+        bounds: list[Key] = []
+        while len(bounds) < count:
+            key = table.nth_key(condition & table.between(bounds[-1] if bounds else None, None), size)
+            if key is None:
+                raise ConfigurationError(
+                    f"{table.relation} lost rows while it was being planned. Start the load again."
+                )
+            bounds.append(key)
+        return bounds
+    # With no index each step of that walk would sort the table. This is slower than a walk, but sorts it once.
+    number = sa.func.row_number(type_=sa.BigInteger).over(order_by=table.order)
+    *values, place = table.select(table.key).add_columns(number.label("ba_number")).where(condition).subquery().c
+    return table.database.fetch(sa.select(*values).where(place % size == 0).order_by(place).limit(count), table.key)
+
+
+def _is_indexed(table: KeyedTable) -> bool:
+    return tuple(table.key_names) in table.relation.unique
+
+
+def _advice(table: KeyedTable, stamp: Column | None) -> list[str]:
+    if stamp and not table.key:
+        return [
+            f"{table.relation} has no key, so each batch is one chunk. An index on {stamp.name} spares each a scan."
+        ]
+    if not _is_indexed(table) and not table.relation.is_view:
+        return [f"Each chunk scans {table.relation} unless an index covers ({', '.join(table.key_names)})."]
+    return []

@@ -1,0 +1,83 @@
+"""Reads one batch of a table, a key range at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from batch_assets.databases import operator_sql
+from batch_assets.databases.chunks import QueryChunk
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CHUNK_BYTES
+from batch_assets.model.context import BatchContext
+from batch_assets.ports.chunks import Chunk
+from batch_assets.sources.table.parts import part_condition
+from batch_assets.sources.table.stamps import census, key_print, stamp_value
+
+
+class TableReader:
+    """A chunk is a range of keys and not a LIMIT, so rows whose keys compare equal always stay together."""
+
+    def __init__(
+        self, table: KeyedTable, layout: Mapping[str, Any], spec: Mapping[str, Any], batch: BatchContext
+    ) -> None:
+        self.table = table
+        self.spec = spec
+        self.batch_id = batch.id
+        self.stamp = table.column(layout["stamp"]) if layout["stamp"] else None
+        self.widest: int | None = layout["widest"]
+        self.fitting_rows: int | None = None
+        if self.stamp:
+            self.member = table.table.c[self.stamp.name] == stamp_value(table, self.stamp, batch.id)
+        else:
+            scope = operator_sql.condition(layout["where"], batch.load)
+            self.member = scope & part_condition(table, spec["part"], batch.load)
+        # Planning found no NULL in the key, and one that came since lies in no range.
+        for column in table.key:
+            if column.nullable:
+                self.member &= table.table.c[column.name].is_not(None)
+        self._check_stamps()
+
+    def read(self, checkpoint: Any, limit: int) -> Chunk | None:
+        chunk = None
+        if checkpoint is None:
+            chunk = self._chunk(self.spec["after"], limit)
+        elif checkpoint["after"] is not None:
+            chunk = self._chunk(checkpoint["after"], limit)
+        if chunk is None:
+            self._check_stamps()
+        return chunk
+
+    def _chunk(self, after: Any, limit: int) -> Chunk | None:
+        table, upto = self.table, self.spec["upto"]
+        while True:
+            limit = min(limit, self.fitting_rows or limit)
+            end = table.nth_key(self.member & table.between(after, upto), limit) if table.key else None
+            condition = self.member & table.between(after, end or upto)
+            if self.widest and limit * self.widest <= CHUNK_BYTES:  # spares a second pass over the chunk's rows
+                count = limit if end else table.counts(sa.true(), within=condition)[0]
+                size = count * self.widest
+            else:
+                count, size = table.measure(condition)
+            if not count and end is None:
+                return None
+            self.fitting_rows = max(1, int(0.9 * min(count, limit) * CHUNK_BYTES / size)) if count else None
+            if count and (size <= CHUNK_BYTES or limit == 1 or not table.key):
+                return QueryChunk(table, condition, count, end, self.batch_id, self.stamp)
+
+    def _check_stamps(self) -> None:
+        """Tells overwritten stamps from deleted rows, which are only drift."""
+        if self.stamp is None:
+            return
+        own_then, others_then, all_then = self.spec["census"]
+        own, others, all = census(self.table, self.stamp, self.spec, self.batch_id)
+        if own == own_then:
+            return
+        same_rows = all == all_then and key_print(self.table, self.spec) == self.spec["keys"]
+        if own > own_then or others > others_then or same_rows or (own == 0 and all > all_then):
+            raise ConfigurationError(
+                f"The stamps in {self.table.relation}.{self.stamp.name} were overwritten after planning: batch "
+                f"{self.batch_id} had {own_then:,} rows and now has {own:,}. Put the stamps back, or empty the target "
+                "and plan the load anew with --again."
+            )

@@ -1,0 +1,128 @@
+"""A user's own writer as a target."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import sqlalchemy as sa
+
+from batch_assets.databases import Database
+from batch_assets.errors import ConfigurationError, user_code
+from batch_assets.model.context import BatchContext
+from batch_assets.model.hooks import Writer
+from batch_assets.model.pipeline import Pipeline
+from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.parts import ChunkWriter, Target
+from batch_assets.targets.outside.functions import FunctionCaller, read_answers
+from batch_assets.targets.outside.system import Caller, CallOptions
+from batch_assets.targets.outside.target import OutsideTarget
+from batch_assets.targets.registry import TargetContext, bind_target
+from batch_assets.values.spelling import Spelling
+
+ROWS_PER_WRITE = 1_000
+"""Where the pipeline sets no `chunk_size`. So many rows are in doubt after a crash."""
+
+
+@bind_target.register
+def _bind(declared: type, context: TargetContext) -> Target:
+    if not issubclass(declared, Writer):
+        return bind_target.dispatch(object)(declared, context)
+    if declared.transactional:
+        return TransactionalTarget(declared, context.databases.main)
+    return OutsideTarget(CustomSystem(declared, context.pipeline), context)
+
+
+@contextmanager
+def _opened(declared: type[Writer], batch: BatchContext) -> Iterator[Writer]:
+    with closing(declared(batch)) as writer:
+        with user_code(f"in {declared.__name__}.open"):
+            writer.open()
+        yield writer
+
+
+class CustomSystem:
+    """A writer that cannot join the chunk's transaction. Each chunk is one call."""
+
+    def __init__(self, writer: type[Writer], pipeline: Pipeline) -> None:
+        self.writer = writer
+        self.pipeline = pipeline
+        self.options = CallOptions("chunk", writer.idempotent, rows_per_call=ROWS_PER_WRITE)
+
+    def check(self) -> None:
+        pass
+
+    @contextmanager
+    def open(self, batch: BatchContext) -> Iterator[Caller]:
+        with _opened(self.writer, batch) as writer:
+            yield FunctionCaller(lambda rows: writer.write(rows, None), "chunk", self.pipeline)
+
+
+class TransactionalTarget(Target):
+    """A writer that writes through the chunk's own transaction."""
+
+    outside = False
+
+    def __init__(self, writer: type[Writer], database: Database) -> None:
+        self.writer = writer
+        self.database = database
+
+    @contextmanager
+    def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
+        with _opened(self.writer, batch) as writer:
+            yield TransactionalWriter(writer, self.database)
+
+
+class TransactionalWriter:
+    def __init__(self, writer: Writer, database: Database) -> None:
+        self.writer = writer
+        self.database = database
+        self.name = type(writer).__name__
+
+    def limit(self, size: int) -> int:
+        return size
+
+    def prepare(self, outcome: Outcome) -> None:
+        pass
+
+    def write(self, outcome: Outcome) -> None:
+        rows, positions = outcome.output.rows(), outcome.output.positions()
+        if not rows:
+            return
+        with self._lent_connection() as connection:
+            returned = self.writer.write(rows, connection)
+        outcome.written = len(rows)
+        if returned:
+            for position, answer in zip(positions, read_answers(returned, "chunk", len(rows)), strict=True):
+                outcome.tell(position, answer.messages)
+                outcome.written -= answer.rejects
+
+    @contextmanager
+    def _lent_connection(self) -> Iterator[sa.Connection]:
+        def refuse(connection: sa.Connection) -> None:
+            raise ConfigurationError(f"{self.name}.write may not commit or roll back: the checkpoint commits with it.")
+
+        # A deadlock may have undone the whole transaction. If the writer catches it, nothing more may be sent.
+        faults: list[BaseException] = []
+
+        def note(context: sa.engine.ExceptionContext) -> None:
+            if self.database.is_transient(context.original_exception):
+                faults.append(context.original_exception)
+
+        def check(*statement: object) -> None:
+            if faults:
+                raise faults[0]
+
+        connection = self.database.connection
+        guards: list[tuple[object, str, Callable[..., None]]] = [
+            (connection, "commit", refuse),
+            (connection, "rollback", refuse),
+            (connection, "before_cursor_execute", check),
+            (connection.engine, "handle_error", note),
+        ]
+        for guard in guards:
+            sa.event.listen(*guard)
+        try:
+            yield connection
+        finally:
+            for guard in guards:
+                sa.event.remove(*guard)
+            check()

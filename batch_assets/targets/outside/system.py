@@ -1,0 +1,71 @@
+"""The seam between the rule for calls, which is the same for all systems, and the way of reaching one."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.answers import Answer
+from batch_assets.model.context import BatchContext
+from batch_assets.model.messages import Row
+
+Per: TypeAlias = Literal["row", "chunk"]
+
+ROWS_PER_CALL = 100
+"""Of a call for a whole chunk, where the pipeline sets no `chunk_size`."""
+
+
+@dataclass(frozen=True)
+class CallOptions:
+    """How a system is called."""
+
+    per: Per
+    idempotent: bool
+    rate: float | None = None
+    """Calls a second, across all workers."""
+    rows_per_call: int = ROWS_PER_CALL
+
+    def __post_init__(self) -> None:
+        rate = self.rate
+        for keyword, valid, expected in [
+            ("per", self.per in ("row", "chunk"), "'row' or 'chunk'"),
+            ("idempotent", isinstance(self.idempotent, bool), "True or False"),
+            ("rate", rate is None or (type(rate) in (int, float) and rate > 0), "a number of calls a second above 0"),
+        ]:
+            if not valid:
+                raise ConfigurationError(
+                    f"The target's `{keyword}` must be {expected}, not {getattr(self, keyword)!r}."
+                )
+
+
+class NoAnswer(Exception):
+    """A call ended with no word on its rows. The text says why, and holds no secret.
+
+    With `unknown` it may have taken effect. With `transient` another try may go better, after `wait` seconds at least.
+    Its `__cause__` is shown to the operator, so it has one only where the user's code raised that.
+    """
+
+    def __init__(self, why: str, *, unknown: bool, transient: bool, wait: float = 0) -> None:
+        super().__init__(why)
+        self.unknown = unknown
+        self.transient = transient
+        self.wait = wait
+
+
+class Caller(Protocol):
+    def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
+        """An answer for each row, or `NoAnswer`. A `repeated` call may have taken effect before."""
+
+    def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:
+        """How long to wait after so many tries and seconds of one call. None if there is to be no further try."""
+
+
+class System(Protocol):
+    @property
+    def options(self) -> CallOptions: ...
+
+    def check(self) -> None:
+        """Refuse what is sure to fail, with no call."""
+
+    def open(self, batch: BatchContext) -> AbstractContextManager[Caller]: ...

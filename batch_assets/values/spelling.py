@@ -1,0 +1,62 @@
+"""How numbers and dates are read from text. What is ambiguous is refused, never guessed."""
+
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+
+from batch_assets.values import dates, numerals
+
+_MAX_INTEGER_DIGITS = 1_000
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "off", "0"), False
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The default reads what databases write: plain numbers and ISO 8601.
+
+    Each method raises a ValueError whose text follows the quoted value, and gives the cause and the fix.
+    """
+
+    typed_by_people: bool = False
+    """The text comes from a file, where an empty cell is NULL for every column that is not text."""
+    decimal: str | None = None
+    date_format: str | None = None
+    comma_suspected: bool = False
+    """No `decimal` was given, and the files look as if it may be a comma. Then `1.000` has two readings."""
+
+    def number(self, text: str) -> Decimal:
+        if not self.typed_by_people:
+            return numerals.plain(text)
+        return numerals.typed(text, self.decimal, self.comma_suspected)
+
+    def integer(self, text: str) -> int:
+        if text.isdigit() and text.isascii() and len(text) <= _MAX_INTEGER_DIGITS:
+            return int(text)
+        # Three decimals are no likelier than a thousands separator where a whole number is expected.
+        number = numerals.typed(text, self.decimal, True) if self.typed_by_people else numerals.plain(text)
+        if not number.is_finite() or number != number.to_integral_value():
+            raise ValueError("is not a whole number")
+        if number.adjusted() >= _MAX_INTEGER_DIGITS:
+            raise ValueError("is too large for an integer")
+        if self.typed_by_people and int(number.as_tuple().exponent) > 0:
+            raise ValueError("may have lost its last digits to a spreadsheet. Export the number in full")
+        return int(number)
+
+    def truth(self, text: str) -> bool:
+        word = text.strip().lower()
+        if word == "x" and self.typed_by_people:  # SAP's flag, and a tick in a spreadsheet
+            return True
+        if word not in _TRUTHS:
+            raise ValueError("is not a truth value. Write true or false, yes or no, or 1 or 0")
+        return _TRUTHS[word]
+
+    def moment(self, text: str) -> datetime:
+        """A plain date gives its midnight. The result is aware only if the text has an offset."""
+        if self.date_format:
+            return dates.formatted(text, self.date_format)
+        return dates.typed(text) if self.typed_by_people else dates.iso(text)
+
+    def clock(self, text: str) -> time:
+        return dates.clock(text)

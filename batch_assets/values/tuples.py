@@ -1,0 +1,26 @@
+"""Between rows as dicts, which users see, and rows as tuples, which drivers take and give."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from operator import itemgetter
+from typing import Any
+
+
+def as_rows(names: Sequence[str], tuples: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    return _row_maker(len(names))(tuples, *names)
+
+
+@cache
+def _row_maker(width: int) -> Callable[..., Iterator[dict[str, Any]]]:
+    """A dict display is three times as quick as `dict(zip(...))`. Its source depends on nothing but the width."""
+    keys, values = ("".join(f"{letter}{n}, " for n in range(width)) for letter in "kv")
+    pairs = ", ".join(f"k{n}: v{n}" for n in range(width))
+    maker: Callable[..., Iterator[dict[str, Any]]] = eval(
+        f"lambda tuples, {keys}: ({{{pairs}}} for ({values}) in tuples)"
+    )
+    return maker
+
+
+def tuple_getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """Like `itemgetter`, but it gives a tuple for any number of keys."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: tuple(row[key] for key in keys)
