@@ -55,6 +55,14 @@ class Fenced(BatchAssetsError):
     """This process was replaced, and may commit no more."""
 
 
+class CommitsLost(BatchAssetsError):
+    """The database no longer has the start or the plan that this process was working under."""
+
+
+class IllegalTransition(BatchAssetsError):
+    """A load or a batch was to change its status in a way that `model.status.TRANSITIONS` does not have."""
+
+
 @contextmanager
 def user_code(place: str) -> Iterator[None]:
     """Marks what the user's code raises, so that it is never taken for a fault of our own connections."""

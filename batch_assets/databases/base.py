@@ -110,9 +110,13 @@ class Database:
         cursor.execute(sql)
         return cursor
 
-    def transaction(self, label: str = "") -> AbstractContextManager[None]:
+    def transaction(self, label: str) -> AbstractContextManager[None]:
         """A transaction that may write. Inside another one, it is just a part of that."""
         return self._transaction(self.begin, label)
+
+    def durable_transaction(self, label: str) -> AbstractContextManager[None]:
+        """One that is on disk when it ends, with all before it, even where the server is set not to wait for that."""
+        return self.transaction(label)
 
     def commit(self, label: str) -> None:
         """The label says which transaction this is, so that a test can kill the process at just this point."""

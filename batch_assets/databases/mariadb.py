@@ -85,6 +85,17 @@ class MariaDB(Database):
             yield
 
     @contextmanager
+    def durable_transaction(self, label: str) -> Iterator[None]:
+        with self.transaction(label):
+            yield
+        if not self.in_transaction and self.run("SELECT @@innodb_flush_log_at_trx_commit").fetchall()[0][0] != 1:
+            try:
+                self.run("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS")
+            except pymysql.MySQLError as error:  # it takes the RELOAD privilege
+                if self.is_transient(error):
+                    raise
+
+    @contextmanager
     def schema_lock(self) -> Iterator[None]:
         name = "CONCAT('batch_assets ', MD5(DATABASE()))"
         if not self.run(f"SELECT GET_LOCK({name}, 30)").fetchall()[0][0]:

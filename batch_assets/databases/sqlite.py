@@ -83,7 +83,7 @@ class SQLite(Database):
     @contextmanager
     def schema_lock(self) -> Iterator[None]:
         self.run("PRAGMA journal_mode = WAL").fetchall()  # lets processes read while one writes
-        with self.transaction():
+        with self.transaction("schema"):
             yield
 
     def is_transient(self, error: BaseException) -> bool:

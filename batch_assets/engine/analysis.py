@@ -1,4 +1,4 @@
-"""The collector's view of a chunk, and the one analyzer that all of a load's processes take turns to be."""
+"""The collector's view of a chunk, and the analyzer, which one of a load's processes runs at a time."""
 
 import traceback
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class Collected:
         self.batch = batch
         self._outcome = outcome
         self.fault: Exception | None = None
-        """What our own reading raised inside the collector's call. It is not the user's, and may be a passing one."""
+        """What our own reading raised inside the collector's call. It is not the user's, and may be transient."""
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -83,16 +83,16 @@ def analyze(session: Session, load: Load) -> None:
 def _advance(session: Session, load: Load, analyzer: Analyzer) -> bool:
     """Returns whether there may be more."""
     ledger = session.ledger
-    with ledger.transaction():
+    with ledger.transaction("analysis"):
         state = ledger.analyses.state(load, lock=True)
-        # Once the turn is over, an Abort could no longer stop anything.
-        news = ledger.analyses.news(load) if ledger.loads.may_go_on(load, though_stopping=True) else []
+        # Once the iteration has ended, an Abort could no longer stop anything.
+        events = ledger.analyses.unseen(load) if ledger.loads.may_go_on(load, though_stopping=True) else []
         seen = []
-        for event in news:
+        for event in events:
             batch = context_of(load, ledger.batches.get(load, event.batch_id))
-            after, trouble = _tell(analyzer, state, batch, event)
-            if trouble is not None:
-                ledger.loads.request_stop(load, Status.FAILED, trouble)
+            after, failure = _deliver(analyzer, state, batch, event)
+            if failure is not None:
+                ledger.loads.request_stop(load, Status.FAILED, failure)
             if after is None:
                 break
             state = after
@@ -102,11 +102,11 @@ def _advance(session: Session, load: Load, analyzer: Analyzer) -> bool:
     return len(seen) == EVENTS_PER_TRANSACTION
 
 
-def _tell(
+def _deliver(
     analyzer: Analyzer, state: dict[str, Any], batch: BatchContext, event: Event
 ) -> tuple[dict[str, Any] | None, str | None]:
     """The state after an event, or None if the analyzer crashed on it; and why the load must fail, if it must."""
-    analyzer.state, trouble = unpack(pack(state)), None
+    analyzer.state, failure = unpack(pack(state)), None
     try:
         try:
             if event.status is None:
@@ -114,11 +114,11 @@ def _tell(
             else:
                 analyzer.on_status(batch, Status(event.status))
         except Abort as abort:
-            trouble = f"The analyzer aborted the load at batch {batch.id}: {abort}"
+            failure = f"The analyzer aborted the load at batch {batch.id}: {abort}"
         check_storable(analyzer.state, "The analyzer's state")
     except Exception as error:
         return (
             None,
             f"The analyzer raised {type(error).__name__} at batch {batch.id}: {error}\n{traceback.format_exc()}",
         )
-    return analyzer.state, trouble
+    return analyzer.state, failure

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any
 
 from batch_assets.engine import accounts, analysis, rework
 from batch_assets.engine.session import Session
@@ -52,7 +51,7 @@ class ChunkLoop:
                 outcome = processor.process(chunk, began + session.pipeline.chunk_seconds)
                 _add_reader_faults(outcome)
                 writer.prepare(outcome)
-                with session.ledger.transaction():
+                with session.ledger.transaction("chunk"):
                     writer.write(outcome)
                     self._record_messages(outcome)
                     analysis.collect(session, self.load, self.context, outcome)
@@ -80,19 +79,16 @@ class ChunkLoop:
     def _checkpoint(self, outcome: Outcome, seconds: float) -> StoredBatch:
         """The fence: if the batch was taken from us, this raises, and the whole chunk is rolled back."""
         batch = self.batch
-        values: dict[str, Any] = {name: getattr(batch, name) + n for name, n in accounts.chunk_counts(outcome).items()}
         checkpoint = outcome.chunk.checkpoint(outcome.count)
         check_storable(checkpoint, "A checkpoint")
         check_storable(self.context.state, "A batch's state")
-        return self.session.ledger.batches.change(
+        return self.session.ledger.batches.checkpoint(
             batch,
-            **values,
+            accounts.chunk_counts(outcome),
             checkpoint=checkpoint,
             state=self.context.state,
             totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline.total_names, self.spelling),
-            chunks=batch.chunks + 1,
-            seconds=batch.seconds + seconds,
-            deaths=0,
+            seconds=seconds,
         )
 
     def _next_size(self, rows: int, seconds: float) -> int:

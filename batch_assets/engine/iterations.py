@@ -20,7 +20,7 @@ SPARE_CONNECTIONS = 1
 def begin(
     session: Session, load: Load, *, single_run: bool, run_id: str | None = None, process: Process | None = None
 ) -> Load:
-    """Read the control row again, and choose the batches. Done twice in one turn, it chooses the same ones."""
+    """Read the control row again, and choose the batches. Done twice under one ticket, it chooses the same ones."""
     try:
         with reporting_errors(session):
             return session.retry(lambda: _begin(session, load, single_run, run_id, process))
@@ -32,7 +32,7 @@ def begin(
 
 def _begin(session: Session, load: Load, single_run: bool, run_id: str | None, process: Process | None) -> Load:
     ledger = session.ledger
-    with ledger.transaction():
+    with ledger.transaction("iteration begin"):
         load = ledger.loads.hold(load)
         if load.status is not Status.RUNNING or load.run_id not in (None, run_id):
             raise Fenced(f"{load} has moved on without this run.")
@@ -40,9 +40,9 @@ def _begin(session: Session, load: Load, single_run: bool, run_id: str | None, p
             return load
         settings = ledger.control.settings(load.pipeline)
         ledger.batches.reopen(load, Status.STOPPED)  # by a worker that outlived its run
-        barred = load.halt is not None or (not load.replaying and past_reject_limit(session, load))
+        barred = load.stop_request is not None or (not load.replaying and past_reject_limit(session, load))
         open_ids = [] if barred else ledger.batches.open_ids(load, load.kind_at_work)
-        chosen = open_ids if single_run else open_ids[: settings.parallel]
+        chosen = open_ids if single_run else open_ids[: settings.batches_per_iteration(ledger.batches.last_id(load))]
         count = min(settings.parallel, len(chosen))
         cuts = [len(chosen) * index // count for index in range(count + 1)] if count else []
         ranges = [(chosen[start], chosen[end - 1]) for start, end in pairwise(cuts)]
@@ -54,14 +54,9 @@ def _begin(session: Session, load: Load, single_run: bool, run_id: str | None, p
                 f"With BATCHID_INCR {settings.parallel} the load takes {needed} iterations, though MAX_LOOPS is "
                 f"{settings.max_loops}. It will not be cut short."
             )
-        return ledger.loads.change(
-            load,
-            iteration=Iteration(ranges, settings.parallel, settings.delay or 0, single_run),
-            iterations=load.iterations + (bool(ranges) and not load.replaying),
-            run_id=run_id,
-            holder=load.holder or (process and process.dump()),
-            next_start_at=None,
-        )
+        iteration = Iteration(ranges, settings.parallel, settings.delay or 0, single_run)
+        holder = load.holder or (process.dump() if process else None)
+        return ledger.loads.begin_iteration(load, iteration, run_id=run_id, holder=holder)
 
 
 def check_connections(session: Session, processes: int) -> None:
@@ -86,14 +81,14 @@ def decide(
     run_is_over: bool,
     run_has_ended: liveness.RunHasEnded = liveness.no_run_has_ended,
 ) -> tuple[Next, Load]:
-    """What a load's driver, be it the sensor or `batch-assets run`, does next. Concludes a turn whose run has died.
+    """What a load's driver, be it the sensor or `batch-assets run`, does next. Ends an iteration whose run died.
 
     `run_is_over` says that the driver launched a run for `load.ticket`, and that this run has ended.
     """
     current = session.retry(lambda: session.ledger.loads.refresh(load))
     if current.status is not Status.RUNNING or current.epoch != load.epoch:
         return Next.END, current
-    if run_is_over and current.ticket == load.ticket:
+    if run_is_over and current.runs_ended <= load.runs_ended:  # fewer, if the server has lost commits
         died = True
     elif current.run_id is not None:
         if session.retry(lambda: liveness.holder(session, current, run_has_ended)) is not None:
@@ -104,6 +99,6 @@ def decide(
     if current.plan is None:  # only a start by hand plans
         session.ledger.loads.discard_unplanned(current)
         return Next.END, current
-    if died or current.halt is not None:
+    if died or current.stop_request is not None:
         current = end_iteration(session, current)
     return Next.ITERATE if current.status is Status.RUNNING else Next.END, current

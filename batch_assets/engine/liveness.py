@@ -8,7 +8,7 @@ from typing import TypeAlias
 from batch_assets.databases import Databases
 from batch_assets.engine.processes import Life, Process
 from batch_assets.engine.session import LedgerSession, Session
-from batch_assets.errors import Fenced
+from batch_assets.errors import Fenced, LoadHeld
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.workers import StoredWorker, Workers
@@ -76,30 +76,52 @@ def is_alive(access: LedgerSession, worker: StoredWorker) -> bool:
 
 
 def holder(access: LedgerSession, load: Load, run_has_ended: RunHasEnded = no_run_has_ended) -> str | None:
-    """Who is driving the load right now, in words, or None if nobody is."""
-    by_dagster = load.driver in (Driver.SENSOR, Driver.RUN)
-    if load.status is not Status.RUNNING or (by_dagster and (load.run_id is None or run_has_ended(load.run_id))):
+    """Names the process or Dagster run that is driving the load right now. None if nobody is."""
+    if load.status is not Status.RUNNING:
         return None
-    workers = access.ledger.workers.all(load)
-    if load.driver is Driver.PYTHON and not any(worker.drives for worker in workers):
-        return None  # its process may live on, as a notebook's does, but has let go
-    silence = min([access.ledger.loads.clock() - load.seen_at, *(worker.silence for worker in workers)])
     process = Process.parse(load.holder) if load.holder else None
     life = process.life() if process else Life.UNKNOWN
-    if life is Life.UNKNOWN and by_dagster:
-        # Only its steps give signs of life, and with none lost, they may just be waiting in a queue.
-        held = any(is_alive(access, each) for each in workers) or silence < (
-            LEASE_SECONDS if workers else QUEUE_SECONDS
-        )
-    elif life is Life.LIVING and by_dagster and workers:
-        # It may wait for ever for a step whose worker was killed, or for a worker to run that step again.
-        held = silence < REPLACEMENT_SECONDS or any(is_alive(access, each) for each in workers)
+    if load.driver in (Driver.SENSOR, Driver.RUN):
+        held = load.run_id is not None and not run_has_ended(load.run_id) and _run_holds(access, load, life)
     else:
-        held = _is_alive(access, life, silence)
+        held = _process_holds(access, load, life)
     if not held:
         return None
-    who = [str(process)] * bool(process) + [f"Dagster run {load.run_id}"] * bool(load.run_id)
-    return ", ".join(who) + (" (it is frozen: wake it or end it)" if life is Life.FROZEN else "")
+    names = filter(None, [str(process or ""), load.run_id and f"Dagster run {load.run_id}"])
+    return ", ".join(names) + (" (it is frozen: wake it or end it)" if life is Life.FROZEN else "")
+
+
+def check_is_free(access: LedgerSession, load: Load, run_has_ended: RunHasEnded = no_run_has_ended) -> None:
+    if (who := holder(access, load, run_has_ended)) is not None:
+        raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
+
+
+def _process_holds(access: LedgerSession, load: Load, life: Life) -> bool:
+    """For `batch-assets run` and `ba.run`, whose own process drives the load."""
+    workers = access.ledger.workers.all(load)
+    if load.driver is Driver.PYTHON and not any(worker.drives for worker in workers):
+        return False  # its process may live on, as a notebook's does, but has let go
+    return _is_alive(access, life, _silence(access, load, workers))
+
+
+def _run_holds(access: LedgerSession, load: Load, life: Life) -> bool:
+    """For a run that Dagster takes for unfinished. `life` is that of the run's own process."""
+    workers = access.ledger.workers.all(load)
+    silence = _silence(access, load, workers)
+    if life is Life.UNKNOWN:
+        # Only its steps give signs of life, and with none lost, they may just be waiting in a queue.
+        patience = LEASE_SECONDS if workers else QUEUE_SECONDS
+    elif life is Life.LIVING and workers:
+        # It may wait for ever for a step whose worker was killed, or for a worker to run that step again.
+        patience = REPLACEMENT_SECONDS
+    else:
+        return _is_alive(access, life, silence)
+    return silence < patience or any(is_alive(access, worker) for worker in workers)
+
+
+def _silence(access: LedgerSession, load: Load, workers: list[StoredWorker]) -> float:
+    """Seconds since the load or any of its workers gave a sign of life."""
+    return min([access.ledger.loads.clock() - load.seen_at, *(worker.silence for worker in workers)])
 
 
 def reap(session: Session, load: Load, *, everyone: bool = False) -> None:
@@ -113,7 +135,7 @@ def reap(session: Session, load: Load, *, everyone: bool = False) -> None:
     if tags := {*lost, *(batch.worker for batch in orphans if batch.worker)} - {session.tag}:
         session.database.end_sessions(sorted(tags))
     for batch in orphans:
-        with suppress(Fenced), ledger.transaction():
+        with suppress(Fenced), ledger.transaction("take back"):
             _take_back(session, load, batch)
     if lost:
         ledger.workers.leave(load, *lost)
@@ -122,13 +144,13 @@ def reap(session: Session, load: Load, *, everyone: bool = False) -> None:
 def _take_back(session: Session, load: Load, batch: StoredBatch) -> None:
     deaths = batch.deaths + 1
     if deaths < MAX_DEATHS:
-        session.ledger.batches.change(batch, status=Status.PENDING, worker=None, deaths=deaths)
+        session.ledger.batches.take_back(batch, Status.PENDING)
         session.log.warning(f"Batch {batch.id} lost its worker, and will go on from its checkpoint.")
         return
     error = (
         f"Its worker died or was killed {deaths} times in a row, after {batch.found:,} rows of the batch. "
         "Look for a crash or a lack of memory in the chunk that follows."
     )
-    session.ledger.batches.change(batch, status=Status.FAILED, worker=None, deaths=deaths, error=error)
+    session.ledger.batches.take_back(batch, Status.FAILED, error)
     if session.pipeline.analyzer is not None:
         session.ledger.analyses.add(load, batch.id, status=Status.FAILED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from batch_assets.engine import accounts, iterations
 from batch_assets.engine.iteration_end import end_iteration
@@ -38,15 +39,24 @@ def run(
 
 def run_here(pipeline: Pipeline, url: str, start: Start, *, raise_on_error: bool = True) -> Summary:
     with Session(pipeline, url) as session, started(session, start) as taken:
-        with deferred_signals(pass_on=True) as signals:
-            load, cause = _drive(session, taken, signals, single_run=start.single_run)
-        if load.epoch != taken.epoch and load.status is not Status.COMPLETED:
-            raise LoadHeld(f"{load} was taken over by another start, while this one gave no sign of life.")
-        summary = session.retry(lambda: accounts.summarize(session, load))
+        load, cause, summary = taken, None, None
+        while summary is None:
+            with deferred_signals(pass_on=True) as signals:
+                load, cause = _drive(session, load, signals, single_run=start.single_run)
+            if load.epoch != taken.epoch and load.status is not Status.COMPLETED:
+                raise LoadHeld(f"{load} was taken over by another start, while this one gave no sign of life.")
+            load, summary = session.retry(partial(_summarize, session, load))
     if summary.status is Status.FAILED and raise_on_error:
         cause = cause.__cause__ if isinstance(cause, UserCodeError) else cause
         raise LoadFailed(f"{load} failed. {(summary.error or '').splitlines()[0]}") from cause
     return summary
+
+
+def _summarize(session: Session, load: Load) -> tuple[Load, Summary | None]:
+    """No summary if the server has lost the load's end meanwhile: its counts would belie its status."""
+    summary = accounts.summarize(session, load)
+    current = session.ledger.loads.confirm(load)
+    return current, summary if current is load else None
 
 
 def _drive(

@@ -132,7 +132,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
     baseline = foreign_contents(session)
 
     if stamps is not None and not stamps.in_ledger_database:
-        with ledger.transaction():
+        with ledger.database.durable_transaction("stamp counts"):
             # Recorded ahead, or a crash between the two commits would leave stamps that look foreign.
             found = check_stamps(session, load.load_key, stamps, ledger.stamps.get(table_id, lock=True))
             ledger.stamps.put(
@@ -140,7 +140,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             )
             ledger.loads.hold(load)
         plan = stamps.write(plan)
-    with ledger.transaction():
+    with ledger.database.durable_transaction("plan"):
         if stamps is not None:
             if stamps.in_ledger_database:
                 check_stamps(session, load.load_key, stamps, ledger.stamps.get(table_id, lock=True))
@@ -148,7 +148,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             ledger.stamps.put(table_id, load, {str(n): batch.rows or 0 for n, batch in enumerate(plan.batches, 1)})
         load = ledger.loads.hold(load)
         if replaces is not None and replaces.status in (Status.STOPPED, Status.FAILED):
-            ledger.loads.change(replaces, status=Status.ABANDONED, error="It was planned again.")
+            ledger.loads.abandon(replaces, "It was planned again.")
         ledger.batches.add(load, plan.batches)
         ledger.analyses.begin(load)
         computed = {"MAX_BATCH_SIZE": drafted.batch_size} if settings.max_loops and drafted.batch_size else {}
@@ -166,7 +166,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
         )
-        load = ledger.loads.change(load, plan=stored, archive=archive, pointer=1, target_id=session.target.table_id())
+        load = ledger.loads.store_plan(load, stored, archive=archive, target_id=session.target.table_id())
     for note in drafted.notes:
         session.log.warning(note)
     rows = sum(batch.rows or 0 for batch in plan.batches)

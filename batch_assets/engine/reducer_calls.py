@@ -22,8 +22,13 @@ def begin(session: Session, load: Load) -> Load:
 
 def before_completion(session: Session, load: Load) -> str | None:
     """The error, if it raised one."""
-    reducer = session.pipeline.reducer
-    return _call(load, reducer.before_completion) if reducer and load.reducer_open else None
+    if (reducer := session.pipeline.reducer) is None:
+        return None
+    if not load.reducer_open:  # the start was killed before `begin`, or the server has lost the mark
+        _mark(session, load, is_open=True)
+        if (error := _call(load, reducer.begin)) is not None:
+            return error
+    return _call(load, reducer.before_completion)
 
 
 def close(session: Session, load: Load, *, interrupted: bool = False) -> Load:
@@ -45,8 +50,8 @@ def close(session: Session, load: Load, *, interrupted: bool = False) -> Load:
 
 def _mark(session: Session, load: Load, *, is_open: bool) -> Load:
     def mark() -> Load:
-        with session.ledger.transaction():
-            return session.ledger.loads.change(session.ledger.loads.hold(load), reducer_open=is_open)
+        with session.database.durable_transaction("reducer"):
+            return session.ledger.loads.mark_reducer(session.ledger.loads.hold(load), is_open=is_open)
 
     return session.retry(mark)
 

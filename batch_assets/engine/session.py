@@ -1,12 +1,12 @@
 """One thread's hold on a pipeline and its databases."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Protocol, Self, TypeVar
 
-import tenacity
 from sqlalchemy.exc import PendingRollbackError, SQLAlchemyError
 
 from batch_assets.databases import Databases
@@ -16,6 +16,7 @@ from batch_assets.ledger import Ledger, versions
 from batch_assets.ledger.journal import CallJournal
 from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.retry import Backoff
 from batch_assets.ports.parts import ProcessorFactory, Source, Target
 from batch_assets.processors import bind_processor
 from batch_assets.sources import bind_source
@@ -23,12 +24,33 @@ from batch_assets.targets import TargetContext, bind_target
 
 T = TypeVar("T")
 QUIET_SECONDS = 3
+BACKOFF = Backoff(0.1, 2, jitter=1)
 
 
 class Log(Protocol):
     def info(self, text: str, /) -> None: ...
 
     def warning(self, text: str, /) -> None: ...
+
+
+class Faults:
+    """Faults that follow one another with no progress in between."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._since = 0.0
+
+    def add(self) -> None:
+        self._since = self._since if self.count else time.monotonic()
+        self.count += 1
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._since
+
+    def pause(self) -> float | None:
+        """How long to wait after a transient one. None once they have lasted too long."""
+        return BACKOFF.pause(self.count) if self.seconds < PATIENCE_SECONDS else None
 
 
 class LedgerSession:
@@ -87,32 +109,27 @@ class LedgerSession:
         return f". Frozen, and likely to hold the lock: {', '.join(frozen)}. Wake it or end it" if frozen else ""
 
     def retry(self, action: Callable[[], T]) -> T:
-        """Do something that may safely be done twice, again and again while the fault is a passing one."""
+        """Do something that may safely be done twice, again and again while its error is a transient one.
 
-        def attempt() -> T:
-            if self._after_fault:
-                # The server may not have noticed yet that the old connection is gone, and keep its locks.
-                self.database.end_sessions([self.tag])
-                self._after_fault = False
-            return action()
-
-        told = False
-
-        def after_fault(state: tenacity.RetryCallState) -> None:
-            nonlocal told
-            error = state.outcome and state.outcome.exception()
-            if error and not told and (state.seconds_since_start or 0) > QUIET_SECONDS:
-                told = True
-                self.log.warning(f"Trying again for up to {PATIENCE_SECONDS} s: {self.describe(error) or error}")
+        The server may have lost its last commits by the next attempt, so each must check what it builds on.
+        """
+        faults, warned = Faults(), False
+        while True:
+            try:
+                if self._after_fault:
+                    # The server may not have noticed yet that the old connection is gone, and keep its locks.
+                    self.database.end_sessions([self.tag])
+                    self._after_fault = False
+                return action()
+            except Exception as error:
+                faults.add()
+                if not self.is_transient(error) or (pause := faults.pause()) is None:
+                    raise
+                if not warned and faults.seconds > QUIET_SECONDS:
+                    warned = True
+                    self.log.warning(f"Trying again for up to {PATIENCE_SECONDS} s: {self.describe(error) or error}")
             self.reconnect()
-
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self.is_transient),
-            wait=tenacity.wait_random_exponential(0.1, 2),
-            stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
-            before_sleep=after_fault,
-            reraise=True,
-        )(attempt)
+            time.sleep(pause)
 
     def reconnect(self) -> None:
         self.databases.close()

@@ -94,7 +94,7 @@ def change_row(access: LedgerSession, name: str, values: Mapping[str, Any], key:
     access.prepare_ledger()
 
     def store() -> None:
-        with access.ledger.transaction():
+        with access.ledger.transaction("control row"):
             if isinstance(access, Session):
                 # Or the next start would take the code for the later edit.
                 access.ledger.control.merge(name, declared_control(access))

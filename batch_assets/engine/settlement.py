@@ -1,4 +1,4 @@
-"""The operator's word on rows that are in doubt: they arrived, or they are to be sent again."""
+"""Settles calls in doubt: their rows arrived, or they are to be sent again."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -51,19 +51,18 @@ def _settling(session: Session, load: Load) -> Iterator[Load]:
     """One transaction, during which nobody can start the load."""
     ledger = session.ledger
     _check_is_idle(session, ledger.loads.refresh(load))  # first with no lock, which a frozen holder may have
-    with ledger.transaction():
+    with ledger.database.durable_transaction("settlement"):
         load = ledger.loads.get(load.id, lock=True) or load
         _check_is_idle(session, load)
         yield load
         if load.status is Status.STOPPED and not ledger.calls.any_unsettled(load):
-            ledger.loads.change(load, error="The rows in doubt are settled. Run it again to complete it.")
+            ledger.loads.explain(load, "The rows in doubt are settled. Run it again to complete it.")
 
 
 def _check_is_idle(session: Session, load: Load) -> None:
     if load.status is Status.ABANDONED:
         raise ConfigurationError(f"{load} was abandoned, so its rows cannot be settled.")
-    if (who := liveness.holder(session, load)) is not None:
-        raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
+    liveness.check_is_free(session, load)
     if load.status is Status.RUNNING:
         # Between two runs of the sensor, or with workers that outlived their driver and still add to the counts.
         raise LoadHeld(f"{load} has not ended. Run it to its end, or stop it with `batch-assets stop`.")
@@ -99,4 +98,4 @@ def _count_as_written(session: Session, load: Load, batch_id: int, doubts: Seque
             terms["target"] = str(plus(terms["target"], sums.target))
             # The two differ for a row that was sent with a correction.
             terms["found"] = str(plus(terms["found"], minus(sums.written, sums.in_doubt)))
-    session.ledger.calls.count_as_written(batch, len(doubts), totals or None)
+    session.ledger.batches.count_as_written(batch, len(doubts), totals or None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from batch_assets.engine import liveness, planning, reducer_calls, rework
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.errors import ConfigurationError, Fenced, LoadHeld, TransientError, UserCodeError
+from batch_assets.errors import CommitsLost, ConfigurationError, Fenced, LoadHeld, TransientError, UserCodeError
 from batch_assets.ledger.loads import Load
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import Row
@@ -33,6 +33,15 @@ class Start:
     run_has_ended: liveness.RunHasEnded = liveness.no_run_has_ended
 
 
+@dataclass(frozen=True)
+class Taken:
+    load: Load
+    begins: bool
+    """Whether the reducer's `begin` is due. It is not when there is nothing to do, or when a step runs again."""
+    replaces: Load | None = None
+    """The load that `again` plans anew."""
+
+
 @contextmanager
 def started(session: Session, start: Start) -> Iterator[Load]:
     """Gives the load, planned and RUNNING, or as it stands when there is nothing to do."""
@@ -44,10 +53,11 @@ def started(session: Session, start: Start) -> Iterator[Load]:
                 if not session.database.exists():
                     planning.check_parts(session)  # rather than leave an empty file under a mistyped name
                 session.prepare_ledger()
-                load, replaces, is_new_start = session.retry(lambda: _take(session, start))
+                taken = session.retry(lambda: _take(session, start))
+                load = taken.load
                 if load.plan is None:
-                    load = _plan(session, load, replaces, start)
-            yield reducer_calls.begin(session, load) if is_new_start else reducer_calls.close(session, load)
+                    load = _plan(session, load, taken.replaces, start)
+            yield reducer_calls.begin(session, load) if taken.begins else reducer_calls.close(session, load)
         finally:
             if load is not None:
                 liveness.sign_off(session, load)
@@ -58,18 +68,18 @@ def reporting_errors(session: Session) -> Iterator[None]:
     """Turns a database's error into a message, and leaves what went wrong in SQL_ERROR."""
     try:
         yield
-    except (LoadHeld, Fenced):
+    except (LoadHeld, Fenced, CommitsLost):
         raise
     except Exception as error:
-        if (words := session.describe(error)) is None:
+        if (message := session.describe(error)) is None:
             raise
         with suppress(Exception):  # the error itself matters more
             session.reconnect()
-            session.ledger.control.report_error(session.pipeline.name, words)
+            session.ledger.control.report_error(session.pipeline.name, message)
         if isinstance(error, UserCodeError):
             raise
         prefix = f"Pipeline {session.pipeline.name}: "
-        raise ConfigurationError(prefix + words.removeprefix(prefix)) from None
+        raise ConfigurationError(prefix + message.removeprefix(prefix)) from None
 
 
 def declared_control(session: Session) -> dict[str, object]:
@@ -87,64 +97,95 @@ def check_predecessors(session: Session, key: str) -> None:
             )
 
 
-def _take(session: Session, start: Start) -> tuple[Load, Load | None, bool]:
-    """The load; the one that it replaces; and whether this is a start, as against nothing to do or going on."""
-    ledger, name = session.ledger, session.pipeline.name
-    # First with no lock, because the holder may be planning in a long transaction, or frozen in one.
-    load = ledger.loads.latest(name, start.key)
-    if load is not None:
-        tags = [worker.tag for worker in ledger.workers.all(load) if worker.tag != session.tag]
-        if _is_ours(session, load, start):
-            if load.plan is not None:
-                return load, None, not load.reducer_open and load.iteration is None
-        elif (who := liveness.holder(session, load, start.run_has_ended)) is not None:
-            raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
-        if ledger.loads.refresh(load).ticket != load.ticket:  # or these would be the connections of the winner
-            raise TransientError(RIVAL)
-        session.database.end_sessions(tags)
-        if load.plan is None:
-            with ledger.transaction():
-                _discard(session, load)
-            return _take(session, start)
-        if not start.again:
-            planning.check_same_target(session.pipeline, load)
-        elif not start.force:
-            planning.check_target_is_empty(session)  # before anything of the load that it would replace is changed
-        load = reducer_calls.close(session, load)
-        if not start.again and not _has_work(session, load, start):
-            return load, None, False
-    elif start.replay:
-        raise ConfigurationError(f"There is no load {start.key} to replay.")
-    resumes = load is not None and not start.again
-    _check_can_start(session, load if resumes else None, start)
+def _take(session: Session, start: Start) -> Taken:
+    """Make this start the load's holder. Safe to do again after a transient error."""
+    # With no lock, because the holder may be planning in a long transaction, or frozen in one.
+    found = session.ledger.loads.latest(session.pipeline.name, start.key)
+    if found is None:
+        if start.replay:
+            raise ConfigurationError(f"There is no load {start.key} to replay.")
+        return _create(session, start, None)
+    if not _is_ours(session, found, start):
+        liveness.check_is_free(session, found, start.run_has_ended)
+    elif found.plan is not None:
+        return Taken(found, begins=not found.reducer_open and found.iteration is None)
+    _end_connections(session, found)
+    if found.plan is None:  # its start died while planning
+        _discard(session, found)
+        return _take(session, start)
+    return _replace(session, start, found) if start.again else _resume(session, start, found)
 
-    notes = ledger.control.merge(name, declared_control(session))
-    settings = ledger.control.settings(name)
-    with ledger.transaction():
+
+def _create(session: Session, start: Start, replaces: Load | None) -> Taken:
+    check_predecessors(session, start.key)
+    _merge_control_row(session)
+    with _winning(session, start, replaces) as replaced:
+        if replaced is not None and replaced.status is Status.RUNNING:
+            replaced = session.ledger.loads.displace(replaced)
+        load = _occupy(session, session.ledger.loads.create(session.pipeline.name, start.key, start.driver), start)
+    return Taken(load, begins=True, replaces=replaced and reducer_calls.close(session, replaced))
+
+
+def _replace(session: Session, start: Start, load: Load) -> Taken:
+    if not start.force:
+        planning.check_target_is_empty(session)  # before anything of the load that it would replace is changed
+    return _create(session, start, reducer_calls.close(session, load))
+
+
+def _resume(session: Session, start: Start, load: Load) -> Taken:
+    planning.check_same_target(session.pipeline, load)
+    load = reducer_calls.close(session, load)
+    if not _has_work(session, load, start):
+        return Taken(load, begins=False)
+    _check_can_resume(session, load, start)
+    settings = _merge_control_row(session)
+    with _winning(session, start, load):
+        resumed = _occupy(session, load, start)
+        session.ledger.control.write(load.pipeline, SQL_ERROR=None)
+        if start.replay:
+            rework.plan_replay(session, resumed, settings, start.corrections)
+    # Only now, or a start that loses the race could call `rollback` after the winner's `begin`.
+    if load.run_id or load.holder:
+        resumed = reducer_calls.close(session, resumed, interrupted=True)
+    for note in _scope_notes(resumed, settings):
+        session.log.warning(note)
+    if not start.replay:
+        session.log.info(f"{resumed}: resuming.")
+    return Taken(resumed, begins=not resumed.reducer_open)
+
+
+@contextmanager
+def _winning(session: Session, start: Start, found: Load | None) -> Iterator[Load | None]:
+    """The transaction that only one of several starts gets through. Gives the load that was found, locked.
+
+    Whatever an earlier start left running is fenced, and its messages are archived.
+    """
+    ledger, name = session.ledger, session.pipeline.name
+    with ledger.database.durable_transaction("start"):
         ledger.control.lock(name)
         latest = ledger.loads.latest(name, start.key)
         latest = latest and ledger.loads.get(latest.id, lock=True)
-        if (latest and (latest.ticket, latest.run_id)) != (load and (load.ticket, load.run_id)):
+        if (latest and (latest.ticket, latest.run_id)) != (found and (found.ticket, found.run_id)):
             raise TransientError(RIVAL)
         if latest is not None:
-            latest = _clear_up(session, latest, replaced=not resumes)
-        taken = _occupy(
-            session, latest if latest and resumes else ledger.loads.create(name, start.key, start.driver), start
-        )
-        if resumes:
-            ledger.control.write(name, SQL_ERROR=None)
-        if start.replay:
-            rework.plan_replay(session, taken, settings, start.corrections)
-    # Only now, or a start that loses the race could call `rollback` after the winner's `begin`.
-    if resumes and load is not None and (load.run_id or load.holder):
-        taken = reducer_calls.close(session, taken, interrupted=True)
-    elif not resumes and latest is not None:
-        latest = reducer_calls.close(session, latest)
-    for note in notes + (_scope_notes(taken, settings) if resumes else []):
+            ledger.batches.reopen(latest, Status.RUNNING, Status.STOPPED, Status.FAILED)
+            ledger.workers.clear(latest)
+            ledger.messages.archive(latest)
+        yield latest
+
+
+def _end_connections(session: Session, load: Load) -> None:
+    """Those of an earlier start, which may hold locks."""
+    tags = [worker.tag for worker in session.ledger.workers.all(load) if worker.tag != session.tag]
+    if session.ledger.loads.refresh(load).ticket != load.ticket:  # or these would be the connections of the winner
+        raise TransientError(RIVAL)
+    session.database.end_sessions(tags)
+
+
+def _merge_control_row(session: Session) -> ControlRow:
+    for note in session.ledger.control.merge(session.pipeline.name, declared_control(session)):
         session.log.warning(note)
-    if resumes and not start.replay:
-        session.log.info(f"{taken}: resuming.")
-    return taken, None if resumes else latest, not taken.reducer_open
+    return session.ledger.control.settings(session.pipeline.name)
 
 
 def _is_ours(session: Session, load: Load, start: Start) -> bool:
@@ -175,40 +216,17 @@ def _has_work(session: Session, load: Load, start: Start) -> bool:
     return load.status is not Status.COMPLETED
 
 
-def _check_can_start(session: Session, resumed: Load | None, start: Start) -> None:
-    if resumed is None:
-        check_predecessors(session, start.key)
-        return
+def _check_can_resume(session: Session, load: Load, start: Start) -> None:
     planning.check_parts(session)
-    open_batches = [batch for batch in session.ledger.batches.unfinished(resumed) if batch.kind is BatchKind.PLANNED]
-    session.source.verify(resumed.planned.layout, [] if start.replay else [batch.spec for batch in open_batches])
-
-
-def _clear_up(session: Session, load: Load, *, replaced: bool) -> Load:
-    """Fence whatever an earlier start left running, and archive what it left."""
-    ledger = session.ledger
-    ledger.batches.reopen(load, Status.RUNNING, Status.STOPPED, Status.FAILED)
-    ledger.workers.leave(load, *(worker.tag for worker in ledger.workers.all(load)))
-    ledger.messages.archive(load)
-    if replaced and load.status is Status.RUNNING:
-        return ledger.loads.change(load, status=Status.STOPPED, epoch=load.epoch + 1, holder=None, run_id=None)
-    return load
+    open_batches = [batch for batch in session.ledger.batches.unfinished(load) if batch.kind is BatchKind.PLANNED]
+    session.source.verify(load.planned.layout, [] if start.replay else [batch.spec for batch in open_batches])
 
 
 def _occupy(session: Session, load: Load, start: Start) -> Load:
     drives = start.driver in (Driver.COMMAND, Driver.PYTHON)
     session.ledger.workers.arrive(load, session.tag, Process.local().dump(), drives=drives)
-    return session.ledger.loads.change(
-        load,
-        status=Status.RUNNING,
-        epoch=load.epoch + 1,
-        driver=start.driver,
-        holder=start.process and start.process.dump(),
-        run_id=start.run_id,
-        replaying=start.replay,
-        recoveries=0,
-        **dict.fromkeys(["halt", "error", "iteration"]),
-    )
+    holder = start.process.dump() if start.process else None
+    return session.ledger.loads.start(load, start.driver, holder=holder, run_id=start.run_id, replaying=start.replay)
 
 
 def _plan(session: Session, load: Load, replaces: Load | None, start: Start) -> Load:
@@ -230,8 +248,9 @@ def _plan(session: Session, load: Load, replaces: Load | None, start: Start) -> 
 
 
 def _discard(session: Session, load: Load) -> None:
-    if session.ledger.loads.discard_unplanned(load):
-        session.ledger.workers.leave(load, *(worker.tag for worker in session.ledger.workers.all(load)))
+    with session.ledger.transaction("discard"):
+        if session.ledger.loads.discard_unplanned(load):
+            session.ledger.workers.clear(load)
 
 
 def _scope_notes(load: Load, settings: ControlRow) -> list[str]:

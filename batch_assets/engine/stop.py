@@ -27,9 +27,8 @@ def abandon_load(session: Session, load: Load) -> Load:
     load = stop_load(session, load)
     if load.status is Status.COMPLETED:
         return load
-    with ledger.transaction():
+    with ledger.database.durable_transaction("abandon"):
         load = ledger.loads.hold(load)
         if load.status is not Status.ABANDONED:
-            changes = {"error": "It was abandoned by the operator.", "halt": None, "holder": None, "run_id": None}
-            load = ledger.loads.change(load, status=Status.ABANDONED, epoch=load.epoch + 1, **changes)
+            load = ledger.loads.abandon(load, "It was abandoned by the operator.")
     return reducer_calls.close(session, load)

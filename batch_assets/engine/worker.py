@@ -1,25 +1,56 @@
-"""One of an iteration's parallel processes: claims batches, and sees each through its faults."""
+"""One of an iteration's parallel processes: claims batches, and runs each to its end."""
 
-import random
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from batch_assets.engine import analysis, liveness
 from batch_assets.engine.chunk_loop import ChunkLoop
-from batch_assets.engine.iteration_end import past_reject_limit
-from batch_assets.engine.session import Session
+from batch_assets.engine.iteration_end import reject_room
+from batch_assets.engine.session import Faults, Session
 from batch_assets.errors import Fenced, RowError, UserCodeError
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
-from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.model.status import Status
 
 POLL_SECONDS = 0.25
 PROGRESS_SECONDS = 30
+RECOUNT_SECONDS = 1
+
+
+class RejectLimit:
+    """One worker's watch on `max_rejects`.
+
+    A count goes over all batches, so it is repeated only when this worker has used its share of what was left, or
+    has new rejects after a while.
+    """
+
+    def __init__(self, session: Session, load: Load, workers: int) -> None:
+        self.session = session
+        self.load = load
+        self.workers = workers
+        self._seen = (0, 0)
+        self._uncounted = 0
+        self._share = 0.0
+        self._counted_at = 0.0
+        self._is_past = False
+
+    def count(self) -> bool:
+        """Whether the load is past the limit."""
+        if not self.load.replaying:
+            room, error = reject_room(self.session, self.load)
+            self._share, self._is_past = room / self.workers, error is not None
+        self._uncounted, self._counted_at = 0, time.monotonic()
+        return self._is_past
+
+    def is_past(self, batch: StoredBatch) -> bool:
+        """The same, after a chunk of this batch."""
+        self._uncounted += max(0, batch.rejected - (self._seen[1] if self._seen[0] == batch.id else 0))
+        self._seen = (batch.id, batch.rejected)
+        is_stale = self._uncounted and time.monotonic() - self._counted_at > RECOUNT_SECONDS
+        return self.count() if is_stale or self._uncounted > self._share else self._is_past
 
 
 class Worker:
@@ -34,7 +65,7 @@ class Worker:
         self.cause: BaseException | None = None
         """The exception behind the first failure."""
         self._reported_at = time.monotonic()
-        self._rejects_checked = (0, 0)
+        self._reject_limit = RejectLimit(session, load, self.iteration.parallel)
 
     def work(self, first: int, last: int, *, keep_delay: bool = True) -> None:
         """Process a range of BATCHIDs. In a single run, then help with the other ranges."""
@@ -43,14 +74,11 @@ class Worker:
             session.retry(lambda: liveness.reap(session, self.load))
             if keep_delay and self.iteration.delay:
                 self._wait_for_start()
-            barred = session.retry(self._is_past_limit)
+            barred = session.retry(self._reject_limit.count)
             while not barred and (batch := session.retry(lambda: self._claim(first, last))):
-                ended = self._see_through(batch)
+                batch = self._run_batch(batch)
                 analysis.analyze(session, self.load)
-                barred = ended.rejected > 0 and session.retry(self._is_past_limit)
-
-    def _is_past_limit(self) -> bool:
-        return not self.load.replaying and past_reject_limit(self.session, self.load) is not None
+                barred = session.retry(partial(self._reject_limit.is_past, batch))
 
     def _may_go_on(self) -> bool:
         if self.interrupted():
@@ -59,16 +87,9 @@ class Worker:
 
     def _wait_for_start(self) -> None:
         """Each process takes the next free moment, so that DELAY holds however unevenly they were launched."""
-        session, loads = self.session, self.ledger.loads
-
-        def seconds_to_wait() -> float:
-            with self.ledger.transaction():
-                load, now = loads.hold(self.load), loads.clock()
-                start_at = max(now, load.next_start_at or now)
-                loads.change(load, next_start_at=start_at + self.iteration.delay)
-                return start_at - now
-
-        until = session.retry(seconds_to_wait) + time.monotonic()
+        session = self.session
+        until = session.retry(lambda: self.ledger.loads.reserve_start(self.load, self.iteration.delay))
+        until += time.monotonic()
         while (left := until - time.monotonic()) > 0:
             if not session.retry(lambda: self._may_go_on() and self.ledger.batches.any_pending(self.load)):
                 return
@@ -84,73 +105,70 @@ class Worker:
         liveness.reap(self.session, load)
         return batches.claim(load, tag, self.iteration.ranges[0][0], self.iteration.ranges[-1][1], from_end=True)
 
-    def _see_through(self, batch: StoredBatch) -> StoredBatch:
-        """Run the batch to an end. After a transient error, go on from whatever the ledger says was committed."""
-        session = self.session
-        faults, since = 0, 0.0
+    def _run_batch(self, batch: StoredBatch) -> StoredBatch:
+        """Run the batch to an end. After a fault, forget all and go on from what the ledger says was committed."""
+        session, faults = self.session, Faults()
         while True:
             loop = None
             try:
                 loop = ChunkLoop(session, self.load, batch)
                 status = loop.run(partial(self._between_chunks, loop))
                 return self._end(loop.batch, status)
-            except (Fenced, KeyboardInterrupt):
+            except KeyboardInterrupt:
                 raise
-            except BaseException as error:  # also a sys.exit() in the user's code, or a panic in Polars
-                if not faults or (loop and loop.batch.chunks > batch.chunks):
-                    faults, since = 0, time.monotonic()
-                faults += 1
-                pause, words = self._pause(error, faults, since), self._account_of(error)
+            except BaseException as error:  # also a panic in Polars
+                if loop and loop.batch.chunks > batch.chunks:
+                    batch, faults = loop.batch, Faults()
+                faults.add()
+                pause, message = self._pause(error, faults), self._describe(error)
                 session.reconnect()
                 if pause is None:
-                    self.cause = self.cause or error
-                    return self._fail(loop.batch if loop else batch, words)
-            if faults == 1:
-                session.log.warning(f"Batch {batch.id} will go on from its checkpoint after: {words.splitlines()[0]}")
+                    return self._fail(batch, message, error)
+            if faults.count == 1:
+                session.log.warning(f"Batch {batch.id} will go on from its checkpoint after: {message.splitlines()[0]}")
             time.sleep(pause)
             again = session.retry(lambda: self.ledger.batches.claim_again(self.load, session.tag))
-            if again is None:
-                return session.retry(partial(self.ledger.batches.get, self.load, batch.id))
+            if again is None:  # it has ended, or is another's, or the claim is lost
+                return batch
             batch = again
 
-    def _pause(self, error: BaseException, faults: int, since: float) -> float | None:
+    def _pause(self, error: BaseException, faults: Faults) -> float | None:
         """How long to wait before the next attempt. None if there is to be none."""
+        if isinstance(error, Fenced) or self.session.is_transient(error):
+            return faults.pause()
         cause = error.__cause__ if isinstance(error, UserCodeError) and error.__cause__ else error
-        if self.session.is_transient(error):
-            patient = time.monotonic() - since < PATIENCE_SECONDS
-            return random.uniform(0, min(2, 0.05 * 2**faults)) if patient else None
         retry = self.session.pipeline.retry
-        if retry and isinstance(cause, retry.errors) and not isinstance(error, RowError) and faults < retry.attempts:
-            return retry.pause(faults)
+        if retry and isinstance(cause, retry.errors) and not isinstance(error, RowError):
+            return retry.pause(faults.count) if faults.count < retry.attempts else None
         return None
 
-    def _account_of(self, error: BaseException) -> str:
-        words = self.session.describe(error)
+    def _describe(self, error: BaseException) -> str:
+        message = self.session.describe(error)
         if isinstance(error, UserCodeError):
-            return f"{words}\n{error.user_traceback()}"
-        return words or f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error))}"
+            return f"{message}\n{error.user_traceback()}"
+        return message or f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error))}"
 
     def _between_chunks(self, loop: ChunkLoop) -> bool:
         if time.monotonic() - self._reported_at > PROGRESS_SECONDS:
             self._report(loop.batch, "is at work")
-        rejects = (loop.batch.id, loop.batch.rejected)
-        if loop.batch.rejected and rejects != self._rejects_checked:
-            if self._is_past_limit():
-                return False
-            self._rejects_checked = rejects
-        return self._may_go_on()
+        return not self._reject_limit.is_past(loop.batch) and self._may_go_on()
 
-    def _fail(self, batch: StoredBatch, words: str) -> StoredBatch:
-        self.failures.append(replace(batch, error=words))
-        return self.session.retry(lambda: self._end(batch, Status.FAILED, words))
+    def _fail(self, batch: StoredBatch, message: str, cause: BaseException) -> StoredBatch:
+        with suppress(Fenced):  # the reply to the COMMIT was lost, or the batch will be tried again
+            self.session.retry(lambda: self._end(batch, Status.FAILED, message))
+        failed = self.session.retry(lambda: self.ledger.batches.failed(self.load, batch.id))
+        self.failures += failed
+        self.cause = self.cause or (cause if failed else None)
+        return batch
 
     def _end(self, batch: StoredBatch, status: Status, error: str | None = None) -> StoredBatch:
-        with self.ledger.transaction():
-            batch = self.ledger.batches.change(batch, status=status, error=error, worker=None)
+        with self.ledger.transaction("batch end"):
+            batch = self.ledger.batches.end(batch, status, error)
             if self.session.pipeline.analyzer is not None:
                 self.ledger.analyses.add(self.load, batch.id, status=status)
-        # A single run may have thousands of batches, and each line costs Dagster milliseconds.
-        if not self.iteration.single_run or time.monotonic() - self._reported_at > PROGRESS_SECONDS:
+        # A range may have thousands of batches, and each line costs Dagster milliseconds.
+        is_one_of_many = self.iteration.single_run or self.iteration.has_long_ranges
+        if not is_one_of_many or time.monotonic() - self._reported_at > PROGRESS_SECONDS:
             self._report(batch, f"is {status}")
         return batch
 

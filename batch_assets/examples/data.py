@@ -78,7 +78,7 @@ def _fill(
     database: Database, table: sa.Table, condition: sa.ColumnElement[bool], rows: Iterable[dict[str, Any]]
 ) -> None:
     if database.execute(sa.select(table.c.id).where(condition).limit(1)).first() is None:
-        with database.transaction():
+        with database.transaction("example data"):
             database.execute(table.insert(), list(rows))
 
 

@@ -1,4 +1,4 @@
-"""The analyzer's state, and the news that it has not seen yet."""
+"""The analyzer's state, and the events that it has not seen yet."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Analyses(Store):
         query = sa.select(analyses.c.state).where(analyses.c.load_id == load.id)
         return self.execute(query.with_for_update() if lock else query).scalar() or {}
 
-    def news(self, load: Load) -> list[Event]:
+    def unseen(self, load: Load) -> list[Event]:
         """The oldest few. A batch's events commit one after the other, so their ids keep their order."""
         query = sa.select(*(events.c[name] for name in Event._fields)).where(events.c.load_id == load.id)
         return [Event._make(row) for row in self.execute(query.order_by(events.c.id).limit(EVENTS_PER_TRANSACTION))]

@@ -12,7 +12,7 @@ from batch_assets.ledger.schema import batches
 from batch_assets.ledger.store import Store, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.plans import PlannedBatch
-from batch_assets.model.status import BatchKind, Status
+from batch_assets.model.status import BatchKind, Status, check_transition
 from batch_assets.model.summary import BatchCounts, RowCounts
 
 
@@ -66,6 +66,10 @@ class Batches(Store):
     def get(self, load: Load, id: int) -> StoredBatch:
         return self._select(load, batches.c.id == id)[0]
 
+    def failed(self, load: Load, id: int) -> list[StoredBatch]:
+        """That batch if it is FAILED, or else none."""
+        return self._select(load, batches.c.id == id, batches.c.status == Status.FAILED)
+
     def unfinished(self, load: Load) -> list[StoredBatch]:
         return self._select(load, batches.c.status != Status.COMPLETED)
 
@@ -75,52 +79,86 @@ class Batches(Store):
             query = query.where(batches.c.kind == kind)
         return list(self.execute(query.order_by(batches.c.id).limit(limit)).scalars())
 
-    def claim(self, load: Load, worker: str, first: int, last: int, *, from_end: bool = False) -> StoredBatch | None:
-        """Take a pending batch of the range, under a new attempt number."""
-        mine = batches.c.load_id == load.id
-        pending = sa.select(batches.c.id, batches.c.attempt).where(
-            mine, batches.c.status == Status.PENDING, batches.c.id.between(first, last)
-        )
-        while found := self.execute(
-            pending.order_by(batches.c.id.desc() if from_end else batches.c.id).limit(1)
-        ).first():
-            unclaimed = (batches.c.id == found.id) & (batches.c.attempt == found.attempt)
-            update = batches.update().where(mine, unclaimed, batches.c.status == Status.PENDING)
-            with self.database.transaction():
-                if self.execute(
-                    update.values(status=Status.RUNNING, attempt=found.attempt + 1, worker=worker)
-                ).rowcount:
-                    return self.get(load, found.id)
-        return None
-
-    def claim_again(self, load: Load, worker: str) -> StoredBatch | None:
-        """After a fault: the worker's batch as it is stored, with whatever the worker sent before fenced off."""
-        held = (batches.c.status == Status.RUNNING) & (batches.c.worker == worker)
-        for batch in self._select(load, held):
-            with self.database.transaction():
-                # This waits for a COMMIT that is still under way, so the read after it sees how that ended.
-                this = batches.update().where(batches.c.load_id == load.id, batches.c.id == batch.id, held)
-                if self.execute(this.values(attempt=batches.c.attempt + 1)).rowcount:
-                    return self.get(load, batch.id)
-        return None
-
-    def change(self, batch: StoredBatch, **values: Any) -> StoredBatch:
-        """Every write to a claimed batch goes through here, and holds only while the claim does."""
-        if values.get("error"):
-            values["error"] = storable(values["error"], 4 * MAX_MESSAGE_CHARS)
-        claimed = (batches.c.attempt == batch.attempt) & (batches.c.status == Status.RUNNING)
-        update = batches.update().where(batches.c.load_id == batch.load_id, batches.c.id == batch.id, claimed)
-        if not self.execute(update.values(values)).rowcount:
-            raise Fenced(f"Batch {batch.id} was taken from attempt {batch.attempt}, whose commit is refused.")
-        return replace(batch, **values)
-
     def any_pending(self, load: Load) -> bool:
         query = sa.select(batches.c.id).where(batches.c.load_id == load.id, batches.c.status == Status.PENDING)
         return self.execute(query.limit(1)).first() is not None
 
+    # Transitions
+
+    def claim(self, load: Load, worker: str, first: int, last: int, *, from_end: bool = False) -> StoredBatch | None:
+        """Take a pending batch of the range, under a new attempt number."""
+        pending = sa.select(batches.c.id).where(
+            batches.c.load_id == load.id, batches.c.status == Status.PENDING, batches.c.id.between(first, last)
+        )
+        while id := self.execute(pending.order_by(batches.c.id.desc() if from_end else batches.c.id).limit(1)).scalar():
+            with self.database.transaction("claim"):
+                values = {"attempt": batches.c.attempt + 1, "worker": worker}
+                if self._move("claim", Status.PENDING, Status.RUNNING, _is(load.id, id), values):
+                    return self.get(load, id)
+        return None
+
+    def claim_again(self, load: Load, worker: str) -> StoredBatch | None:
+        """After a fault: the worker's batch as it is stored, with whatever the worker sent before fenced off."""
+        for batch in self._select(load, batches.c.status == Status.RUNNING, batches.c.worker == worker):
+            with self.database.transaction("claim"):
+                # This waits for a COMMIT that is still under way, so the read after it sees how that ended.
+                held = _is(load.id, batch.id) & (batches.c.worker == worker)
+                if self._move("claim_again", Status.RUNNING, Status.RUNNING, held, {"attempt": batches.c.attempt + 1}):
+                    return self.get(load, batch.id)
+        return None
+
+    def checkpoint(
+        self,
+        batch: StoredBatch,
+        counts: Mapping[str, int],
+        *,
+        checkpoint: Any,
+        state: dict[str, Any],
+        totals: Mapping[str, Mapping[str, str]] | None,
+        seconds: float,
+    ) -> StoredBatch:
+        """Add a chunk's counts and seconds, and store the rest. Call it in the chunk's transaction."""
+        added = {name: getattr(batch, name) + n for name, n in {**counts, "chunks": 1, "seconds": seconds}.items()}
+        values = added | {"checkpoint": checkpoint, "state": state, "totals": totals, "deaths": 0}
+        return self._move_fenced("checkpoint", batch, Status.RUNNING, fence(batch), values)
+
+    def end(self, batch: StoredBatch, status: Status, error: str | None = None) -> StoredBatch:
+        values = {"worker": None, "error": error and storable(error, 4 * MAX_MESSAGE_CHARS)}
+        return self._move_fenced("end", batch, status, fence(batch), values)
+
+    def take_back(self, batch: StoredBatch, status: Status, error: str | None = None) -> StoredBatch:
+        """From a worker that is taken for dead, however far it has come meanwhile."""
+        values = {"worker": None, "error": error, "deaths": batch.deaths + 1}
+        return self._move_fenced("take_back", batch, status, _same_claim(batch), values)
+
     def reopen(self, load: Load, *statuses: Status) -> None:
-        update = batches.update().where(batches.c.load_id == load.id, batches.c.status.in_(statuses))
-        self.execute(update.values(status=Status.PENDING, worker=None, deaths=0, error=None))
+        cleared = {"worker": None, "deaths": 0, "error": None}
+        for status in statuses:
+            self._move("reopen", status, Status.PENDING, batches.c.load_id == load.id, cleared)
+
+    def _move_fenced(
+        self, transition: str, batch: StoredBatch, status: Status, held: sa.ColumnElement[bool], values: dict[str, Any]
+    ) -> StoredBatch:
+        if not self._move(transition, batch.status, status, held, values):
+            raise Fenced(
+                f"Batch {batch.id} is not as attempt {batch.attempt} left it: it was taken over, or the database has "
+                "lost its last commits."
+            )
+        return replace(batch, status=status, **values)
+
+    def _move(
+        self, transition: str, before: Status, after: Status, which: sa.ColumnElement[bool], values: Mapping[str, Any]
+    ) -> bool:
+        check_transition(f"batch.{transition}", before, after)
+        update = batches.update().where(which, batches.c.status == before)
+        return bool(self.execute(update.values(status=after, **values)).rowcount)
+
+    # Counts
+
+    def count_as_written(self, batch: StoredBatch, rows: int, totals: Mapping[str, Mapping[str, str]] | None) -> None:
+        """For rows that were in doubt. Call it with the load locked, and not running."""
+        counts = {"written": batches.c.written + rows, "in_doubt": batches.c.in_doubt - rows}
+        self.execute(batches.update().where(_is(batch.load_id, batch.id)).values(totals=totals, **counts))
 
     def written_by(self, loads: Sequence[Load]) -> int:
         query = sa.select(sa.func.sum(batches.c.written)).where(batches.c.load_id.in_([load.id for load in loads]))
@@ -159,6 +197,20 @@ class Batches(Store):
             pending=n["left"] + n["in_doubt"],
             **{name: n[name] for name in ("written", "filtered", "rejected", "drift", "in_doubt")},
         )
+
+
+def _is(load_id: int, id: int) -> sa.ColumnElement[bool]:
+    return (batches.c.load_id == load_id) & (batches.c.id == id)
+
+
+def _same_claim(batch: StoredBatch) -> sa.ColumnElement[bool]:
+    """A server that has lost a claim gives its attempt number out again, so the worker counts too."""
+    return _is(batch.load_id, batch.id) & (batches.c.attempt == batch.attempt) & (batches.c.worker == batch.worker)
+
+
+def fence(batch: StoredBatch) -> sa.ColumnElement[bool]:
+    """Holds while the stored claim and checkpoint are the worker's own. Each checkpoint raises `chunks`."""
+    return _same_claim(batch) & (batches.c.chunks == batch.chunks) & (batches.c.found == batch.found)
 
 
 def _record(row: dict[str, Any]) -> StoredBatch:

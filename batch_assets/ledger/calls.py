@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import row_from_text
 from batch_assets.ledger.schema import batches, calls, rework
@@ -74,12 +73,6 @@ class Calls(Store):
         self.execute(
             update.values(state=CallState.ACCEPTED, result_key=result_key and storable(result_key, 10**9), **cleared)
         )
-
-    def count_as_written(self, batch: StoredBatch, rows: int, totals: Mapping[str, Mapping[str, str]] | None) -> None:
-        """Call it with the load locked, and not running."""
-        b = batches.c
-        update = batches.update().where(b.load_id == batch.load_id, b.id == batch.id)
-        self.execute(update.values(written=b.written + rows, in_doubt=b.in_doubt - rows, totals=totals))
 
     def mark_resend(self, load: Load, keys: Sequence[str], round: int, first: int) -> None:
         """Put the rows in `ba_rework`, numbered from `first` on."""

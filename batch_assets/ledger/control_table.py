@@ -74,7 +74,7 @@ class ControlTable(Store):
 
     def merge(self, name: str, declared: Mapping[str, Any]) -> list[str]:
         """Store the merged row. Returns what the operator should know of it."""
-        with self.database.transaction():
+        with self.database.transaction("control row"):
             self.lock(name)
             _, changes, notes = self.merged(name, declared)
             if "MAPPING_NAME" in changes:

@@ -114,7 +114,7 @@ class CallJournal(Store):
         if self._joins_writes and len(ended) == len(intended) == 1 and not unsent and ended[0].answer:
             self._record_at_once(_answered(ended[0], ended[0].answer), self._intent(intended[0], 0))
             return
-        with self.database.transaction():
+        with self.database.transaction("journal"):
             self._fence()
             self._store_ends(ended)
             if unsent:
@@ -131,7 +131,7 @@ class CallJournal(Store):
     def salvage(self, ended: Sequence[Entry], unsent: Sequence[Entry]) -> None:
         def store_ends() -> None:
             # Not fenced: an answer is true whoever holds the batch by now, and spares that worker a doubt.
-            with self.database.transaction():
+            with self.database.transaction("journal"):
                 self._store_ends(ended)
 
         self.reconnect()  # a connection that broke may still hold the locks of these very rows

@@ -7,11 +7,11 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from batch_assets.errors import Fenced
+from batch_assets.errors import CommitsLost, Fenced
 from batch_assets.ledger.schema import loads
 from batch_assets.ledger.store import Store, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
-from batch_assets.model.status import LOAD_CHANGES, BatchKind, Driver, Status
+from batch_assets.model.status import BatchKind, Driver, Status, check_transition
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Iteration:
     delay: float
     single_run: bool
 
+    @property
+    def has_long_ranges(self) -> bool:
+        """Whether a process takes more than one batch."""
+        return any(first < last for first, last in self.ranges)
+
 
 @dataclass(frozen=True)
 class Load:
@@ -52,7 +57,7 @@ class Load:
     load_key: str
     status: Status
     error: str | None
-    halt: Status | None
+    stop_request: Status | None
     """How it was asked to end, while its batches run on to their next chunk boundary."""
     plan: StoredPlan | None
     target_id: str | None
@@ -66,7 +71,7 @@ class Load:
     iteration: Iteration | None
     epoch: int
     """Counts the starts. Whatever belongs to an earlier one is fenced."""
-    turn: int
+    runs_ended: int
     """Counts the runs that have ended, well or not."""
     iterations: int
     pointer: int
@@ -81,8 +86,8 @@ class Load:
 
     @property
     def ticket(self) -> str:
-        """Names the present turn. It is spent when that ends, or when the load is started anew."""
-        return f"{self.load_key}:{self.uid}:{self.epoch}:{self.turn}"
+        """Lets one run work on the load. It is spent when that run ends, or when the load is started anew."""
+        return f"{self.load_key}:{self.uid}:{self.epoch}:{self.runs_ended}"
 
     @property
     def kind_at_work(self) -> BatchKind | None:
@@ -119,13 +124,22 @@ class Loads(Store):
     def get(self, load_id: int, *, lock: bool = False) -> Load | None:
         return next(iter(self._select(loads.c.id == load_id, lock=lock)), None)
 
-    def refresh(self, load: Load) -> Load:
-        return self.get(load.id) or load
+    def refresh(self, load: Load, *, lock: bool = False) -> Load:
+        """The load as it is stored now. One that was discarded before it had a plan comes back as it was."""
+        current = next(iter(self._select(_is(load), lock=lock)), None)
+        if (load.plan and not (current and current.plan)) or (current and current.epoch < load.epoch):
+            raise start_is_lost(load)
+        return current or load
+
+    def confirm(self, load: Load) -> Load:
+        """The load as it ended an iteration, or as it is stored if the server has lost that commit since."""
+        current = self.refresh(load)
+        return current if current.runs_ended < load.runs_ended else load
 
     def hold(self, load: Load) -> Load:
-        """Lock the load until the transaction ends, provided that it is still in the same turn."""
-        current = self.get(load.id, lock=True)
-        if current is None or current.ticket != load.ticket:
+        """Lock the load until the transaction ends, provided that its ticket is still the same."""
+        current = self.refresh(load, lock=True)
+        if current is load or current.ticket != load.ticket:
             raise Fenced(f"{load} has moved on without this process.")
         return current
 
@@ -134,44 +148,115 @@ class Loads(Store):
         self.execute(loads.insert().values(**values, started_at=self.now, seen_at=self.now))
         return self._select(loads.c.pipeline == pipeline, loads.c.uid == values["uid"])[0]
 
-    def change(self, load: Load, **values: Any) -> Load:
-        """Call it with the load locked."""
-        if "status" in values:
-            assert values["status"] in LOAD_CHANGES[load.status], f"{load.status} cannot become {values['status']}"
-            values["ended_at"] = None if values["status"] is Status.RUNNING else self.now
-        for name in ("plan", "iteration"):
-            if values.get(name) is not None:
-                values[name] = vars(values[name])
-        if values.get("error"):
-            values["error"] = storable(values["error"], 2 * MAX_MESSAGE_CHARS)
-        self.execute(loads.update().where(loads.c.id == load.id).values(**values, seen_at=self.now))
+    # Transitions. Call each with the load locked.
+
+    def start(self, load: Load, driver: Driver, *, holder: str | None, run_id: str | None, replaying: bool) -> Load:
+        fresh = {"epoch": load.epoch + 1, "recoveries": 0, "halt": None, "error": None, "iteration": None}
+        return self._move(
+            load, "start", Status.RUNNING, driver=driver, holder=holder, run_id=run_id, replaying=replaying, **fresh
+        )
+
+    def store_plan(self, load: Load, plan: StoredPlan, *, archive: str, target_id: str | None) -> Load:
+        values = {"plan": vars(plan), "archive": archive, "target_id": target_id, "pointer": 1}
+        return self._move(load, "store_plan", Status.RUNNING, **values)
+
+    def begin_iteration(self, load: Load, iteration: Iteration, *, run_id: str | None, holder: str | None) -> Load:
+        count = load.iterations + (bool(iteration.ranges) and not load.replaying)
+        values = {"iteration": vars(iteration), "iterations": count, "next_start_at": None}
+        return self._move(load, "begin_iteration", Status.RUNNING, run_id=run_id, holder=holder, **values)
+
+    def end_iteration(self, load: Load, status: Status, error: str | None, *, pointer: int, whole: bool) -> Load:
+        """Spends the ticket. `whole` says that the iteration completed all its batches."""
+        goes_on = status is Status.RUNNING
+        return self._move(
+            load,
+            "end_iteration",
+            status,
+            **({} if goes_on else {"error": _cut(error), "halt": None}),
+            turn=load.runs_ended + 1,
+            pointer=pointer,
+            recoveries=0 if whole else load.recoveries + 1,
+            holder=load.holder if goes_on and load.driver is not Driver.SENSOR else None,
+            run_id=None,
+            iteration=None,
+        )
+
+    def displace(self, load: Load) -> Load:
+        """Stop a load whose driver has died, and whose key a new load takes."""
+        return self._move(load, "displace", Status.STOPPED, epoch=load.epoch + 1, holder=None, run_id=None)
+
+    def abandon(self, load: Load, reason: str) -> Load:
+        cleared = dict.fromkeys(["halt", "holder", "run_id"])
+        return self._move(load, "abandon", Status.ABANDONED, epoch=load.epoch + 1, error=reason, **cleared)
+
+    def _move(self, load: Load, transition: str, status: Status, **values: Any) -> Load:
+        check_transition(f"load.{transition}", self.refresh(load).status, status)
+        return self._write(load, status=status, ended_at=None if status is Status.RUNNING else self.now, **values)
+
+    # What leaves the status as it is.
+
+    def mark_reducer(self, load: Load, *, is_open: bool) -> Load:
+        return self._write(load, reducer_open=is_open)
+
+    def explain(self, load: Load, error: str) -> Load:
+        """Say anew why the load has ended."""
+        return self._write(load, error=_cut(error))
+
+    def reserve_start(self, load: Load, delay: float) -> float:
+        """Take the next free moment for a process to start, and return the seconds until then."""
+        with self.database.transaction("delay"):
+            load, now = self.hold(load), self.clock()
+            start_at = max(now, load.next_start_at or now)
+            self._write(load, next_start_at=start_at + delay)
+            return start_at - now
+
+    def _write(self, load: Load, **values: Any) -> Load:
+        self.execute(loads.update().where(_is(load)).values(**values, seen_at=self.now))
         return self.refresh(load)
 
     def request_stop(self, load: Load, status: Status, reason: str) -> None:
         """The first reason stands, except that a failure outranks a stop."""
         unasked = loads.c.halt.is_(None) | ((loads.c.halt == Status.STOPPED) & sa.literal(status is Status.FAILED))
-        update = loads.update().where(self._is_current(load), unasked)
-        self.execute(update.values(halt=status, error=storable(reason, 2 * MAX_MESSAGE_CHARS)))
-
-    def _is_current(self, load: Load) -> sa.ColumnElement[bool]:
-        same_turn = (loads.c.id == load.id) & (loads.c.epoch == load.epoch) & (loads.c.turn == load.turn)
-        return same_turn & (loads.c.status == Status.RUNNING)
+        with self.database.durable_transaction("stop request"):
+            self.execute(loads.update().where(_is_current(load), unasked).values(halt=status, error=_cut(reason)))
 
     def may_go_on(self, load: Load, *, though_stopping: bool = False) -> bool:
         """Only reads, so that workers never queue on the load's row."""
-        found = self.execute(sa.select(loads.c.halt).where(self._is_current(load))).first()
+        found = self.execute(sa.select(loads.c.halt).where(_is_current(load))).first()
         return found is not None and (though_stopping or found.halt is None)
 
     def discard_unplanned(self, load: Load) -> bool:
-        return bool(self.execute(loads.delete().where(loads.c.id == load.id, loads.c.plan.is_(None))).rowcount)
+        return bool(self.execute(loads.delete().where(_is(load), loads.c.plan.is_(None))).rowcount)
 
     def clock(self) -> float:
         return float(self.execute(sa.select(self.now)).scalar_one())
 
 
+def start_is_lost(load: Load) -> CommitsLost:
+    return CommitsLost(
+        f"{load} cannot go on: the database has lost the commits that started it, as after a failover to a replica "
+        "that lagged. The rows written since are gone with them. Run the same command again."
+    )
+
+
+def _is(load: Load) -> sa.ColumnElement[bool]:
+    """A server that has lost a load may give its id to another."""
+    return (loads.c.id == load.id) & (loads.c.uid == load.uid)
+
+
+def _is_current(load: Load) -> sa.ColumnElement[bool]:
+    same_ticket = _is(load) & (loads.c.epoch == load.epoch) & (loads.c.turn == load.runs_ended)
+    return same_ticket & (loads.c.status == Status.RUNNING)
+
+
+def _cut(error: str | None) -> str | None:
+    return error and storable(error, 2 * MAX_MESSAGE_CHARS)
+
+
 def _load(row: dict[str, Any]) -> Load:
     row["status"], row["driver"] = Status(row["status"]), Driver(row["driver"])
-    row["halt"] = row["halt"] and Status(row["halt"])
+    halt, row["runs_ended"] = row.pop("halt"), row.pop("turn")
+    row["stop_request"] = halt and Status(halt)
     row["plan"] = row["plan"] and StoredPlan(**row["plan"])
     row["iteration"] = row["iteration"] and Iteration(**row["iteration"])
     return Load(**row)

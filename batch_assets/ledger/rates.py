@@ -10,7 +10,7 @@ class Rates(Store):
     def reserve_slot(self, name: str, interval: float) -> float:
         """Take the next free moment, and return the seconds until then. Idle time is not saved up for a burst."""
         mine = rates.c.name == name
-        with self.database.transaction():
+        with self.database.transaction("rate"):
             next_at = self.execute(sa.select(rates.c.next_at).where(mine).with_for_update()).scalar()
             if next_at is not None:
                 now = float(self.execute(sa.select(self.now)).scalar_one())  # only now that the lock is ours

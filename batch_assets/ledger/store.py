@@ -20,7 +20,7 @@ class Store:
         if self.execute(sa.select(1).where(*(key == values[key.key] for key in table.primary_key))).first():
             return
         try:
-            with self.database.transaction(), self.database.savepoint():
+            with self.database.transaction("ensure"), self.database.savepoint():
                 self.execute(table.insert().values(values))
         except sa.exc.IntegrityError:
             pass

@@ -19,7 +19,7 @@ class StoredWorker(NamedTuple):
 
 class Workers(Store):
     def arrive(self, load: Load, tag: str, process: str, *, drives: bool) -> None:
-        with self.database.transaction():
+        with self.database.transaction("arrival"):
             self.execute(workers.delete().where(workers.c.tag == tag))
             row = {"tag": tag, "load_id": load.id, "process": process, "drives": drives, "seen_at": self.now}
             self.execute(workers.insert().values(row))
@@ -33,9 +33,12 @@ class Workers(Store):
     def leave(self, load: Load, *tags: str) -> None:
         self.execute(workers.delete().where(workers.c.load_id == load.id, workers.c.tag.in_(tags)))
 
+    def clear(self, load: Load) -> None:
+        self.execute(workers.delete().where(workers.c.load_id == load.id))
+
     def sign_off(self, load: Load, tag: str) -> None:
         """Leave, and keep the time: between two steps of a run it is the load's only sign of life."""
-        with self.database.transaction():
+        with self.database.transaction("sign-off"):
             self.execute(loads.update().where(loads.c.id == load.id).values(seen_at=self.now))
             self.leave(load, tag)
 

@@ -30,6 +30,9 @@ DEFAULT_PARALLEL = 2
 
 # Each iteration of the loop costs seconds, so by default a process gets this many rows before there is another.
 ROWS_PER_ITERATION = 1_000_000
+MOST_ITERATIONS = 10
+# For a plan whose batches are too many for that, as when each is a small file.
+FEW_ITERATIONS = 5
 # A single run pays milliseconds for a batch, and with small ones its processes finish together.
 ROWS_PER_SINGLE_RUN_BATCH = 100_000
 
@@ -94,12 +97,18 @@ class ControlRow:
         values["parallel"] = values["parallel"] or DEFAULT_PARALLEL
         return cls(**values, table=checked("TABLE_NAME", columns["TABLE_NAME"]))
 
+    def batches_per_iteration(self, batches: int) -> int:
+        """For a load of so many. One for each process, unless that takes many iterations that nobody asked for."""
+        if self.max_loops or self.max_batch_size or self.delay or batches <= MOST_ITERATIONS * self.parallel:
+            return self.parallel
+        return self.parallel * math.ceil(batches / (FEW_ITERATIONS * self.parallel))
+
     def batch_size(self, rows: int, floor: int, ceiling: int | None, *, single_run: bool) -> int:
         if self.max_loops:
             return max(1, -(-rows // (self.max_loops * self.parallel)))
         if self.max_batch_size:
             return self.max_batch_size
         share = rows / self.parallel
-        turns = min(50, share / ROWS_PER_SINGLE_RUN_BATCH) if single_run else min(10, share / ROWS_PER_ITERATION)
-        size = max(floor, math.ceil(share / max(1, math.ceil(turns))))
+        most, usual_rows = (50, ROWS_PER_SINGLE_RUN_BATCH) if single_run else (MOST_ITERATIONS, ROWS_PER_ITERATION)
+        size = max(floor, math.ceil(share / max(1, math.ceil(min(most, share / usual_rows)))))
         return min(size, ceiling or size)

@@ -1,9 +1,22 @@
-"""Which of the user's own exceptions are transient errors."""
+"""How long to wait before another attempt, and which of the user's own exceptions deserve one."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from batch_assets.errors import ConfigurationError
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """Pauses that double from `first` seconds up to `longest`. Each is cut by a random share of up to `jitter`."""
+
+    first: float
+    longest: float
+    jitter: float = 0
+
+    def pause(self, failures: int) -> float:
+        return min(self.longest, self.first * 2.0 ** min(failures - 1, 30)) * (1 - random.uniform(0, self.jitter))
 
 
 def exception_classes(given: object, keyword: str) -> tuple[type[Exception], ...]:
@@ -36,4 +49,4 @@ class Retry:
         vars(self).update(errors=errors, attempts=attempts, delay=delay, max_delay=max_delay)
 
     def pause(self, failures: int) -> float:
-        return float(min(self.max_delay, self.delay * 2 ** min(failures - 1, 30)))
+        return Backoff(self.delay, self.max_delay).pause(failures)

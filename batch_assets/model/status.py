@@ -1,6 +1,8 @@
-"""The statuses of loads and batches, and their legal changes."""
+"""The statuses of loads and batches, and the transitions between them."""
 
 from enum import StrEnum
+
+from batch_assets.errors import IllegalTransition
 
 
 class Status(StrEnum):
@@ -14,13 +16,31 @@ class Status(StrEnum):
     ABANDONED = "ABANDONED"
 
 
-LOAD_CHANGES: dict[Status, set[Status]] = {
-    Status.RUNNING: {Status.RUNNING, Status.STOPPED, Status.FAILED, Status.COMPLETED, Status.ABANDONED},
-    Status.STOPPED: {Status.RUNNING, Status.ABANDONED},
-    Status.FAILED: {Status.RUNNING, Status.ABANDONED},
-    Status.COMPLETED: {Status.RUNNING},  # a replay
-    Status.ABANDONED: set(),
+_ENDS = {Status.STOPPED, Status.FAILED, Status.COMPLETED}
+_UNFINISHED = {Status.RUNNING, Status.STOPPED, Status.FAILED}
+
+TRANSITIONS: dict[str, tuple[set[Status], set[Status]]] = {
+    # Each is a method of the ledger's `Loads` or `Batches`: the statuses that it may find, and those that it may leave.
+    "load.start": (_UNFINISHED | {Status.COMPLETED}, {Status.RUNNING}),  # a completed one for a replay
+    "load.store_plan": ({Status.RUNNING}, {Status.RUNNING}),
+    "load.begin_iteration": ({Status.RUNNING}, {Status.RUNNING}),
+    "load.end_iteration": ({Status.RUNNING}, _ENDS | {Status.RUNNING}),
+    "load.displace": ({Status.RUNNING}, {Status.STOPPED}),
+    "load.abandon": (_UNFINISHED, {Status.ABANDONED}),
+    "batch.claim": ({Status.PENDING}, {Status.RUNNING}),
+    "batch.claim_again": ({Status.RUNNING}, {Status.RUNNING}),
+    "batch.checkpoint": ({Status.RUNNING}, {Status.RUNNING}),
+    "batch.end": ({Status.RUNNING}, _ENDS),
+    "batch.take_back": ({Status.RUNNING}, {Status.PENDING, Status.FAILED}),
+    "batch.reopen": (_UNFINISHED, {Status.PENDING}),
 }
+
+
+def check_transition(name: str, before: Status, after: Status) -> None:
+    sources, targets = TRANSITIONS[name]
+    if before not in sources or after not in targets:
+        kind, _, action = name.partition(".")
+        raise IllegalTransition(f"A {kind} that is {before} cannot become {after} by `{action}`. Nothing was changed.")
 
 
 class Driver(StrEnum):

@@ -149,7 +149,7 @@ class SqlProcessor:
             except ValueError as error:
                 unfit[position] = Message(f"a corrected value {error}", id=Origin.VALUE)
         if tuples:
-            with database.transaction():
+            with database.transaction("staging"):
                 loaded = database.loader(relation, "insert", ()).load(relation.columns, list(map(tuple, tuples)), False)
             unfit |= {
                 tuples[index][-1]: Message(why.words, id=Origin.DATABASE) for index, why in loaded.refused.items()

@@ -169,7 +169,8 @@ def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: boo
 
 def _count_iterations(session: Session, result: DryRun, settings: ControlRow, *, single_run: bool) -> None:
     left = result.summary.batches.total - result.summary.batches.completed
-    result.iterations = min(1, left) if single_run else -(-left // settings.parallel)
+    at_once = settings.batches_per_iteration(result.summary.batches.total)
+    result.iterations = min(1, left) if single_run else -(-left // at_once)
     in_all = result.summary.iterations + result.iterations
     if settings.max_loops and in_all > settings.max_loops and not single_run:
         result.notes.append(

@@ -43,7 +43,9 @@ class Standing:
         doing = (
             "is being planned" if self.load.plan is None else "is being replayed" if self.load.replaying else "is held"
         )
-        return f"It {doing} by {self.holder}." + (" It ends at its next chunk boundary." if self.load.halt else "")
+        return f"It {doing} by {self.holder}." + (
+            " It ends at its next chunk boundary." if self.load.stop_request else ""
+        )
 
     def as_json(self) -> dict[str, Any]:
         return self.summary.as_json() | {"holder": self.holder, "driver_gone": self.is_orphaned}

@@ -10,6 +10,9 @@ from batch_assets.model.status import Driver
 from batch_assets_tests.engine.witnessed import CHUNK, die, watch_commits
 from batch_assets_tests.support.forks import DIED
 
+# The last chunks differ from the first, and so do the reducer's marks.
+TWICE = CHUNK | {"before reducer", "after reducer"}
+
 
 @pytest.fixture(params=["postgres", "mariadb"])
 def served(request):
@@ -25,13 +28,12 @@ def short_pauses(monkeypatch):
 
 
 def die_at_a_new_point(record, only, declared, url, **start):
-    """The last chunks differ from the first, so chunks are killed at twice."""
     seen = Counter(record.read_text().splitlines())
 
-    def watcher(point, line):
-        if (not only or point in only) and seen[f"{point}:{line}"] < 1 + (point in CHUNK):
+    def watcher(point):
+        if (not only or point in only) and seen[point] < 1 + (point in TWICE):
             with record.open("a") as file:
-                print(f"{point}:{line}", file=file)
+                print(point, file=file)
             die()
 
     watch_commits(watcher)
@@ -47,7 +49,7 @@ def through_kills(fork, tmp_path):
         record.write_text("")
         while (summary := fork(die_at_a_new_point, record, only, declared, url, **start).result()) == DIED:
             pass
-        points = {line.partition(":")[0] for line in record.read_text().splitlines()}
+        points = set(record.read_text().splitlines())
         assert points >= CHUNK
         return summary, points
 

@@ -29,8 +29,17 @@ def test_a_kill_at_every_commit_point(db, through_kills, tmp_path):
     diary = Diary(tmp_path)
     summary, points = through_kills(witnessed(reducer=diary), db.url)
     assert_undisturbed(db, summary)
-    places = ["start._take", "planning.plan_load", "batches.claim", "worker._end", "analysis._advance"]
-    places += ["iteration_end.clear_up", "iteration_end.end", "reducer_calls.mark"]
+    places = [
+        "start",
+        "plan",
+        "iteration begin",
+        "claim",
+        "batch end",
+        "analysis",
+        "archive",
+        "iteration end",
+        "reducer",
+    ]
     assert points >= {f"{side} {place}" for side in ("before", "after") for place in places}
     # Every `begin` is closed before the next one, though a kill may repeat the closing calls.
     frames = r"((begin )?(before )?(rollback after FAILED )+)+begin before (after COMPLETED )+"
@@ -41,7 +50,7 @@ def test_a_kill_at_every_commit_point(db, through_kills, tmp_path):
 def test_kills_around_stamps_in_another_database(sqlite, postgres, through_kills, keyed):
     numbers(postgres, COUNT, stamped=True, keyed=keyed)
     numbers(sqlite, 0)
-    stamping = {f"{side} {place}" for side in ("before", "after") for place in ("stamps.write", "planning.plan_load")}
+    stamping = {f"{side} {place}" for side in ("before", "after") for place in ("stamp counts", "stamps", "plan")}
     summary, points = through_kills(witnessed(source=ba.Table("src", url=postgres.url)), sqlite.url, stamping | CHUNK)
     assert points >= stamping
     assert (summary.status, written(sqlite), summary.analysis["rejected"]) == ("COMPLETED", KEPT, REJECTED)
@@ -94,7 +103,7 @@ def by_fate(row):
 
 def die_at_moment(moment, declared, url):
     left = iter(range(moment, -1, -1))
-    watch_commits(lambda point, line: next(left) or die())
+    watch_commits(lambda point: next(left) or die())
     return ba.run(declared, url)
 
 

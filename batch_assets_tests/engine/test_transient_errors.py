@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 import batch_assets as ba
-from batch_assets.engine import worker
+from batch_assets.engine import session
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import LedgerSession
@@ -171,7 +171,7 @@ def run_with_the_file_locked(db):
 
 
 def test_a_fault_that_stays_fails_the_batch(postgres, monkeypatch):
-    monkeypatch.setattr(worker, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(session, "PATIENCE_SECONDS", 0.2)
     numbers(postgres, 3)
     postgres.execute(
         "create function clash() returns trigger language plpgsql as $$ begin raise deadlock_detected; end $$",

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import traceback
 from pathlib import Path
 
 import batch_assets as ba
@@ -12,7 +11,7 @@ from batch_assets_tests.support.tables import archived, pipeline, written
 COUNT = 24
 KEPT = [id for id in range(1, COUNT + 1) if id % 5 and id % 7]
 REJECTED = [id for id in range(1, COUNT + 1) if id % 5 == 0]
-CHUNK = {"before chunk_loop.run", "after chunk_loop.run"}
+CHUNK = {"before chunk", "after chunk"}
 
 
 def judge(row):
@@ -95,21 +94,12 @@ def die():
 
 
 def watch_commits(watcher):
-    """Tells `watcher` of the moments before and after each COMMIT of this process, as "before chunk_loop.run"."""
-    run = Database.run
+    """Tells `watcher` of the moments before and after each COMMIT of this process, as "before chunk"."""
+    commit = Database.commit
 
-    def watched(database, sql):
-        if sql != "COMMIT":
-            return run(database, sql)
-        caller = next(
-            frame
-            for frame in reversed(traceback.extract_stack()[:-1])
-            if Path(frame.filename).name not in ("contextlib.py", "base.py", "connection.py")
-        )
-        place = f"{Path(caller.filename).stem}.{caller.name}"
-        watcher(f"before {place}", caller.lineno)
-        cursor = run(database, sql)
-        watcher(f"after {place}", caller.lineno)
-        return cursor
+    def watched(database, label):
+        watcher(f"before {label}")
+        commit(database, label)
+        watcher(f"after {label}")
 
-    Database.run = watched
+    Database.commit = watched

@@ -61,8 +61,17 @@ class PostgreSQL(Database):
         )
 
     @contextmanager
+    def durable_transaction(self, label: str) -> Iterator[None]:
+        with self.transaction(label):
+            self.run(
+                "SELECT set_config('synchronous_commit', 'local', true) "
+                "WHERE current_setting('synchronous_commit') = 'off'"
+            )
+            yield
+
+    @contextmanager
     def schema_lock(self) -> Iterator[None]:
-        with self.transaction():
+        with self.transaction("schema"):
             self.run(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
             yield
 

@@ -69,7 +69,7 @@ class TableStamps:
     def write(self, plan: Plan) -> Plan:
         source, database = self.source, self.source.database
         update = database.update(source.relation, source.table)
-        with database.transaction():
+        with database.transaction("stamps"):
             stale = source.table.c[self.stamp.name].is_not(None) & (sa.case((self.scope, 1), else_=0) == 0)
             database.execute(update.where(stale).values({self.stamp.name: None}))
             if source.key:

@@ -1,7 +1,6 @@
 """The requests of `Http`."""
 
 import logging
-import random
 import re
 import ssl
 from base64 import b64encode
@@ -16,6 +15,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Reject, Row
+from batch_assets.model.retry import Backoff
 from batch_assets.targets.outside import exact_json, responses
 from batch_assets.targets.outside.functions import read_answers
 from batch_assets.targets.outside.http import Http
@@ -26,7 +26,7 @@ NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx
 SECRET_NAME = re.compile("auth|token|key|secret|pass|cookie|sig", re.I)
 MOST_REPEATS = 4
 """The tries of an idempotent call whose outcome stays unknown. It may be the row that breaks the server."""
-FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10
+BACKOFF = Backoff(0.2, 10, jitter=0.5)
 WORDS = 1_000
 # A request on a connection that the server is just closing would be in doubt, so we close idle ones first.
 IDLE_SECONDS = 1
@@ -107,8 +107,7 @@ class Poster:
         left = self.declared.patience - seconds
         if failure.wait >= left or (failure.unknown and tries >= MOST_REPEATS):
             return None
-        back_off = min(LONGEST_PAUSE, FIRST_PAUSE * 2.0 ** min(tries - 1, 30)) * random.uniform(0.5, 1)
-        return min(left, max(failure.wait, back_off))
+        return min(left, max(failure.wait, BACKOFF.pause(tries)))
 
     def _post(self, texts: Sequence[str], key: str, repeated: bool) -> Sequence[Answer]:
         body = texts[0] if self.per == "row" else f"[{','.join(texts)}]"
