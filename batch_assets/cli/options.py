@@ -104,9 +104,9 @@ def _explaining(access: A) -> Iterator[A]:
         try:
             yield access
         except Exception as error:
-            if isinstance(error, BatchAssetsError) or (words := access.describe(error)) is None:
+            if isinstance(error, BatchAssetsError) or (message := access.describe(error)) is None:
                 raise
-            raise (BatchAssetsError if access.is_transient(error) else ConfigurationError)(words) from None
+            raise (BatchAssetsError if access.is_transient(error) else ConfigurationError)(message) from None
 
 
 def exit_code_of(error: BatchAssetsError) -> int:

@@ -5,7 +5,6 @@ Importing this needs the extra `celery` and the broker's URL in the environment,
 
 import logging
 import os
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -14,45 +13,35 @@ from typing import Any
 import dagster as dg
 from celery import Task, states
 from celery.exceptions import TaskRevokedError, WorkerLostError
-from dagster_celery.core_execution_loop import core_celery_execution_loop
-from dagster_celery.executor import CeleryExecutor, _submit_task
-from dagster_celery.make_app import make_app
-from dagster_celery.tasks import create_task
 from redis import RedisError
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import HEARTBEAT_SECONDS, LEASE_SECONDS
 from batch_assets.model.home import BROKER_VARIABLE
-from batch_assets.orchestration.executor import Supervised
-from batch_assets.orchestration.private import RetryMode, serializable_error_info_from_exc_info
+from batch_assets.orchestration.private_celery import SubmittedStep, WatchingExecutor, has_sqlite_storage, worker_app
 
 # A step that a busy worker had fetched ahead would wait there while another worker is idle, and die with it.
 SETTINGS = {"worker_disable_prefetch": True}
 REVOKED_SECONDS = 90 * 86_400
 
 
-class _Executor(CeleryExecutor):
-    def __init__(self, retries: Any) -> None:
-        broker = os.environ.get(BROKER_VARIABLE, "")
-        if not broker.startswith(("redis://", "rediss://")):  # the text is not repeated: it may hold a password
-            raise ConfigurationError(
-                f"Set {BROKER_VARIABLE} to the URL of a Redis, as in redis://:password@host:6379/0."
-            )
-        super().__init__(retries, broker, broker, config_source=SETTINGS)  # type: ignore[no-untyped-call]
-
-    def execute(self, plan_context: Any, execution_plan: Any) -> Any:
-        if "sqlite" in type(plan_context.instance.event_log_storage).__name__.lower():
-            raise ConfigurationError(
-                f"{BROKER_VARIABLE} sends the steps to Celery workers, which cannot share Dagster's storage in SQLite "
-                "files. Put it on PostgreSQL, with dagster-postgres.yaml as the instance file, or unset the variable."
-            )
-        return core_celery_execution_loop(plan_context, execution_plan, _WatchedTask)  # type: ignore[no-untyped-call]
+def broker_url() -> str:
+    url = os.environ.get(BROKER_VARIABLE, "")
+    if not url.startswith(("redis://", "rediss://")):  # the text is not repeated: it may hold a password
+        raise ConfigurationError(f"Set {BROKER_VARIABLE} to the URL of a Redis, as in redis://:password@host:6379/0.")
+    # With no such option, Celery refuses the URL for its results, and trusts any certificate for its queue.
+    if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return url
 
 
-class OnCelery(Supervised):
-    def __init__(self, retries: Any) -> None:
-        super().__init__(executor := _Executor(RetryMode.from_config(retries)))
-        self.app_args = executor.app_args  # dagster-celery asks the run's outermost executor for them
+def celery_executor(context: dg.InitExecutorContext) -> dg.Executor:
+    if has_sqlite_storage(context.instance):
+        raise ConfigurationError(
+            f"{BROKER_VARIABLE} sends the steps to Celery workers, which cannot share Dagster's storage in SQLite "
+            "files. Put it on PostgreSQL, with dagster-postgres.yaml as the instance file, or unset the variable."
+        )
+    return WatchingExecutor(context.executor_config["retries"], broker_url(), SETTINGS, _WatchedTask)
 
 
 class _WatchedTask:
@@ -61,11 +50,8 @@ class _WatchedTask:
     dagster-celery alone would wait for a killed worker's task for ever, and never apply the step's RetryPolicy.
     """
 
-    def __init__(self, app: Any, plan_context: Any, step: Any, queue: str, priority: int, known_state: Any) -> None:
-        self.result = _submit_task(app, plan_context, step, queue, priority, known_state)  # type: ignore[no-untyped-call]
-        self.context = plan_context.for_step(step)
-        self.executor = plan_context.executor
-        self.known_state = known_state
+    def __init__(self, step: SubmittedStep) -> None:
+        self.step, self.result = step, step.result
         self.has_started = self.is_revoked = False
         self.error: Exception | None = None
 
@@ -76,10 +62,10 @@ class _WatchedTask:
 
     def ready(self) -> bool:
         self.has_started = self.has_started or self.result.state == states.STARTED
-        is_lost = self.has_started and not self.result.backend.client.exists(_pulse_key(self.result.id))
+        is_lost = self.has_started and not self.result.backend.client.exists(_heartbeat_key(self.result.id))
         if self.result.ready():
             return True
-        run = self.context.instance.get_run_by_id(self.context.run_id)
+        run = self.step.run()
         if run is None or run.is_finished or (self.is_revoked and (is_lost or not self.has_started)):
             self.revoke()
             self.error = TaskRevokedError()
@@ -98,12 +84,10 @@ class _WatchedTask:
         except TaskRevokedError:
             raise
         except Exception:
-            error = serializable_error_info_from_exc_info(sys.exc_info())
-        event = self.executor.log_failure_or_retry_event_after_error(self.context, error, self.known_state)
-        return [dg.serialize_value(event)]
+            return [self.step.retry_or_fail()]
 
 
-def _pulse_key(task_id: str) -> str:
+def _heartbeat_key(task_id: str) -> str:
     return f"batch-assets-pulse-{task_id}"
 
 
@@ -111,7 +95,7 @@ def _revoked_key(task_id: str) -> str:
     return f"batch-assets-revoked-{task_id}"
 
 
-class _PulsingTask(Task):  # type: ignore[misc]
+class _HeartbeatTask(Task):  # type: ignore[misc]
     """Keeps a key in Redis alive while it runs. The ledger's heartbeat covers only a step's work on batches."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -122,7 +106,7 @@ class _PulsingTask(Task):  # type: ignore[misc]
 
         def renew() -> None:
             with suppress(RedisError):  # a missed one risks only a second attempt, which fencing makes safe
-                backend.client.set(_pulse_key(task_id), 1, ex=LEASE_SECONDS)
+                backend.client.set(_heartbeat_key(task_id), 1, ex=LEASE_SECONDS)
 
         def keep_renewing() -> None:
             while not done.wait(HEARTBEAT_SECONDS):
@@ -130,12 +114,11 @@ class _PulsingTask(Task):  # type: ignore[misc]
 
         renew()
         self.update_state(state=states.STARTED)  # only now, so that a started task with no key is a lost one
-        threading.Thread(target=keep_renewing, name="batch_assets pulse", daemon=True).start()
+        threading.Thread(target=keep_renewing, name="batch_assets task heartbeat", daemon=True).start()
         try:
             return self.run(*args, **kwargs)
         finally:
             done.set()
 
 
-app = make_app(_Executor(RetryMode.DISABLED).app_args())  # type: ignore[no-untyped-call]
-create_task(app, base=_PulsingTask)  # type: ignore[no-untyped-call]
+app = worker_app(broker_url(), SETTINGS, _HeartbeatTask)

@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import Logger
 from typing import Any
 
 import dagster as dg
@@ -12,7 +14,7 @@ from batch_assets.engine.processes import Process
 from batch_assets.errors import require
 from batch_assets.limits import MAX_PARALLEL
 from batch_assets.model.home import BROKER_VARIABLE
-from batch_assets.orchestration import runs
+from batch_assets.orchestration import private, runs
 from batch_assets.orchestration.logs import StepLog
 from batch_assets.orchestration.watchdog import ending_frozen_steps
 
@@ -36,40 +38,26 @@ def batch_executor(context: dg.InitExecutorContext) -> dg.Executor:
     """
     if os.environ.get(BROKER_VARIABLE):
         require("celery", BROKER_VARIABLE, "dagster_celery", "redis")
-        from batch_assets.orchestration.celery import OnCelery
+        from batch_assets.orchestration.celery import celery_executor
 
-        return OnCelery(context.executor_config["retries"])
+        return private.WrappedExecutor(celery_executor(context), _supervised)
     config: dict[str, Any] = {"max_concurrent": MAX_PARALLEL}
     if "forkserver" in multiprocessing.get_all_start_methods():
         preload = [PRELOAD, *(name for name in WORTH_PRELOADING if name in sys.modules)]
         config["start_method"] = {"forkserver": {"preload_modules": preload}}
     # Not beside other ops, whose blocking asset checks would then no longer block.
-    if all(op.name.endswith(OP_NAMES) for op in context.job.get_definition().graph.iterate_op_defs()):
+    if all(op.name.endswith(OP_NAMES) for op in private.ops_to_execute(context)):
         config["step_dependency_config"] = {"require_upstream_step_success": False}
     config |= {name: value for name, value in context.executor_config.items() if value is not None}
-    create = dg.multiprocess_executor.executor_creation_fn
-    assert create is not None
-    return Supervised(create(context._replace(executor_config=config)))
+    return private.WrappedExecutor(private.multiprocess_executor(context, config), _supervised)
 
 
-class Supervised(dg.Executor):
-    """Another executor, with its run's process noted and its steps watched."""
-
-    def __init__(self, inner: dg.Executor) -> None:
-        self.inner = inner
-
-    @property
-    def retries(self) -> Any:
-        return self.inner.retries
-
-    @property
-    def step_dependency_config(self) -> Any:
-        return self.inner.step_dependency_config
-
-    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        tags = runs.process_tag(plan_context.run_id, Process.local())
-        if not self.step_dependency_config.require_upstream_step_success:
-            tags[runs.COLLECTS] = "true"
-        plan_context.instance.add_run_tags(plan_context.run_id, tags)
-        with ending_frozen_steps(StepLog(plan_context.log)):
-            yield from self.inner.execute(plan_context, execution_plan)
+@contextmanager
+def _supervised(instance: dg.DagsterInstance, run_id: str, log: Logger, goes_on_after_failure: bool) -> Iterator[None]:
+    """Notes the run's process on the run, and watches its steps."""
+    tags = runs.process_tag(run_id, Process.local())
+    if goes_on_after_failure:
+        tags[runs.COLLECTS] = "true"
+    instance.add_run_tags(run_id, tags)
+    with ending_frozen_steps(StepLog(log)):
+        yield

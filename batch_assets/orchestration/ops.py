@@ -76,9 +76,9 @@ class Graph:
             pool=self.pool,
         )
         def process_batches(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
-            words = (context.get_mapping_key() or "").split("_")
+            parts = (context.get_mapping_key() or "").split("_")
             with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
-                error = step.process(int(words[1]), int(words[-1]))
+                error = step.process(int(parts[1]), int(parts[-1]))
                 if error is not None and not step.collects_after_failure:
                     step.session.log.warning(error)
                     error = None

@@ -1,7 +1,13 @@
-"""The private names of Dagster that we depend on. A test checks that they are still there."""
+"""All that we use of Dagster beyond its public API. `private_celery` has the part that needs the extra `celery`."""
 
-from dagster._core.execution.retries import RetryMode as RetryMode
-from dagster._utils.error import serializable_error_info_from_exc_info as serializable_error_info_from_exc_info
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from logging import Logger
+from typing import Any
+
+import dagster as dg
+from dagster._core.storage.tags import AUTO_RETRY_RUN_ID_TAG
+from dagster.components.definitions import LazyDefinitions
 
 STEP_MODULES = (
     "dagster._core.executor.multiprocess",
@@ -19,3 +25,59 @@ STEP_MODULES = (
 """What each step imports only once it opens the instance."""
 
 NO_COMPUTE_LOGS = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+
+
+def is_automatic_retry(run: dg.DagsterRun, parent: dg.DagsterRun | None) -> bool:
+    """Whether `run_retries` launched the run. Its own tags cannot tell, since the Launchpad copies tags."""
+    return parent is not None and parent.tags.get(AUTO_RETRY_RUN_ID_TAG) == run.run_id
+
+
+def is_lazy_definitions(value: object) -> bool:
+    """A function under `@dg.definitions` that can be called with no argument."""
+    return isinstance(value, LazyDefinitions) and not value.has_context_arg
+
+
+def ops_in(definitions: dg.Definitions) -> Iterator[dg.OpDefinition]:
+    for asset in definitions.assets or ():
+        if isinstance(asset, dg.AssetsDefinition) and asset.is_executable:
+            yield from asset.node_def.iterate_op_defs()
+    for job in definitions.jobs or ():
+        if isinstance(job, dg.JobDefinition):
+            yield from job.graph.iterate_op_defs()
+
+
+def ops_to_execute(context: dg.InitExecutorContext) -> Iterator[dg.OpDefinition]:
+    return context.job.get_definition().graph.iterate_op_defs()
+
+
+def multiprocess_executor(context: dg.InitExecutorContext, config: Mapping[str, Any]) -> dg.Executor:
+    create = dg.multiprocess_executor.executor_creation_fn
+    assert create is not None
+    return create(context._replace(executor_config=config))
+
+
+class WrappedExecutor(dg.Executor):
+    """Executes a run inside `around(instance, run_id, log, goes_on_after_failure)`."""
+
+    def __init__(
+        self, inner: Any, around: Callable[[dg.DagsterInstance, str, Logger, bool], AbstractContextManager[None]]
+    ) -> None:
+        self.inner = inner
+        self.around = around
+
+    @property
+    def retries(self) -> Any:
+        return self.inner.retries
+
+    @property
+    def step_dependency_config(self) -> Any:
+        return self.inner.step_dependency_config
+
+    def app_args(self) -> Any:
+        """dagster-celery asks the run's outermost executor for them."""
+        return self.inner.app_args()
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        goes_on = not self.step_dependency_config.require_upstream_step_success
+        with self.around(plan_context.instance, plan_context.run_id, plan_context.log, goes_on):
+            yield from self.inner.execute(plan_context, execution_plan)

@@ -10,7 +10,7 @@ from batch_assets.limits import QUEUE_SECONDS
 
 PARTITION = "dagster/partition"
 TICKET = "batch_assets/ticket"
-"""On a run that the loop started: the one turn of the load that it may do."""
+"""On a run that the loop started: the one iteration of the load that it may do."""
 PROCESS = ".dagster/batch_assets_process"
 """The run's own process. Dagster's UI hides tags with this prefix."""
 COLLECTS = ".dagster/batch_assets_collects"
@@ -29,8 +29,8 @@ def started_tag(pipeline: str) -> str:
     return f".dagster/batch_assets_started_{pipeline}"
 
 
-def turn_tags(load: Load) -> dict[str, str]:
-    """For a run that is to do the load's present turn."""
+def ticket_tags(load: Load) -> dict[str, str]:
+    """For a run that is to do the load's next iteration."""
     return {PARTITION: load.load_key, TICKET: load.ticket, **load_tag(load.pipeline, load.load_key)}
 
 

@@ -31,13 +31,13 @@ def loop_sensor(
         instance = context.instance
         with getattr(context.resources, RESOURCE)._session(pipeline, context.log) as session:
             running = session.ledger.loads.running(pipeline.name) if session.has_ledger() else []
-            due = [load for each in running if (load := _next_turn(session, instance, each))]
+            due = [load for each in running if (load := _due_load(session, instance, each))]
         runs.register_loads(instance, partitions_def, DEFAULT_LOAD, *(load.load_key for load in due))
         requests = [
             dg.RunRequest(
-                run_key=load.ticket,  # a key is spent even when its run fails, so each turn has its own
+                run_key=load.ticket,  # a key is spent even when its run fails, so each run has its own
                 partition_key=load.load_key,
-                tags=runs.turn_tags(load),
+                tags=runs.ticket_tags(load),
             )
             for load in due
         ]
@@ -50,7 +50,7 @@ def loop_sensor(
     return sensor
 
 
-def _next_turn(session: Session, instance: dg.DagsterInstance, load: Load) -> Load | None:
+def _due_load(session: Session, instance: dg.DagsterInstance, load: Load) -> Load | None:
     """Clears up after any run of Dagster's own that died, but continues only the loads of the loop job."""
     if load.driver not in (Driver.SENSOR, Driver.RUN):
         return None

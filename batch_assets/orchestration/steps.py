@@ -31,7 +31,7 @@ from batch_assets.reports.corrections import read_corrections
 
 
 class JobKind(StrEnum):
-    """The ways in which a pipeline's graph is offered, as the suffixes of their jobs."""
+    """A pipeline's three jobs, by the suffixes of their names."""
 
     SINGLE_RUN = ""
     LOOP = "_loop"
@@ -143,7 +143,7 @@ class Step:
         return run.parent_run_id is not None and self._stored_run().tags.get(self._started_tag) != run.run_id
 
     def _own_load(self) -> Load | None:
-        """The load, if its present turn is this run's."""
+        """The load, if this run holds it."""
         run = self.context.run
         if self._must_start():
             self._start()
@@ -199,10 +199,10 @@ def step_of(
             _check_ledger_is_shared(session)
             yield Step(context, resource, session, kind)
     except Exception as error:
-        words = session.describe(error) if session else str(error)
-        if words is None:
+        message = session.describe(error) if session else str(error)
+        if message is None:
             raise
-        raise dg.Failure(words, allow_retries=False) from (
+        raise dg.Failure(message, allow_retries=False) from (
             error.__cause__ if isinstance(error, UserCodeError) else None
         )
 

@@ -18,7 +18,7 @@ def ending_frozen_steps(log: Log) -> Iterator[None]:
 
     def watch() -> None:
         frozen_for: dict[psutil.Process, int] = {}
-        # Counts its own looks rather than the clock, so that a run that was suspended as a whole loses nothing.
+        # Counts its own polls rather than the clock, so that a run that was suspended as a whole loses nothing.
         while not done.wait(1):
             frozen_for = {process: frozen_for.get(process, 0) + 1 for process in _frozen_steps()}
             for process in [process for process, seconds in frozen_for.items() if seconds > LEASE_SECONDS]:

@@ -42,9 +42,9 @@ def find_edits(path: Path, load: Load, log: Log) -> tuple[dict[str, dict[str, Ed
 
 
 class _Finder:
-    def __init__(self, path: Path, handout: SheetRecord, log: Log) -> None:
+    def __init__(self, path: Path, record: SheetRecord, log: Log) -> None:
         self.path = path
-        self.handout = handout
+        self.record = record
         self.log = log
         self.edits: dict[str, dict[str, Edit]] = {}
         self.faults: list[str] = []
@@ -60,10 +60,10 @@ class _Finder:
         positions = self._positions(sheet, header)
         columns = [
             (index, positions[text], text, name)
-            for index, (text, name) in enumerate(self.handout.headers.items())
+            for index, (text, name) in enumerate(self.record.headers.items())
             if text in positions
         ]
-        if columns and (lacking := [text for text in self.handout.headers if text not in positions]):
+        if columns and (lacking := [text for text in self.record.headers if text not in positions]):
             self.log.warning(
                 f"Sheet {sheet} of {self.path} has no column {', '.join(lacking)}: those stay as they are."
             )
@@ -74,7 +74,7 @@ class _Finder:
 
     def _positions(self, sheet: str, header: Sequence[Any]) -> dict[str, int]:
         texts = list(map(_trimmed, header))
-        known = {*OWN_HEADERS, *self.handout.headers}
+        known = {*OWN_HEADERS, *self.record.headers}
         # A header in another letter case counts only for a column that has no exact one.
         missing = known.difference(texts)
         positions: dict[str, int] = {}
@@ -99,7 +99,7 @@ class _Finder:
         edits = {
             name: Edit(row[at], f"{where}, column {text} (cell {get_column_letter(at + 1)}{number})", before)
             for (index, at, text, name), after in zip(columns, now, strict=True)
-            if (before := self.handout.fingerprint(key, index)) != after
+            if (before := self.record.fingerprint(key, index)) != after
         }
         if (first := self._seen_at.setdefault(key, (sheet, number))) != (sheet, number):
             if _cells_of(edits) != _cells_of(self.edits.get(key, {})):
@@ -119,13 +119,13 @@ class _Finder:
     def _key(self, cell: Any) -> str | None:
         if type(cell) in (int, float):
             return self._numeric_keys.get(cells.as_displayed(cell))
-        return text if (text := _trimmed(cell)) in self.handout.fingerprints else None
+        return text if (text := _trimmed(cell)) in self.record.fingerprints else None
 
     @cached_property
     def _numeric_keys(self) -> dict[Decimal, str | None]:
         """For keys that a spreadsheet has turned into numbers. None where 7 could be either 7 or 007."""
         keys: dict[Decimal, str | None] = {}
-        for key in self.handout.fingerprints:
+        for key in self.record.fingerprints:
             with suppress(ArithmeticError):
                 if cells.is_exact(number := Decimal(key)):
                     keys[number] = None if number in keys else key
@@ -133,7 +133,7 @@ class _Finder:
 
     @cached_property
     def _owners(self) -> dict[str, str]:
-        return {fingerprints: key for key, fingerprints in self.handout.fingerprints.items()}
+        return {fingerprints: key for key, fingerprints in self.record.fingerprints.items()}
 
 
 def _trimmed(cell: Any) -> str:

@@ -50,8 +50,8 @@ def corrected_rejects(access: LedgerSession, load: Load) -> Iterator[tuple[RowMe
     """Each open reject with the corrections that it already has."""
     rejects = access.ledger.messages.open_rejects(load, PAGE)
     while page := list(islice(rejects, PAGE)):
-        corrections = access.ledger.rework.corrections(load, [remark.key for remark in page])
-        yield from ((remark, corrections.get(remark.key, {})) for remark in page)
+        corrections = access.ledger.rework.corrections(load, [reject.key for reject in page])
+        yield from ((reject, corrections.get(reject.key, {})) for reject in page)
 
 
 def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
@@ -59,35 +59,35 @@ def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
     widths = dict.fromkeys(load.planned.columns, 8)
     not_text: set[str] = set()
     own = dict.fromkeys(OWN_HEADERS, 8)
-    for number, remark in enumerate(access.ledger.messages.open_rejects(load, PAGE)):
-        widths |= dict.fromkeys((name for name in remark.row if name not in widths), 8)
-        not_text.update(name for name, value in remark.row.items() if not isinstance(value, str | None))
+    for number, reject in enumerate(access.ledger.messages.open_rejects(load, PAGE)):
+        widths |= dict.fromkeys((name for name in reject.row if name not in widths), 8)
+        not_text.update(name for name, value in reject.row.items() if not isinstance(value, str | None))
         if number < SAMPLE_ROWS:
-            _widen(widths, remark.row.items(), 40)
-            _widen(own, zip(OWN_HEADERS, _own_cells(remark), strict=True), 60)
+            _widen(widths, reject.row.items(), 40)
+            _widen(own, zip(OWN_HEADERS, _own_cells(reject), strict=True), 60)
     headers = _headers(widths)
     listing = sheets.Listing(book, SHEET, own | {header: widths[name] for header, name in headers.items()})
     listing.begin_sheet()
     record = sheets.Listing(book, RECORD, {"Do not edit": 20}, hidden=True)
     record.add(["load", *_parts(pack([load.uid, str(load), headers]).encode().hex())])
 
-    for remark, corrections in corrected_rejects(access, load):
-        row = remark.row | corrections
-        blamed = {loose(each.field) for each in remark.messages if each.field and each.type == "E"}
+    for reject, corrections in corrected_rejects(access, load):
+        row = reject.row | corrections
+        blamed = {loose(each.field) for each in reject.messages if each.field and each.type == "E"}
         styles: list[sheets.Style] = [{**sheets.WRAPPED, "bg_color": "#F2F2F2"}] * len(OWN_HEADERS)
         for name in widths:
             colour = sheets.RED if blamed and loose(name) in blamed else sheets.YELLOW if name in corrections else {}
             is_text = row.get(name) in (None, "") and name not in not_text
             styles.append({**colour, **sheets.TEXT} if is_text else colour)
-        key, _, _, *written = listing.add([*_own_cells(remark), *map(row.get, widths)], styles)
+        key, _, _, *written = listing.add([*_own_cells(reject), *map(row.get, widths)], styles)
         record.add(["row", key, *_parts("".join(map(cells.fingerprint, written)))])
     listing.finish()
 
 
-def _own_cells(remark: RowMessages) -> list[str]:
-    texts = [each.text if each.type == "E" else f"Warning: {each.text}" for each in remark.messages]
-    fields = dict.fromkeys(each.field for each in remark.messages if each.field)
-    return [label(remark.key), "\n".join(texts), ", ".join(fields)]
+def _own_cells(reject: RowMessages) -> list[str]:
+    texts = [each.text if each.type == "E" else f"Warning: {each.text}" for each in reject.messages]
+    fields = dict.fromkeys(each.field for each in reject.messages if each.field)
+    return [label(reject.key), "\n".join(texts), ", ".join(fields)]
 
 
 def _widen(widths: dict[str, int], values: Iterable[tuple[str, Any]], most: int) -> None:

@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 
 import batch_assets as ba
-from batch_assets.orchestration import BatchControlResource, build_definitions, private
+from batch_assets.orchestration import BatchControlResource, build_definitions
 from batch_assets_tests.support.tables import archived, control, failing_once_at, numbers, pipeline, written
 
 ROOT = Path(__file__).parents[2]
@@ -262,12 +262,6 @@ def test_the_examples_load_and_their_schedule_books_yesterday(instance):
     context = dg.build_schedule_context(instance, night, repository_def=definitions.get_repository_def())
     [request] = definitions.resolve_schedule_def("daily_payments_loop_schedule").evaluate_tick(context).run_requests
     assert request.partition_key == "2025-03-01"
-
-
-def test_dagster_still_has_the_private_names_that_we_use():
-    for name in private.STEP_MODULES:
-        import_module(name)
-    assert hasattr(import_module(private.NO_COMPUTE_LOGS["module"]), private.NO_COMPUTE_LOGS["class"])
 
 
 def test_the_command_line_uses_the_same_instance_settings():

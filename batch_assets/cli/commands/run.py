@@ -26,9 +26,9 @@ def run(options: Options, names: Sequence[str], single_run: bool, again: bool, f
     how = {"single_run": single_run, "again": again, "force": force}
     if len(set(names)) == 1:
         return drive(options, names[0], None, **how)
-    from batch_assets.cli.runner.subcommands import Split
+    from batch_assets.cli.runner.subcommands import Subcommands
 
-    return Split(options, [f"--{flag.replace('_', '-')}" for flag, given in how.items() if given]).run(names)
+    return Subcommands(options, [f"--{flag.replace('_', '-')}" for flag, given in how.items() if given]).run(names)
 
 
 @click.command()
@@ -49,7 +49,7 @@ def drive(options: Options, name: str, corrections: Path | None, **how: Any) -> 
     from batch_assets.cli.runner.forkserver import fork_server
 
     with fork_server(options) as server:
-        from batch_assets.cli.runner.driver import Drive
+        from batch_assets.cli.runner.driver import CommandDriver
         from batch_assets.cli.runner.supervisor import supervise
         from batch_assets.engine.processes import Process
         from batch_assets.engine.start import Start
@@ -60,4 +60,5 @@ def drive(options: Options, name: str, corrections: Path | None, **how: Any) -> 
                 key = options.find_load(access, name).load_key
         options.location.pipeline(name)  # the user's module is imported in the main thread
         options.make_example_data(name)
-        return supervise(Drive(name, options, Start(Driver.COMMAND, key, Process.local(), **how), corrections), server)
+        start = Start(Driver.COMMAND, key, Process.local(), **how)
+        return supervise(CommandDriver(name, options, start, corrections), server)

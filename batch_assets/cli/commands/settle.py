@@ -90,5 +90,5 @@ def _show(options: Options, access: "LedgerSession", load: "Load", settled: int 
 
 
 def _printable(line: str) -> str:
-    """Keys and a server's words may hold line breaks and a terminal's control codes."""
+    """Keys and a server's messages may hold line breaks and a terminal's control codes."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

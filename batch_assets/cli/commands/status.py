@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from batch_assets.ledger.loads import Load
     from batch_assets.reports.status import LoadStatus
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 MOST_LINES = 30
 MOST_TRACEBACKS = 3
 MOST_CALLS = 20
@@ -66,13 +66,13 @@ def _follow(access: "LedgerSession", load: "Load") -> None:
             if now.is_orphaned:
                 return
             if now.load.plan is not None:
-                look: Callable[[LedgerSession, Load], None] = progress.update
+                show: Callable[[LedgerSession, Load], None] = progress.update
                 if iteration != now.load.iterations and not progress.is_live:
-                    look, iteration = progress.print_line, now.load.iterations
-                access.retry(partial(look, access, now.load))
+                    show, iteration = progress.print_line, now.load.iterations
+                access.retry(partial(show, access, now.load))
             elif access.retry(lambda: access.ledger.loads.get(load.id)) is None:
                 raise BatchAssetsError(f"{load} could not be planned. `batch-assets control` shows why, in SQL_ERROR.")
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
 
 
 def _overview(options: Options, access: "LedgerSession") -> int:

@@ -31,7 +31,7 @@ def check_ledger_is_named(session: Session) -> None:
 
 
 @dataclass
-class Drive:
+class CommandDriver:
     """Runs in a thread of its own. The main thread sets `stopping`, and only reads the rest."""
 
     name: str

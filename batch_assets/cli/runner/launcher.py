@@ -72,10 +72,10 @@ def job_of(file: str | None, module: str, name: str, kind: str) -> dg.JobDefinit
 
 
 def launch(instance: dg.DagsterInstance, location: Location, kind: str, load: Load) -> str | None:
-    """Run one turn of a load, to its end. Returns the error that failed it, if one did."""
+    """Execute one run of a load. Returns the error that failed it, if one did."""
     arguments: Any = (location.file, location.module, load.pipeline, kind)
     reconstructable = dg.build_reconstructable_job(__name__, job_of.__name__, arguments)
-    with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.turn_tags(load)) as result:
+    with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.ticket_tags(load)) as result:
         errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
         errors += [event.job_failure_data.error for event in result.all_events if event.is_run_failure]
         return next(((error.cause or error).message.strip() for error in errors if error), None)

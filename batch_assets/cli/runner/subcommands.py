@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from tempfile import TemporaryFile
@@ -15,7 +15,7 @@ import click
 from batch_assets.cli.options import FAILED, MISUSED, OK, STOPPED, Options
 from batch_assets.cli.progress import LoadProgress
 from batch_assets.cli.runner.driver import INTERRUPTED
-from batch_assets.cli.runner.supervisor import LOOK_SECONDS, despite_faults, look_after
+from batch_assets.cli.runner.supervisor import POLL_SECONDS, poll_loads
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import LedgerSession
 from batch_assets.engine.signals import deferred_signals
@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 
 @dataclass
-class Split:
+class Subcommands:
     options: Options
     flags: Sequence[str]
     stopping: bool = False
@@ -39,7 +39,7 @@ class Split:
 
     def run(self, names: Sequence[str]) -> int:
         wanted = [self.options.location.pipeline(name) for name in names]
-        sides: dict[str, Future[Result]] = {}
+        futures: dict[str, Future[Result]] = {}
         with (
             self.options.access() as access,
             deferred_signals() as signals,
@@ -47,13 +47,12 @@ class Split:
             ThreadPoolExecutor(len(wanted)) as pool,
         ):
             for pipeline in (each for each in self.options.location.pipelines() if each in wanted):
-                before = {name: sides[name] for name in pipeline.after_names if name in sides}
-                sides[pipeline.name] = pool.submit(self._side, pipeline.name, before)
-            while wait(sides.values(), LOOK_SECONDS).not_done:
+                before = {name: futures[name] for name in pipeline.after_names if name in futures}
+                futures[pipeline.name] = pool.submit(self._run_one, pipeline.name, before)
+            while wait(futures.values(), POLL_SECONDS).not_done:
                 self.stopping = bool(signals())
-                with despite_faults(access):
-                    look_after(access, self._own_loads(access), progress, self.stopping)
-        summaries, codes = zip(*(side.result() for side in sides.values()), strict=True)
+                poll_loads(access, self._own_loads(access), progress, self.stopping)
+        summaries, codes = zip(*(future.result() for future in futures.values()), strict=True)
         for each in summaries:
             rows = each["rows"]
             click.echo(
@@ -62,15 +61,15 @@ class Split:
         self.options.emit(_joined(summaries))
         return next((code for code in (MISUSED, FAILED, STOPPED) if code in codes), OK)
 
-    def _own_loads(self, access: LedgerSession) -> list[Load]:
-        if not access.database.exists():
-            return []
-        loads = [load for name in list(self.pids) for load in access.ledger.loads.running(name)]
-        return [load for load in loads if load.holder and Process.parse(load.holder).pid == self.pids[load.pipeline]]
+    def _own_loads(self, access: LedgerSession) -> Iterator[Load]:
+        for name, pid in list(self.pids.items()) if access.database.exists() else ():
+            for load in access.ledger.loads.running(name):
+                if load.holder and Process.parse(load.holder).pid == pid:
+                    yield load
 
-    def _side(self, name: str, before: dict[str, Future[Result]]) -> Result:
-        for other, side in before.items():
-            if (code := side.result().code) != OK:
+    def _run_one(self, name: str, before: dict[str, Future[Result]]) -> Result:
+        for other, future in before.items():
+            if (code := future.result().code) != OK:
                 return self._unfinished(name, f"It is held back, because {other} did not complete.", code == STOPPED)
         if self.stopping:
             return self._unfinished(name, INTERRUPTED, stopped=True)

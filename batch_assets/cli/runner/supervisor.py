@@ -1,9 +1,9 @@
-"""The main thread of `run` and `replay`: shows progress, hears Ctrl-C, and reports."""
+"""The main thread of `run` and `replay`: shows progress, handles Ctrl-C, and reports."""
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import click
@@ -12,7 +12,7 @@ import psutil
 from batch_assets.cli import display
 from batch_assets.cli.options import EXIT_CODES, STOPPED, exit_code_of, print_error
 from batch_assets.cli.progress import LoadProgress
-from batch_assets.cli.runner.driver import INTERRUPTED, Drive
+from batch_assets.cli.runner.driver import INTERRUPTED, CommandDriver
 from batch_assets.cli.runner.forkserver import end_steps
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.session import LedgerSession
@@ -22,26 +22,25 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
-def supervise(drive: Drive, server: psutil.Process) -> int:
+def supervise(driver: CommandDriver, server: psutil.Process) -> int:
     """Dagster runs in another thread, where it installs no signal handlers of its own."""
-    with drive.options.access() as access, deferred_signals() as signals:
+    with driver.options.access() as access, deferred_signals() as signals:
         with LoadProgress() as progress:
-            thread = threading.Thread(target=drive.run, args=[progress.print_line], daemon=True)
+            thread = threading.Thread(target=driver.run, args=[progress.print_line], daemon=True)
             thread.start()
-            heard = 0
+            handled = 0
             while thread.is_alive():
-                thread.join(LOOK_SECONDS)
-                while heard < signals():
-                    heard += 1
-                    drive.stopping = True
-                    _on_signal(heard, server)
-                with despite_faults(access):
-                    look_after(access, [drive.load] if drive.load else [], progress, drive.stopping)
-        summary, code = _report(access, drive)
-    drive.options.emit(summary.as_json())
+                thread.join(POLL_SECONDS)
+                while handled < signals():
+                    handled += 1
+                    driver.stopping = True
+                    _on_signal(handled, server)
+                poll_loads(access, [driver.load] if driver.load else [], progress, driver.stopping)
+        summary, code = _report(access, driver)
+    driver.options.emit(summary.as_json())
     return code
 
 
@@ -54,31 +53,26 @@ def _on_signal(count: int, server: psutil.Process) -> None:
         os._exit(STOPPED)  # as safe as any kill
 
 
-def look_after(access: LedgerSession, loads: Sequence[Load], progress: LoadProgress, stopping: bool) -> None:
-    for load in (load for load in loads if load.status is Status.RUNNING and load.plan is not None):
-        if stopping:
-            access.ledger.loads.request_stop(load, Status.STOPPED, INTERRUPTED)
-        progress.update(access, load)
-
-
-@contextmanager
-def despite_faults(access: LedgerSession) -> Iterator[None]:
-    """For those who only watch. Whoever drives the load sees the database's faults through, or reports them."""
+def poll_loads(access: LedgerSession, loads: Iterable[Load], progress: LoadProgress, stopping: bool) -> None:
+    """Shows progress, and passes a stop on. A database's error is left to the load's driver, which meets it too."""
     try:
-        yield
+        for load in (load for load in loads if load.status is Status.RUNNING and load.plan is not None):
+            if stopping:
+                access.ledger.loads.request_stop(load, Status.STOPPED, INTERRUPTED)
+            progress.update(access, load)
     except Exception as error:
         if access.describe(error) is None:
             raise
         access.databases.close()
 
 
-def _report(access: LedgerSession, drive: Drive) -> tuple[Summary, int]:
-    error, load = drive.error, drive.load
+def _report(access: LedgerSession, driver: CommandDriver) -> tuple[Summary, int]:
+    error, load = driver.error, driver.load
     if isinstance(error, BatchAssetsError):
         print_error(error)
-        summary = Summary(drive.name, drive.start.key, Status.FAILED)
+        summary = Summary(driver.name, driver.start.key, Status.FAILED)
         with suppress(Exception):  # there may be no ledger, or no way to it
-            if access.database.exists() and (load := access.ledger.loads.latest(drive.name, drive.start.key)):
+            if access.database.exists() and (load := access.ledger.loads.latest(driver.name, driver.start.key)):
                 summary = summarize(access, load)
         # A refused start of a completed load is still no success.
         status = Status.FAILED if summary.status is Status.COMPLETED else summary.status
