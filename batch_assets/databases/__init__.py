@@ -1,4 +1,4 @@
-"""All that differs between databases. A new one is a subclass of `Database`, named in `KNOWN`."""
+"""All that differs between databases. A new one is a folder with a subclass of `Database`, named in `KNOWN`."""
 
 from importlib import import_module
 from types import TracebackType
@@ -7,18 +7,20 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Database
+from batch_assets.databases.database import Database
+from batch_assets.databases.connection import blame
+from batch_assets.databases.generic.database import GenericDatabase
 from batch_assets.errors import ConfigurationError, require
 
 __all__ = ["Database", "Databases", "implementation", "parse_url"]
 
 # By SQLAlchemy's backend name: our module and class, then the driver and the extra that installs it.
 KNOWN = {
-    "sqlite": ("sqlite", "SQLite", "sqlite3", ""),
+    "sqlite": ("sqlite.database", "SQLite", "sqlite3", ""),
     "postgresql": ("postgresql.database", "PostgreSQL", "psycopg", "postgres"),
     "postgres": ("postgresql.database", "PostgreSQL", "psycopg", "postgres"),
-    "mariadb": ("mariadb", "MariaDB", "pymysql", "mariadb"),
-    "mysql": ("mariadb", "MariaDB", "pymysql", "mariadb"),
+    "mariadb": ("mariadb.database", "MariaDB", "pymysql", "mariadb"),
+    "mysql": ("mariadb.database", "MariaDB", "pymysql", "mariadb"),
 }
 
 
@@ -38,7 +40,7 @@ def parse_url(url: str) -> sa.URL:
 
 def implementation(url: sa.URL) -> type[Database]:
     if url.get_backend_name() not in KNOWN:
-        return Database
+        return GenericDatabase
     module, name, driver, extra = KNOWN[url.get_backend_name()]
     require(extra, name, driver)
     found: type[Database] = getattr(import_module(f"{__name__}.{module}"), name)
@@ -70,7 +72,8 @@ class Databases:
 
     def owner(self, error: BaseException) -> Database | None:
         """The database whose driver raised this error, if any did."""
-        return next((each for each in self._open.values() if each.raised(error)), None)
+        origin, possible = blame(error), [each for each in self._open.values() if each.raised(error)]
+        return max(possible, key=lambda each: id(each) == origin, default=None)
 
     def close(self) -> None:
         """Drop the connections. They are made again when they are next used."""

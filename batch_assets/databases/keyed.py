@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Database, RowTuple
+from batch_assets.databases.database import Database
+from batch_assets.values.tuples import RowTuple
 from batch_assets.databases.sql import Condition, Expression, Query, table_of
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CELL_BYTES
@@ -33,22 +34,16 @@ class KeyedTable:
             )
         return column
 
-    def hidden(self, name: str) -> Expression:
-        """A column that the database keeps for itself, such as a row's address."""
-        if name not in self.table.c:
-            self.table.append_column(sa.column(name))
-        return self.table.c[name]
-
     def is_same_table(self, other: "KeyedTable") -> bool:
-        name = self.database.table_id
+        name = self.database.catalog.table_id
         return other.database is self.database and name(other.relation) == name(self.relation)
 
     def ordered(self, column: Column) -> Expression:
-        return self.database.ordered(self.table.c[column.name], column)
+        return self.database.values.ordered(self.table.c[column.name], column)
 
     def select(self, columns: Sequence[Column]) -> Query:
         """Selects what `Database.fetch` needs for these columns."""
-        chosen = (self.database.selected(self.table.c[column.name], column) for column in columns)
+        chosen = (self.database.values.selected(self.table.c[column.name], column) for column in columns)
         return sa.select(*(each.label(f"ba_{index}") for index, each in enumerate(chosen)))
 
     def between(self, after: Key | None, upto: Key | None) -> Condition:
@@ -57,7 +52,7 @@ class KeyedTable:
         return sa.and_(sa.true(), *bounds)
 
     def _compare(self, key: Key, above: bool) -> Condition:
-        values = list(map(self.database.bind, key))
+        values = list(map(self.database.values.bind, key))
         if len(values) > 1 and self.database.compares_rows:
             ours, theirs = sa.tuple_(*self.order), sa.tuple_(*values)
             return ours > theirs if above else ours <= theirs
@@ -75,35 +70,35 @@ class KeyedTable:
 
     def one_of(self, keys: Sequence[Key]) -> Condition:
         if len(self.key) == 1:
-            return self.order[0].in_([self.database.bind(value) for (value,) in keys])
-        pairs = (zip(self.order, map(self.database.bind, key), strict=True) for key in keys)
+            return self.order[0].in_([self.database.values.bind(value) for (value,) in keys])
+        pairs = (zip(self.order, map(self.database.values.bind, key), strict=True) for key in keys)
         return sa.or_(*(sa.and_(*(column == value for column, value in each)) for each in pairs))
 
     def nth_key(self, condition: Condition, n: int) -> RowTuple | None:
         query = self.select(self.key).where(condition).order_by(*self.order).offset(n - 1).limit(1)
-        return next(iter(self.database.fetch(query, self.key)), None)
+        return next(iter(self.database.queries.fetch(query, self.key)), None)
 
     def counts(self, *conditions: Condition, within: Condition | None = None) -> list[int]:
         """How many rows meet each condition, in one pass."""
         sums = (sa.func.count() if each is sa.true() else sa.func.count(sa.case((each, 1))) for each in conditions)
         query = sa.select(*sums).select_from(self.table)
-        return list(self.database.fetch(query if within is None else query.where(within))[0])
+        return list(self.database.queries.fetch(query if within is None else query.where(within))[0])
 
     def widest_row(self) -> int | None:
         """About the most bytes that a row will take in a worker, where that is cheap to tell."""
-        if (sample := self.database.width_sample(self.relation)) is None:
+        if (sample := self.database.catalog.width_sample(self.relation)) is None:
             return None
         columns = self.relation.columns
-        widths = [width for c in columns if (width := self.database.width(sample.c[c.name], c)) is not None]
-        count, *widest = self.database.fetch(sa.select(sa.func.count(), *map(sa.func.max, widths)).select_from(sample))[
-            0
-        ]
+        widths = [width for c in columns if (width := self.database.values.width(sample.c[c.name], c)) is not None]
+        count, *widest = self.database.queries.fetch(
+            sa.select(sa.func.count(), *map(sa.func.max, widths)).select_from(sample)
+        )[0]
         return len(columns) * CELL_BYTES + sum(filter(None, widest)) if count else None
 
     def measure(self, condition: Condition) -> tuple[int, int]:
         """How many rows there are, and about how many bytes they will take in a worker."""
         columns = self.relation.columns
-        widths = [width for c in columns if (width := self.database.width(self.table.c[c.name], c)) is not None]
+        widths = [width for c in columns if (width := self.database.values.width(self.table.c[c.name], c)) is not None]
         query = sa.select(sa.func.count(), *map(sa.func.sum, widths)).select_from(self.table).where(condition)
-        count, *sums = self.database.fetch(query)[0]
+        count, *sums = self.database.queries.fetch(query)[0]
         return count, count * len(columns) * CELL_BYTES + int(sum(filter(None, sums)))

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
-from batch_assets.databases.base import Database
+from batch_assets.databases.database import Database
 from batch_assets.databases.sql import AsItIs, Condition, verbatim
 from batch_assets.errors import ConfigurationError
 

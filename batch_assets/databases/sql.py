@@ -27,6 +27,13 @@ def table_of(relation: Relation) -> sa.TableClause:
     return sa.table(relation.name, *map(sa.column, relation.names), schema=relation.schema)
 
 
+def hidden(table: sa.TableClause, name: str) -> Expression:
+    """A column that the database keeps for itself, such as a row's address."""
+    if name not in table.c:
+        table.append_column(sa.column(name))
+    return table.c[name]
+
+
 def verbatim(sql: str) -> str:
     """SQL as `sa.text` must get it, so that it takes no colon for a parameter."""
     return sql.replace(":", "\\:")

@@ -11,7 +11,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import Summary
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.parts import Contents
+from batch_assets.ports.target import Contents
 from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import exact_sum, minus, plus
 
@@ -56,6 +56,13 @@ def add_chunk_sums(before: Sums | None, outcome: Outcome, names: Sequence[str], 
     return sums
 
 
+def note_missing_totals(session: Session, outcome: Outcome) -> None:
+    """For a source whose columns planning could not check."""
+    for name in session.pipeline.total_names:
+        if all(value is None for value in outcome.chunk.values(name, outcome.count)):
+            session.log.warning(f"`totals` names {name}, but none of the first rows has a value for it. Check the name.")
+
+
 def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]]:
     """By column: `found`, the fates and `target`, and by how much replays `corrected` the values that were found."""
     sums: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
@@ -73,10 +80,8 @@ def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]
     return sums
 
 
-def foreign_contents(session: Session) -> Contents | None:
+def foreign_contents(session: Session, target_id: str) -> Contents:
     """What the target holds that no load of this ledger wrote. It stays the same for as long as nothing is lost."""
-    if (target_id := session.target.table_id()) is None:
-        return None
     with session.database.snapshot():
         contents = session.target.contents(session.pipeline.total_names)
         assert contents is not None

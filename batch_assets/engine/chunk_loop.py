@@ -1,5 +1,10 @@
 """The heart: read, process, write, checkpoint, commit."""
 
+from batch_assets.engine import pins
+from batch_assets.engine.pacer import Pacer
+from batch_assets.errors import TransientError
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 import gc
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +20,7 @@ from batch_assets.model.context import BATCH, LOAD, providing
 from batch_assets.model.messages import Origin
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.parts import ChunkReader
+from batch_assets.ports.source import ChunkReader
 from batch_assets.values.codec import check_storable
 
 
@@ -27,28 +32,29 @@ class ChunkLoop:
         self.load = load
         self.batch = batch
         self.context = analysis.context_of(load, batch)
-        self.spelling = session.source.spelling(load.planned.layout)
-        self.most_rows = session.pipeline.chunk_size or session.processing.chunk_size
-        self._slowed = False
+        self.source, self.target = self._describe()
 
     def run(self, may_go_on: Callable[[], bool]) -> Status:
-        session, plan, size = self.session, self.load.planned, self.most_rows
+        session, source, target = self.session, self.source, self.target
+        pacer = Pacer(session.pipeline, session.processing.chunk_size(source), target.pace)
         with (
             _rare_collections(),
             providing(LOAD, self.load.load_key),
             providing(BATCH, self.context),
             self._open_reader() as reader,
-            session.processing.open(self.context, plan.layout) as processor,
-            session.target.open(self.context, plan.columns, self.spelling) as writer,
+            session.processing.open(self.context, source, target) as processor,
+            session.target.open(self.context, source) as writer,
         ):
+            if [each.names for each in self._describe()] != [source.names, target.names]:
+                raise TransientError("A table was altered while the batch was being opened.")
             while True:
                 began = time.monotonic()
-                chunk = reader.read(self.batch.checkpoint, writer.limit(size))
+                chunk = reader.read(self.batch.checkpoint, writer.limit(pacer.size))
                 if chunk is None:
                     return Status.COMPLETED
                 if not may_go_on():
                     return Status.STOPPED
-                outcome = processor.process(chunk, began + session.pipeline.chunk_seconds)
+                outcome = processor.process(chunk, session.pipeline.chunk_seconds)
                 _add_reader_faults(outcome)
                 writer.prepare(outcome)
                 with session.ledger.transaction("chunk"):
@@ -57,9 +63,15 @@ class ChunkLoop:
                     analysis.collect(session, self.load, self.context, outcome)
                     committed = self._checkpoint(outcome, time.monotonic() - began)
                 self.batch = committed
-                size = self._next_size(outcome.count, time.monotonic() - began)
+                pacer.observe(outcome.count, time.monotonic() - began)
                 del chunk, outcome  # before the next ones are read
                 analysis.analyze(session, self.load)
+
+    def _describe(self) -> tuple[SourceDescription, TargetDescription]:
+        """Also a run that the sensor starts may have been given other code, or find other tables."""
+        source, target = self.session.source.describe(self.load.planned.layout), self.session.target.describe()
+        pins.check(self.session, self.load, source, target)
+        return source, target
 
     def _open_reader(self) -> AbstractContextManager[ChunkReader]:
         if self.batch.kind is BatchKind.PLANNED:
@@ -68,17 +80,19 @@ class ChunkLoop:
 
     def _record_messages(self, outcome: Outcome) -> None:
         positions = sorted(outcome.messages)
-        remarks = [
+        about_rows = [
             RowMessages(self.batch.id, self.batch.found + position + 1, key, row, outcome.messages[position])
             for position, (key, row) in zip(positions, outcome.chunk.pick(positions), strict=True)
         ]
-        self.session.ledger.messages.add(self.load, remarks)
+        self.session.ledger.messages.add(self.load, about_rows)
         if self.batch.kind is BatchKind.REPLAY:
             self.session.ledger.messages.mark_replayed(self.load, rework.origins(outcome), self.batch.id)
 
     def _checkpoint(self, outcome: Outcome, seconds: float) -> StoredBatch:
         """The fence: if the batch was taken from us, this raises, and the whole chunk is rolled back."""
         batch = self.batch
+        if batch.id == 1 and not batch.chunks and not self.source.names:
+            accounts.note_missing_totals(self.session, outcome)
         checkpoint = outcome.chunk.checkpoint(outcome.count)
         check_storable(checkpoint, "A checkpoint")
         check_storable(self.context.state, "A batch's state")
@@ -87,16 +101,11 @@ class ChunkLoop:
             accounts.chunk_counts(outcome),
             checkpoint=checkpoint,
             state=self.context.state,
-            totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline.total_names, self.spelling),
+            totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline.total_names, self.source.spelling),
             seconds=seconds,
+            path=outcome.path,
+            filled=outcome.filled,
         )
-
-    def _next_size(self, rows: int, seconds: float) -> int:
-        """As many rows as fit in `chunk_seconds`, for processors that cannot end a chunk early."""
-        fitting = int(rows * self.session.pipeline.chunk_seconds / max(seconds, 1e-6))
-        too_slow = seconds > self.session.pipeline.chunk_seconds
-        self._slowed = too_slow or (self._slowed and fitting < self.most_rows)
-        return max(1, min(self.most_rows, fitting)) if self._slowed else self.most_rows
 
 
 @contextmanager

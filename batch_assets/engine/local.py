@@ -25,15 +25,16 @@ def run(
     load: str = DEFAULT_LOAD,
     again: bool = False,
     force: bool = False,
+    moved: bool = False,
     raise_on_error: bool = True,
 ) -> Summary:
     """Plan or resume a load and run it here, one batch after the other, with no Dagster and no DELAY.
 
     `url` is the database of the target and the ledger. A load that ends FAILED raises `LoadFailed`, unless
-    `raise_on_error` is False. `again` and `force` are those of `batch-assets run`. Ctrl-C and SIGTERM take their
-    usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the chunk.
+    `raise_on_error` is False. `again`, `force` and `moved` are those of `batch-assets run`. Ctrl-C and SIGTERM take
+    their usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the chunk.
     """
-    start = Start(Driver.PYTHON, load, Process.local(), again=again, force=force)
+    start = Start(Driver.PYTHON, load, Process.local(), again=again, force=force, moved=moved)
     return run_here(pipeline, url, start, raise_on_error=raise_on_error)
 
 

@@ -1,5 +1,8 @@
 """Divides a load into batches, and stores the plan whole."""
 
+from batch_assets.engine.pins import pins_of
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +17,13 @@ from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.context import LOAD, providing
 from batch_assets.model.control import ControlRow
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.plans import Batch, Groups, Plan, PlanRequest, Ranges, Stamps, check_batch_count
+from batch_assets.model.plans import Batch
+from batch_assets.model.plans import Groups
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlanRequest
+from batch_assets.model.plans import Ranges
+from batch_assets.ports.plan import Stamps
+from batch_assets.ports.plan import check_batch_count
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import plural
 from batch_assets.model.table import Table
@@ -25,6 +34,8 @@ from batch_assets.values.columns import loose
 @dataclass(frozen=True)
 class Draft:
     plan: Plan
+    source: SourceDescription
+    target: TargetDescription
     batch_size: int | None
     """None for a source that is not cut by size."""
     notes: Sequence[str]
@@ -46,17 +57,19 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
         settings.table,
         settings.where,
         pipeline.total_names,
-        session.target.columns(),
+        session.target.describe().names,
     )
     plan = session.source.plan(request)
     check_batch_count(len(plan.batches))
     if plan.columns and (lacking := [name for name in request.totals if loose(name) not in map(loose, plan.columns)]):
         raise ConfigurationError(f"`totals` names {lacking[0]}, but the source has only {', '.join(plan.columns)}.")
-    return Draft(plan, sizes[-1] if sizes else None, [*plan.notes, *session.target.check(plan)])
+    source, target = session.source.describe(plan.layout), session.target.describe()
+    session.processing.check(source, target)
+    return Draft(plan, source, target, sizes[-1] if sizes else None, [*plan.notes, *session.target.check_plan(plan, source)])
 
 
 def check_parts(session: Session) -> None:
-    """Refuse a pipeline whose source, processor and target cannot work together."""
+    """Refuse a source, processor or target that no load could use."""
     session.source, session.processing  # noqa: B018 (binding them checks them)
     session.target.check()
 
@@ -75,18 +88,6 @@ def _division(session: Session, key: str) -> Ranges | Groups | Sequence[Batch] |
     for number, batch in enumerate(batches, 1):
         check_storable(dict(batch.properties), f"The properties of batch {number}")
     return batches
-
-
-def target_name(pipeline: Pipeline) -> str | None:
-    return pipeline.target.name.casefold() if isinstance(pipeline.target, Table) else None
-
-
-def check_same_target(pipeline: Pipeline, load: Load) -> None:
-    if load.plan is not None and load.plan.target != target_name(pipeline):
-        raise ConfigurationError(
-            f"{load} was planned for another target, {load.plan.target or 'which is no table'}. If this is another "
-            "pipeline, give it another name or --db. Otherwise start a new load, with another key or with --again."
-        )
 
 
 def check_target_is_empty(session: Session) -> None:
@@ -129,7 +130,8 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
     archive = archive_name(settings.sap_object or load.pipeline)
     ledger.messages.create_archive(archive)
-    baseline = foreign_contents(session)
+    count_id = drafted.target.count_id
+    baseline = foreign_contents(session, count_id) if count_id else None
 
     if stamps is not None and not stamps.in_ledger_database:
         with ledger.database.durable_transaction("stamp counts"):
@@ -162,11 +164,11 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             totals=plan.totals,
             table=settings.table,
             where=settings.where,
-            target=target_name(session.pipeline),
+            target=drafted.target.identity.name.casefold() or None,
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
         )
-        load = ledger.loads.store_plan(load, stored, archive=archive, target_id=session.target.table_id())
+        load = ledger.loads.store_plan(load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id)
     for note in drafted.notes:
         session.log.warning(note)
     rows = sum(batch.rows or 0 for batch in plan.batches)

@@ -1,5 +1,8 @@
 """Batches of rows that were set aside, and now go through the same chunk loop once more."""
 
+from batch_assets.values.columns import value_of
+from functools import partial
+from collections.abc import Callable
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -10,10 +13,10 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.rework import ReworkRow
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import UNREAD, Message, Row
-from batch_assets.model.plans import PlannedBatch
+from batch_assets.ports.plan import PlannedBatch
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
-from batch_assets.ports.parts import ChunkReader
+from batch_assets.ports.source import ChunkReader
 from batch_assets.values.columns import Column, loose
 
 if TYPE_CHECKING:
@@ -67,7 +70,7 @@ class ReworkReader:
             return None
         current = source.reread(layout, [each.row for each in stored])
         corrections = rework.corrections(self.load, [each.key for each in stored])
-        return ReworkChunk(stored, current, corrections, source.columns(layout), layout.get("key", ()))
+        return ReworkChunk(stored, current, corrections, partial(source.chunk_of, layout))
 
 
 class ReworkChunk(Chunk):
@@ -78,30 +81,25 @@ class ReworkChunk(Chunk):
         stored: Sequence[ReworkRow],
         current: Sequence[Row | None],
         corrections: Mapping[str, Row],
-        columns: Sequence[Column],
-        key_names: Sequence[str],
+        chunk_of: Callable[[Sequence[str], Sequence[Row]], Chunk],
     ) -> None:
         self.stored = stored
-        self.key_names = key_names
-        self._columns = columns
         self._sources = [each.row if row is None else row for each, row in zip(stored, current, strict=True)]
-        self._corrections = [corrections.get(each.key, {}) for each in stored]
-        faults = {}
-        for position, row in enumerate(current):
-            if row is None:
+        rows = [row | corrections.get(each.key, {}) for each, row in zip(stored, self._sources, strict=True)]
+        self.faults = faults = dict[int, list[Message]]()
+        for position, row in enumerate(rows):
+            if current[position] is None:
                 faults[position] = [Message("the row is no longer in the source")]
-            elif (row | self._corrections[position]).get(UNREAD):
+            elif row.pop(UNREAD, None):
                 faults[position] = [Message(f"the record is still malformed: put its values right and empty {UNREAD}")]
-        self.faults = faults
+        self._corrected = chunk_of([each.key for each in stored], [{} if at in faults else row for at, row in enumerate(rows)])
+        self.key_names = self._corrected.key_names
 
     def __len__(self) -> int:
         return len(self.stored)
 
     def row(self, position: int) -> Row:
-        source = self._sources[position]
-        row = type(source)(source | self._corrections[position])
-        row.pop(UNREAD, None)
-        return row
+        return self._corrected.row(position)
 
     def key(self, position: int) -> str:
         return self.stored[position].key
@@ -113,13 +111,8 @@ class ReworkChunk(Chunk):
         return self.stored[count - 1].number + 1
 
     def frame(self) -> "pl.DataFrame":
-        from batch_assets.values.frames import frame_of_rows
-
-        return frame_of_rows(list(self.rows()), self._columns)
+        return self._corrected.frame()
 
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
-        def value(row: Row) -> Any:
-            return row.get(name, next((row[each] for each in row if loose(each) == loose(name)), None))
-
         now = [self._sources[each] if each in set_aside else self.row(each) for each in range(count)]
-        return list(map(value, now)), [value(each.row) for each in self.stored[:count]]
+        return [value_of(row, name) for row in now], [value_of(each.row, name) for each in self.stored[:count]]

@@ -17,7 +17,9 @@ from batch_assets.ledger.journal import CallJournal
 from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Backoff
-from batch_assets.ports.parts import ProcessorFactory, Source, Target
+from batch_assets.ports.processor import ProcessorFactory
+from batch_assets.ports.source import Source
+from batch_assets.ports.target import Target
 from batch_assets.processors import bind_processor
 from batch_assets.sources import bind_source
 from batch_assets.targets import TargetContext, bind_target
@@ -140,6 +142,8 @@ class Session(LedgerSession):
     def __init__(self, pipeline: Pipeline, url: str, log: Log | None = None) -> None:
         super().__init__(url, log)
         self.pipeline = pipeline
+        self.pinned: object = None
+        """What `pins.check` has last found to be in order."""
 
     @cached_property
     def source(self) -> Source:

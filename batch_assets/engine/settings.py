@@ -11,7 +11,7 @@ from batch_assets.ledger import schema, versions
 from batch_assets.ledger.control_table import Merged
 from batch_assets.model.control import DEFAULT_PARALLEL, SETTINGS, checked
 from batch_assets.model.pipeline import DEFAULT_LOAD
-from batch_assets.model.plans import PlanRequest
+from batch_assets.ports.plan import PlanRequest
 from batch_assets.model.status import Status
 
 READ_AT_EACH_ITERATION = ("BATCHID_INCR", "DELAY")
@@ -45,7 +45,7 @@ def stored_row(access: LedgerSession, name: str) -> dict[str, Any] | None:
     if not access.database.exists():
         return None
     access.database.reach()
-    return access.ledger.control.read(name) if access.database.find(schema.control.name, None) else None
+    return access.ledger.control.read(name) if access.database.catalog.find(schema.control.name, None) else None
 
 
 def read_row(access: LedgerSession, name: str) -> tuple[dict[str, Any], list[str]]:
@@ -125,11 +125,8 @@ def _check_scope(access: LedgerSession, row: Mapping[str, Any], key: str | None)
     if where is None and table is None:
         return []
 
-    def size(rows: int, floor: int = 1, ceiling: int | None = None) -> int:
-        return ceiling or max(1, rows)
-
     try:
-        plan = access.source.plan(PlanRequest(key or DEFAULT_LOAD, None, size, table, where))
+        plan = access.source.plan(PlanRequest(key or DEFAULT_LOAD, table=table, where=where))
     except Exception as error:
         if (words := access.describe(error)) is None:
             raise

@@ -1,5 +1,7 @@
 """A start by hand: take the load, and plan it or resume it. A start by the loop never comes here."""
 
+from batch_assets.engine import pins
+from batch_assets.sources import table_path
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -28,6 +30,7 @@ class Start:
     single_run: bool = False
     again: bool = False
     force: bool = False
+    moved: bool = False
     replay: bool = False
     corrections: Mapping[str, Row] = field(default_factory=dict)
     run_has_ended: liveness.RunHasEnded = liveness.no_run_has_ended
@@ -83,8 +86,7 @@ def reporting_errors(session: Session) -> Iterator[None]:
 
 
 def declared_control(session: Session) -> dict[str, object]:
-    source = session.pipeline.source
-    return session.pipeline.control.columns() | {"TABLE_NAME": str(source) if isinstance(source, Table) else None}
+    return session.pipeline.control.columns() | {"TABLE_NAME": ".".join(table_path(session.pipeline.source)) or None}
 
 
 def check_predecessors(session: Session, key: str) -> None:
@@ -133,14 +135,15 @@ def _replace(session: Session, start: Start, load: Load) -> Taken:
 
 
 def _resume(session: Session, start: Start, load: Load) -> Taken:
-    planning.check_same_target(session.pipeline, load)
+    if not start.moved:
+        pins.check_name(session, load)
     load = reducer_calls.close(session, load)
     if not _has_work(session, load, start):
-        return Taken(load, begins=False)
-    _check_can_resume(session, load, start)
+        return Taken(_pin(session, pins.resumed(session, load, moved=True), start) if start.moved else load, begins=False)
+    pinned = check_can_resume(session, load, moved=start.moved, replay=start.replay)
     settings = _merge_control_row(session)
     with _winning(session, start, load):
-        resumed = _occupy(session, load, start)
+        resumed = _occupy(session, _pin(session, pinned, start), start)
         session.ledger.control.write(load.pipeline, SQL_ERROR=None)
         if start.replay:
             rework.plan_replay(session, resumed, settings, start.corrections)
@@ -216,10 +219,22 @@ def _has_work(session: Session, load: Load, start: Start) -> bool:
     return load.status is not Status.COMPLETED
 
 
-def _check_can_resume(session: Session, load: Load, start: Start) -> None:
+def check_can_resume(session: Session, load: Load, *, moved: bool, replay: bool = False) -> Load:
+    """Returns the load as the resume will pin it."""
     planning.check_parts(session)
+    load = pins.resumed(session, load, moved=moved)
+    layout = load.planned.layout
+    session.processing.check(session.source.describe(layout), session.target.describe())
     open_batches = [batch for batch in session.ledger.batches.unfinished(load) if batch.kind is BatchKind.PLANNED]
-    session.source.verify(load.planned.layout, [] if start.replay else [batch.spec for batch in open_batches])
+    session.source.check(layout, [] if replay else [batch.spec for batch in open_batches])
+    return load
+
+
+def _pin(session: Session, load: Load, start: Start) -> Load:
+    with session.ledger.transaction("pin"):
+        if start.moved:
+            session.ledger.batches.forget_filled(load)
+        return session.ledger.loads.pin(load)
 
 
 def _occupy(session: Session, load: Load, start: Start) -> Load:

@@ -1,5 +1,7 @@
 """Batches: their claims, checkpoints and counts."""
 
+from collections import Counter
+from collections.abc import Collection
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +13,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.schema import batches
 from batch_assets.ledger.store import Store, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
-from batch_assets.model.plans import PlannedBatch
+from batch_assets.ports.plan import PlannedBatch
 from batch_assets.model.status import BatchKind, Status, check_transition
 from batch_assets.model.summary import BatchCounts, RowCounts
 
@@ -41,6 +43,10 @@ class StoredBatch:
     rejected: int
     in_doubt: int
     seconds: float
+    paths: Mapping[str, int] | None
+    """The rows that were written, by the name of their write path."""
+    filled: Sequence[str] | None
+    """The target's columns that it gave values."""
 
 
 class Batches(Store):
@@ -116,10 +122,14 @@ class Batches(Store):
         state: dict[str, Any],
         totals: Mapping[str, Mapping[str, str]] | None,
         seconds: float,
+        path: str,
+        filled: Collection[str],
     ) -> StoredBatch:
         """Add a chunk's counts and seconds, and store the rest. Call it in the chunk's transaction."""
         added = {name: getattr(batch, name) + n for name, n in {**counts, "chunks": 1, "seconds": seconds}.items()}
         values = added | {"checkpoint": checkpoint, "state": state, "totals": totals, "deaths": 0}
+        values["paths"] = dict(Counter(batch.paths) + Counter({path: counts["written"]}))
+        values["filled"] = sorted({*(batch.filled or ()), *filled})
         return self._move_fenced("checkpoint", batch, Status.RUNNING, fence(batch), values)
 
     def end(self, batch: StoredBatch, status: Status, error: str | None = None) -> StoredBatch:
@@ -159,6 +169,13 @@ class Batches(Store):
         """For rows that were in doubt. Call it with the load locked, and not running."""
         counts = {"written": batches.c.written + rows, "in_doubt": batches.c.in_doubt - rows}
         self.execute(batches.update().where(_is(batch.load_id, batch.id)).values(totals=totals, **counts))
+
+    def filled(self, load: Load) -> set[str]:
+        query = sa.select(batches.c.filled).where(batches.c.load_id == load.id).distinct()
+        return {name for names in self.execute(query).scalars() for name in names or ()}
+
+    def forget_filled(self, load: Load) -> None:
+        self.execute(batches.update().where(batches.c.load_id == load.id).values(filled=None))
 
     def written_by(self, loads: Sequence[Load]) -> int:
         query = sa.select(sa.func.sum(batches.c.written)).where(batches.c.load_id.in_([load.id for load in loads]))

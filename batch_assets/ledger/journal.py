@@ -25,22 +25,6 @@ from batch_assets.model.status import BatchKind, Status
 from batch_assets.ports.journal import CallState, Doubt, Entry
 from batch_assets.values.codec import pack
 
-# What `record` does between two calls of one row each, in one round trip and not five. Only PostgreSQL can.
-ANSWER_AND_INTENT = """
-    WITH claim AS (
-        SELECT 1 FROM ba_batches
-        WHERE load_id = %(load_id)s AND id = %(batch_id)s AND attempt = %(attempt)s AND worker = %(worker)s
-            AND status = 'RUNNING'
-        FOR UPDATE
-    ), ended AS (
-        UPDATE ba_calls
-        SET state = %(end)s, result_key = %(result_key)s, messages = %(messages)s, sent = NULL, why = NULL
-        WHERE load_id = %(load_id)s AND key_hash = %(hash)s AND round = %(round)s AND state = %(state)s
-    )
-    INSERT INTO ba_calls (load_id, key_hash, round, batch_id, row_no, source_key, row_key, call_key, state, sent)
-    SELECT %(load_id)s, %(key_hash)s, %(round)s, %(batch_id)s, %(row_no)s, %(source_key)s, %(row_key)s, %(call_key)s,
-        %(state)s, %(sent)s
-    FROM claim"""
 
 
 class CallJournal(Store):
@@ -77,7 +61,7 @@ class CallJournal(Store):
         self._end = calls.update().where(open)
         self._withdraw = calls.delete().where(open)
         self._doubt = calls.update().where(row)
-        self._joins_writes = database.engine.dialect.name == "postgresql"
+        self._answer_and_intent: sa.Executable | None = None
 
     def _fence(self) -> None:
         if self.execute(self._claim).first() is None:
@@ -111,7 +95,7 @@ class CallJournal(Store):
         return [[_entry(row, row.sent["key"]) for row in call] for _, call in groupby(rows, lambda row: row.call_key)]
 
     def record(self, ended: Sequence[Entry], intended: Sequence[Entry] = (), unsent: Sequence[Entry] = ()) -> None:
-        if self._joins_writes and len(ended) == len(intended) == 1 and not unsent and ended[0].answer:
+        if self.database.writes_in_cte and len(ended) == len(intended) == 1 and not unsent and ended[0].answer:
             self._record_at_once(_answered(ended[0], ended[0].answer), self._intent(intended[0], 0))
             return
         with self.database.transaction("journal"):
@@ -123,9 +107,14 @@ class CallJournal(Store):
                 self.execute(self._insert, [self._intent(entry, place) for place, entry in enumerate(intended)])
 
     def _record_at_once(self, answer: dict[str, Any], intent: dict[str, Any]) -> None:
-        packed = {"sent": pack(intent["sent"]), "messages": answer["messages"] and pack(answer["messages"])}
-        others = {"end": answer["state"], "attempt": self.batch.attempt, "worker": self.database.tag}
-        if not self.database.connection.exec_driver_sql(ANSWER_AND_INTENT, answer | intent | packed | others).rowcount:
+        """What `record` does between two calls of one row each, in one round trip and not five."""
+        ended = {f"end_{name}": value for name, value in answer.items()}
+        if self._answer_and_intent is None:
+            end = self._end.values({name: _bound(name, "end") for name in answer if name != "hash"}).cte("ended")
+            rows = sa.select(*(_bound(name, "new") for name in intent)).select_from(self._claim.cte("claim"))
+            self._answer_and_intent = calls.insert().from_select(list(intent), rows).add_cte(end).returning(calls.c.round)
+        values = ended | {f"new_{name}": value for name, value in intent.items()} | {"hash": answer["hash"]}
+        if self.execute(self._answer_and_intent, values).first() is None:
             raise self._fenced()
 
     def salvage(self, ended: Sequence[Entry], unsent: Sequence[Entry]) -> None:
@@ -174,6 +163,10 @@ class CallJournal(Store):
 
     def is_stopping(self) -> bool:
         return not Loads(self.database).may_go_on(self.load)
+
+
+def _bound(name: str, prefix: str) -> sa.BindParameter[Any]:
+    return sa.bindparam(f"{prefix}_{name}", type_=calls.c[name].type)
 
 
 def _entry(row: sa.Row[Any], key: str) -> Entry:

@@ -1,5 +1,7 @@
 """Loads: who drives each, and how far it is."""
 
+from batch_assets.ports.identity import Identity
+from dataclasses import asdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,10 +30,18 @@ class StoredPlan:
     table: str | None
     where: str | None
     target: str | None
-    """The target's name, if it is a table."""
+    """The target's name in lower case, if it is a table."""
     baseline: Mapping[str, Any] | None
     """The target's rows and totals that no load of this ledger wrote."""
     seconds: float
+
+
+@dataclass(frozen=True)
+class Pins:
+    source: Identity
+    target: Identity
+    columns: Sequence[str]
+    """Those of the target that the source has too. Until a chunk shows which ones the load fills, these count."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,8 @@ class Load:
     started_at: float
     seen_at: float
     ended_at: float | None
+    pins: Pins | None
+    """None for a load of format 1, until its next start."""
 
     def __str__(self) -> str:
         return f"Load {self.load_key} of {self.pipeline}"
@@ -156,8 +168,8 @@ class Loads(Store):
             load, "start", Status.RUNNING, driver=driver, holder=holder, run_id=run_id, replaying=replaying, **fresh
         )
 
-    def store_plan(self, load: Load, plan: StoredPlan, *, archive: str, target_id: str | None) -> Load:
-        values = {"plan": vars(plan), "archive": archive, "target_id": target_id, "pointer": 1}
+    def store_plan(self, load: Load, plan: StoredPlan, pins: Pins, *, archive: str, target_id: str | None) -> Load:
+        values = {"plan": vars(plan), "pins": asdict(pins), "archive": archive, "target_id": target_id, "pointer": 1}
         return self._move(load, "store_plan", Status.RUNNING, **values)
 
     def begin_iteration(self, load: Load, iteration: Iteration, *, run_id: str | None, holder: str | None) -> Load:
@@ -194,6 +206,12 @@ class Loads(Store):
         return self._write(load, status=status, ended_at=None if status is Status.RUNNING else self.now, **values)
 
     # What leaves the status as it is.
+
+    def pin(self, load: Load) -> Load:
+        """Store the plan, pins and target's id that the load has been given. Other loads follow their target."""
+        if (before := self.refresh(load).target_id) and before != load.target_id:
+            self.execute(loads.update().where(loads.c.target_id == before).values(target_id=load.target_id))
+        return self._write(load, plan=vars(load.planned), pins=load.pins and asdict(load.pins))
 
     def mark_reducer(self, load: Load, *, is_open: bool) -> Load:
         return self._write(load, reducer_open=is_open)
@@ -259,4 +277,6 @@ def _load(row: dict[str, Any]) -> Load:
     row["stop_request"] = halt and Status(halt)
     row["plan"] = row["plan"] and StoredPlan(**row["plan"])
     row["iteration"] = row["iteration"] and Iteration(**row["iteration"])
+    if pins := row["pins"]:
+        row["pins"] = Pins(Identity(**pins["source"]), Identity(**pins["target"]), pins["columns"])
     return Load(**row)

@@ -78,13 +78,13 @@ def row_from_text(data: str, types: str | None) -> Row:
 
 class Messages(Store):
     def create_archive(self, name: str) -> None:
-        if self.database.find(name, None) is None:
+        if self.database.catalog.find(name, None) is None:
             with self.database.schema_lock():
                 create_if_missing(self.database, archive_table(name))
 
     @cached_property
     def _relation(self) -> Relation:
-        relation = self.database.find(messages.name, None)
+        relation = self.database.catalog.find(messages.name, None)
         if relation is None:
             raise BatchAssetsError(f"The ledger's table {messages.name} is gone from {self.database}.")
         return relation
@@ -93,7 +93,7 @@ class Messages(Store):
         if not remarks:
             return
         columns = self._relation.columns
-        now = self.database.fit(datetime.now(UTC).replace(tzinfo=None, microsecond=0), columns[-1], Spelling())
+        now = self.database.values.fit(datetime.now(UTC).replace(tzinfo=None, microsecond=0), columns[-1], Spelling())
         records = []
         for batch_id, row_no, key, row, said in remarks:
             where = (load.pipeline, load.load_key, load.id, batch_id, row_no)
@@ -102,7 +102,7 @@ class Messages(Store):
                 records.append((*where, number, source_key, *_fields(message), *data, None, now))
         loader = self.database.loader(self._relation, "insert", ())
         for refusal in loader.load(columns, records, True).refused.values():
-            raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.words}")
+            raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.text}")
 
     def archive(self, load: Load) -> None:
         """Call it in a transaction."""

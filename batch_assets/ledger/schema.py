@@ -3,14 +3,12 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.mysql import LONGTEXT
+from batch_assets.databases.ddl import BIG_SERIAL, NEVER_REUSED_IDS, OPTIONS, TEXT
 
 from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.values.codec import pack, unpack
 
 metadata = sa.MetaData()
-OPTIONS: dict[str, Any] = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_bin"}
-TEXT = sa.Text().with_variant(LONGTEXT(), "mysql")
 NAME = sa.String(MAX_NAME_CHARS)
 WORD = sa.String(16)
 TOKEN = sa.String(64)
@@ -19,11 +17,8 @@ TOKEN = sa.String(64)
 class Packed(sa.TypeDecorator[Any]):
     """Any value that `codec` keeps exactly."""
 
-    impl = sa.Text
+    impl = TEXT
     cache_ok = True
-
-    def load_dialect_impl(self, dialect: sa.Dialect) -> Any:
-        return LONGTEXT() if dialect.name == "mysql" else sa.Text()
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
         return None if value is None else pack(value)
@@ -126,8 +121,9 @@ loads = sa.Table(
     sa.Column("started_at", sa.Double, nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
     sa.Column("ended_at", sa.Double),
+    sa.Column("pins", Packed),
     sa.Index("ba_loads_by_key", "pipeline", "load_key"),
-    sqlite_autoincrement=True,
+    **NEVER_REUSED_IDS,
     **OPTIONS,
 )
 
@@ -148,6 +144,8 @@ batches = sa.Table(
     sa.Column("totals", Packed),
     *map(_count, ["attempt", "deaths", "chunks", "found", "written", "filtered", "rejected", "in_doubt"]),
     sa.Column("seconds", sa.Double, nullable=False, default=0),
+    sa.Column("paths", Packed),
+    sa.Column("filled", Packed),
     sa.Index("ba_batches_by_status", "load_id", "status", "id"),
     **OPTIONS,
 )
@@ -166,7 +164,7 @@ workers = sa.Table(
 events = sa.Table(
     "ba_events",
     metadata,
-    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("id", BIG_SERIAL, primary_key=True),
     sa.Column("load_id", sa.Integer, nullable=False),
     sa.Column("batch_id", sa.Integer, nullable=False),
     sa.Column("status", WORD),

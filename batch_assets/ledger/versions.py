@@ -5,22 +5,23 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from batch_assets.databases import Database
+from batch_assets.databases.ddl import OPTIONS
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger import schema
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Oldest first. Listed here so that opening a current ledger need not import Alembic."""
 VERSION_TABLE = "ba_version"
 SCRIPTS = Path(__file__).with_name("migrations")
 
 _version = sa.Table(
-    VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), **schema.OPTIONS
+    VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), **OPTIONS
 )
 
 
 def stored_version(database: Database) -> str | None:
     """None where there is no ledger yet. Refuses the ledger of a newer release."""
-    if not database.exists() or database.describe(VERSION_TABLE, None) is None:
+    if not database.exists() or database.catalog.describe(VERSION_TABLE, None) is None:
         return None
     version: str | None = database.execute(sa.select(_version.c.version_num)).scalar()
     if version is not None and version not in REVISIONS:
@@ -47,7 +48,7 @@ def prepare(database: Database) -> None:
 
 def create_if_missing(database: Database, table: sa.Table) -> None:
     """Call it under the schema lock."""
-    found = database.find(table.name, None)
+    found = database.catalog.find(table.name, None)
     if found is None:
         table.create(database.connection)
     elif lacking := [column.name for column in table.columns if found.column(column.name) is None]:

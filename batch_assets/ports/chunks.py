@@ -1,5 +1,8 @@
 """The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
 
+from batch_assets.databases.table_rows import StagedRows, TableRows
+from batch_assets.values.columns import Column, Kind, loose, value_of
+from copy import deepcopy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +29,8 @@ class Chunk(ABC):
 
     key_names: Sequence[str] = ()
     """The columns that identify a row, if any do."""
+    table_rows: TableRows | None = None
+    """For those who can take the rows in one of a database's own forms. Asking for the chunk's length reads them."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -46,9 +51,9 @@ class Chunk(ABC):
         """Each row in a new dict, which the caller may change."""
         return map(self.row, range(len(self)))
 
-    def read_until(self, deadline: float) -> int:
-        """Fix the chunk's length and return it. One that is read bit by bit ends at that `time.monotonic()`."""
-        return len(self)
+    def read_for(self, seconds: float) -> None:
+        """A chunk that is read row by row ends after so long."""
+        return
 
     def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
         """The keys and rows at some positions. Chunks that hold no Python rows fetch them in one go."""
@@ -56,7 +61,7 @@ class Chunk(ABC):
 
     def values(self, name: str, count: int) -> Sequence[Any]:
         """One column of the first `count` rows."""
-        return [self.row(position).get(name) for position in range(count)]
+        return [value_of(self.row(position), name) for position in range(count)]
 
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
         """A column's values as the totals count them; and as they were counted before, for rows that are replayed."""
@@ -69,6 +74,39 @@ class Chunk(ABC):
         return frame_of_rows(list(self.rows()))
 
 
+class ListChunk(Chunk):
+    """Rows that are at hand as dicts."""
+
+    def __init__(
+        self, keys: Sequence[str], rows: Sequence[Row], columns: Sequence[Column] = (), key_names: Sequence[str] = ()
+    ) -> None:
+        self.key_names = key_names
+        self._keys = keys
+        self._rows = rows
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def row(self, position: int) -> Row:
+        return deepcopy(self._rows[position]) if self._has_lists else self._rows[position].copy()
+
+    @cached_property
+    def _has_lists(self) -> bool:
+        return any(column.kind is Kind.ARRAY for column in self._columns)
+
+    def key(self, position: int) -> str:
+        return self._keys[position]
+
+    def checkpoint(self, count: int) -> Any:
+        return count
+
+    def frame(self) -> "pl.DataFrame":
+        from batch_assets.values.frames import frame_of_rows
+
+        return frame_of_rows(self._rows, self._columns)
+
+
 class TupleGroup(NamedTuple):
     """Rows that have the same columns, as tuples."""
 
@@ -79,6 +117,11 @@ class TupleGroup(NamedTuple):
 
 class Output(ABC):
     """What a processor made of a chunk's rows, in a form that a target may know how to write in bulk."""
+
+    table_rows: TableRows | None = None
+    """The rows, if they are the source's own."""
+    staged: StagedRows | None = None
+    """The rows, if they are in a temporary table."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -104,12 +147,11 @@ class Output(ABC):
         return None
 
     def values(self, name: str) -> Sequence[Any]:
-        """One column, whatever its letter case. None for a row that lacks it."""
-        wanted = name.casefold()
-        spellings = [key for key in set().union(*self.rows()) if key.casefold() == wanted]
+        """One column, however it is spelled. None for a row that lacks it."""
+        spellings = [key for key in set().union(*self.rows()) if loose(str(key)) == loose(name)]
         if len(spellings) == 1:
             return list(map(dict.get, self.rows(), repeat(spellings[0])))
-        return [next((row[key] for key in reversed(row) if key.casefold() == wanted), None) for row in self.rows()]
+        return [next((row[key] for key in reversed(row) if key in spellings), None) for row in self.rows()]
 
 
 class RowOutput(Output):
@@ -164,6 +206,7 @@ class Unchanged(Output):
 
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
+        self.table_rows = chunk.table_rows
 
     def __len__(self) -> int:
         return len(self.chunk)
@@ -183,15 +226,23 @@ class Outcome:
     """The fate of each row of a chunk. The processor starts it, and the target adds to it."""
 
     chunk: Chunk
-    count: int
-    """How many of the chunk's rows were taken. Fewer than all when time ran out."""
     output: Output
     filtered: int = 0
+    taken: int | None = None
+    """How many of the chunk's rows were processed, if time ran out before all were."""
+    path: str = ""
+    """Names the way in which the rows were written."""
+    filled: Collection[str] = ()
+    """The target's columns that have been given values."""
     written: int = 0
     messages: dict[int, list[Message]] = field(default_factory=dict)
     rejected: set[int] = field(default_factory=set)
     in_doubt: set[int] = field(default_factory=set)
     """Rows that were sent to a target outside the database, with no way to know whether they arrived."""
+
+    @property
+    def count(self) -> int:
+        return len(self.chunk) if self.taken is None else self.taken
 
     def tell(self, position: int, messages: Iterable[Message]) -> None:
         """Add messages to a row. One of type E rejects it."""

@@ -1,5 +1,7 @@
 """No processor: rows pass as they are."""
 
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -9,25 +11,26 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.table import Table
 from batch_assets.ports.chunks import Chunk, Outcome, RowOutput, Unchanged
-from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor
+from batch_assets.ports.processor import ProcessorFactory
 from batch_assets.processors.registry import BULK_CHUNK, ROW_CHUNK, bind_processor
 
 
 @bind_processor.register
 def _bind(declared: None, pipeline: Pipeline, databases: Databases) -> ProcessorFactory:
-    return Copy(BULK_CHUNK if isinstance(pipeline.source, Table) else ROW_CHUNK)
+    return Copy()
 
 
-class Copy:
-    def __init__(self, chunk_size: int) -> None:
-        self.chunk_size = chunk_size
+class Copy(ProcessorFactory):
+    def chunk_size(self, source: SourceDescription) -> int:
+        return BULK_CHUNK if source.table else ROW_CHUNK
 
-    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> AbstractContextManager[ChunkProcessor]:
+    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> AbstractContextManager[ChunkProcessor]:
         return nullcontext(self)
 
-    def process(self, chunk: Chunk, deadline: float) -> Outcome:
-        count = chunk.read_until(deadline)
+    def process(self, chunk: Chunk, seconds: float) -> Outcome:
+        chunk.read_for(seconds)
         if not chunk.faults:
-            return Outcome(chunk, count, Unchanged(chunk))
-        sound = [position for position in range(count) if position not in chunk.faults]
-        return Outcome(chunk, count, RowOutput([chunk.row(position) for position in sound], sound))
+            return Outcome(chunk, Unchanged(chunk))
+        sound = [position for position in range(len(chunk)) if position not in chunk.faults]
+        return Outcome(chunk, RowOutput([chunk.row(position) for position in sound], sound))

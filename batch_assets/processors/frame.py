@@ -1,5 +1,7 @@
 """A function of a Polars DataFrame."""
 
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -9,7 +11,8 @@ from batch_assets.databases import Databases
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor
+from batch_assets.ports.processor import ProcessorFactory
 from batch_assets.processors.registry import BULK_CHUNK, bind_processor
 
 if TYPE_CHECKING:
@@ -36,13 +39,14 @@ def _bind(declared: Frame, pipeline: Pipeline, databases: Databases) -> Processo
     return Frames(declared)
 
 
-class Frames:
-    chunk_size = BULK_CHUNK
-
+class Frames(ProcessorFactory):
     def __init__(self, declared: Frame) -> None:
         self.declared = declared
 
-    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> AbstractContextManager[ChunkProcessor]:
+    def chunk_size(self, source: SourceDescription) -> int:
+        return BULK_CHUNK
+
+    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> AbstractContextManager[ChunkProcessor]:
         from batch_assets.processors.frame_processor import FrameProcessor
 
         return nullcontext(FrameProcessor(self.declared.function))

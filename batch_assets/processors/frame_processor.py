@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from batch_assets.databases.chunks import REJECT, ROW
+from batch_assets.databases.table_rows import REJECT, ROW
 from batch_assets.errors import ConfigurationError, user_code
 from batch_assets.model.messages import Message, Row
 from batch_assets.ports.chunks import Chunk, Outcome, Output
 from batch_assets.processors import tracing
-from batch_assets.values.columns import match
+from batch_assets.values.columns import meant
 from batch_assets.values.fitting import shortest_float32
 from batch_assets.values.tuples import as_rows
 
@@ -21,15 +21,15 @@ class FrameProcessor:
     def __init__(self, function: Callable[[pl.DataFrame], Any]) -> None:
         self.function = function
 
-    def process(self, chunk: Chunk, deadline: float) -> Outcome:
-        chunk.read_until(deadline)
+    def process(self, chunk: Chunk, seconds: float) -> Outcome:
+        chunk.read_for(seconds)
         whole = chunk.frame()
         tracing.check_row_is_free(KIND, whole.columns)
         given = whole.with_columns(pl.int_range(len(whole), dtype=pl.Int64).alias(ROW))
         if chunk.faults:
             given = given.filter(~pl.col(ROW).is_in(list(chunk.faults)))
         if given.is_empty():
-            return Outcome(chunk, len(whole), FrameOutput(given))
+            return Outcome(chunk, FrameOutput(given))
         with user_code(f"in the function of {KIND}"):
             result = self.function(given.clone())
             result = result.collect() if isinstance(result, pl.LazyFrame) else result
@@ -42,7 +42,7 @@ class FrameProcessor:
                 raise ConfigurationError(f"{REJECT} must hold the reason as text, and null for a good row.")
             rejects = result.select(ROW, pl.col(REJECT).cast(pl.String)).drop_nulls().rows()
             result = result.filter(pl.col(REJECT).is_null()).drop(REJECT)
-        outcome = Outcome(chunk, len(whole), FrameOutput(result), filtered)
+        outcome = Outcome(chunk, FrameOutput(result), filtered)
         for position, reason in rejects:
             outcome.tell(position, [Message(reason)])
         return outcome
@@ -91,7 +91,7 @@ class FrameOutput(Output):
         return list(as_rows(self._frame.columns, zip(*columns, strict=True))) if columns else [{}] * len(self)
 
     def values(self, name: str) -> Sequence[Any]:
-        found = match(name, self._frame.columns)
+        found = meant(name, tuple(self._frame.columns))
         return _python_values(self._frame[found]) if found else [None] * len(self)
 
 

@@ -5,7 +5,7 @@ from functools import singledispatch
 from batch_assets.databases import Databases
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.parts import ProcessorFactory
+from batch_assets.ports.processor import ProcessorFactory
 
 # Rows as Python objects take ten times the memory of rows in bulk, and gain nothing from larger chunks.
 ROW_CHUNK, BULK_CHUNK = 10_000, 50_000

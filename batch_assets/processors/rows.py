@@ -1,5 +1,8 @@
 """A function of one row."""
 
+from batch_assets.processors.twins import Twins
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -15,7 +18,8 @@ from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Retry, exception_classes
 from batch_assets.ports.chunks import Chunk, Outcome, TupleOutput
-from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor
+from batch_assets.ports.processor import ProcessorFactory
 from batch_assets.processors.registry import ROW_CHUNK, bind_processor
 from batch_assets.values.tuples import tuple_getter
 
@@ -27,39 +31,42 @@ def _bind(declared: Any, pipeline: Pipeline, databases: Databases) -> ProcessorF
     return Rows(declared, pipeline)
 
 
-class Rows:
-    chunk_size = ROW_CHUNK
-
+class Rows(ProcessorFactory):
     def __init__(self, declared: Any, pipeline: Pipeline) -> None:
         self.declared = declared
         self.pipeline = pipeline
 
+    def chunk_size(self, source: SourceDescription) -> int:
+        return ROW_CHUNK
+
     @contextmanager
-    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> Iterator[ChunkProcessor]:
+    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> Iterator[ChunkProcessor]:
         if not (isinstance(self.declared, type) and issubclass(self.declared, Processor)):
-            yield RowProcessor(self.declared, self.pipeline, batch)
+            yield RowProcessor(self.declared, self.pipeline, batch, Twins(source, target))
             return
         with closing(self.declared(batch)) as instance:
             with user_code(f"in {self.declared.__name__}.open"):
                 instance.open()
-            yield RowProcessor(instance.process, self.pipeline, batch)
+            yield RowProcessor(instance.process, self.pipeline, batch, Twins(source, target))
 
 
 class RowProcessor:
-    def __init__(self, function: RowFunction, pipeline: Pipeline, batch: BatchContext) -> None:
+    def __init__(self, function: RowFunction, pipeline: Pipeline, batch: BatchContext, twins: Twins) -> None:
+        self.twins = twins
         self.warnings: list[Message] = []
         self.function = self._retrying(function, pipeline.retry, batch) if pipeline.retry else function
         self.reject_on = exception_classes(pipeline.reject_on, "reject_on")
 
-    def process(self, chunk: Chunk, deadline: float) -> Outcome:
+    def process(self, chunk: Chunk, seconds: float) -> Outcome:
         output = TupleOutput()
-        outcome = Outcome(chunk, 0, output)
+        outcome = Outcome(chunk, output)
         get, width = tuple_getter(()), -1
         function, warnings, faults, clock = self.function, self.warnings, chunk.faults, time.monotonic
-        deadline = deadline if chunk.divisible else inf
+        rows = chunk.rows()
+        deadline = clock() + seconds if chunk.divisible else inf  # from here, or a slow read would leave it one row
         position = -1
         with providing(WARNINGS, warnings):
-            for position, row in enumerate(chunk.rows()):
+            for position, row in enumerate(rows):
                 if faults and position in faults:
                     continue
                 try:
@@ -86,7 +93,7 @@ class RowProcessor:
                     warnings.clear()
                 if clock() > deadline:
                     break
-        outcome.count = position + 1
+        outcome.taken, outcome.output = position + 1, self.twins.merged(output, chunk)
         return outcome
 
     def _rejection(self, error: Exception, chunk: Chunk, position: int) -> list[Message]:

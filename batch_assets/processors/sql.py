@@ -1,5 +1,11 @@
 """A query over the chunk, run where the rows are."""
 
+from batch_assets.ports.chunks import Output
+from batch_assets.model.messages import Row
+from batch_assets.values.tuples import as_rows
+from collections.abc import Sequence
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -8,17 +14,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from batch_assets.databases import Database, Databases, operator_sql
-from batch_assets.databases.chunks import REJECT, ROW, QueryChunk, StagedOutput
+from batch_assets.databases.table_rows import REJECT, ROW, StagedRows
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, verbatim
-from batch_assets.databases.tables import find_table
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.table import Table
 from batch_assets.ports.chunks import Chunk, Outcome
-from batch_assets.ports.parts import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor
+from batch_assets.ports.processor import ProcessorFactory
 from batch_assets.processors import tracing
 from batch_assets.processors.registry import BULK_CHUNK, bind_processor
 from batch_assets.values.columns import Kind
@@ -45,57 +51,49 @@ class Sql:
 
 @bind_processor.register
 def _bind(declared: Sql, pipeline: Pipeline, databases: Databases) -> ProcessorFactory:
-    source = pipeline.source
-    if (
-        not isinstance(source, Table)
-        or not isinstance(pipeline.target, Table)
-        or databases.at(source.url) is not databases.main
-    ):
-        raise ConfigurationError(
-            f"Pipeline {pipeline.name}: ba.Sql runs inside one database, so source and target must be tables in the "
-            "same database. Between different databases or from files, use ba.Frame or a row function."
-        )
-    return Queries(databases.main, operator_sql.checked_sql(databases.main, declared.query, KIND, {"chunk": CHUNK}))
+    query = operator_sql.checked_sql(databases.main, declared.query, KIND, {"chunk": CHUNK})
+    return SqlProcessor(databases.main, query, pipeline.name)
 
 
-class Queries:
-    chunk_size = BULK_CHUNK
+class SqlProcessor(ProcessorFactory):
+    """One for all batches, since finding out how to trace the query's rows costs a run of it."""
 
-    def __init__(self, database: Database, query: str) -> None:
+    source: KeyedTable
+    load: str
+
+    def __init__(self, database: Database, query: str, pipeline: str) -> None:
         self.database = database
         self.query = query
-        self._processor: SqlProcessor | None = None
-
-    def open(self, batch: BatchContext, layout: Mapping[str, Any]) -> AbstractContextManager[ChunkProcessor]:
-        # One for all batches of a load, since finding out how to trace the query's rows costs a run of it.
-        if self._processor is None or (self._processor.load, self._processor.layout) != (batch.load, layout):
-            self._processor = SqlProcessor(self.database, self.query, batch.load, layout)
-        return nullcontext(self._processor)
-
-
-class SqlProcessor:
-    def __init__(self, database: Database, query: str, load: str, layout: Mapping[str, Any]) -> None:
-        self.database = database
-        self.query = query
-        self.load = load
-        self.layout = layout
+        self.pipeline = pipeline
         self.joined_by_key = False
 
-    def process(self, chunk: Chunk, deadline: float) -> Outcome:
-        unfit = {}
-        if isinstance(chunk, QueryChunk):
-            tracing.check_row_is_free(KIND, chunk.names)
-            chunk.copy_to(CHUNK)
-        else:
-            unfit = self._stage_replayed(chunk)
+    def check(self, source: SourceDescription, target: TargetDescription) -> None:
+        if source.table is None or source.table.database is not self.database or target.table is None:
+            raise ConfigurationError(
+                f"Pipeline {self.pipeline}: ba.Sql runs inside one database, so source and target must be tables in "
+                "the same database. Between different databases or from files, use ba.Frame or a row function."
+            )
+
+    def chunk_size(self, source: SourceDescription) -> int:
+        return BULK_CHUNK
+
+    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> AbstractContextManager[ChunkProcessor]:
+        self.check(source, target)
+        assert source.table is not None
+        self.source, self.load = source.table, batch.load
+        return nullcontext(self)
+
+    def process(self, chunk: Chunk, seconds: float) -> Outcome:
+        tracing.check_row_is_free(KIND, self.source.relation.names)
+        unfit = {} if chunk.table_rows and chunk.table_rows.as_temporary(CHUNK) else self._stage(chunk)
         count, result = self._run_query()
         self._check_trace(result, count, chunk)
         rejects = []
         if REJECT in result.relation.names:
             reason = result.table.c[REJECT]
-            rejects = self.database.fetch(sa.select(*result.order, reason).where(reason.is_not(None)))
+            rejects = self.database.queries.fetch(sa.select(*result.order, reason).where(reason.is_not(None)))
         filtered = len(chunk) - len(chunk.faults) - len(unfit) - count
-        outcome = Outcome(chunk, len(chunk), StagedOutput(result, count - len(rejects)), filtered)
+        outcome = Outcome(chunk, StagedOutput(StagedRows(result, count - len(rejects))), filtered)
         for position, text in rejects:
             if not isinstance(text, str):
                 raise ConfigurationError(f"{REJECT} must hold the reason as text, and NULL for a good row.")
@@ -105,12 +103,12 @@ class SqlProcessor:
         return outcome
 
     def _run_query(self) -> tuple[int, KeyedTable]:
-        key = self.layout["key"]
+        key = self.source.key_names
         if self.joined_by_key:
-            self.database.index_temporary(CHUNK, *key)
-        count, relation = self.database.create_temporary(RESULT, operator_sql.statement(self.query, self.load))
+            self.database.staging.index(CHUNK, *key)
+        count, relation = self.database.staging.create(RESULT, operator_sql.statement(self.query, self.load))
         if ROW in relation.names:
-            self.database.index_temporary(RESULT, ROW)
+            self.database.staging.index(RESULT, ROW)
             return count, KeyedTable(self.database, relation, [ROW])
         names = map(self.database.quote, tracing.tracing_key(KIND, key, relation.names))
         same_key = verbatim(" AND ".join(f"r.{name} = c.{name}" for name in names))
@@ -126,25 +124,24 @@ class SqlProcessor:
         elif result.key[0].kind is not Kind.INTEGER and count:
             raise tracing.untraced(KIND, count)
         counts = sa.select(sa.func.count(), sa.func.count(row.distinct())).where(known)
-        [(traced, distinct)] = self.database.fetch(counts)
+        [(traced, distinct)] = self.database.queries.fetch(counts)
         if traced < count:
             raise tracing.untraced(KIND, count - traced)
         if distinct < count:
             twice = sa.select(row).group_by(row).having(sa.func.count() > 1).limit(1)
-            raise tracing.repeated(KIND, chunk, self.database.fetch(twice)[0][0])
+            raise tracing.repeated(KIND, chunk, self.database.queries.fetch(twice)[0][0])
 
-    def _stage_replayed(self, chunk: Chunk) -> dict[int, Message]:
-        """A replay's rows may carry corrections, so they go into a table of the source's shape. Returns the misfits."""
-        database = self.database
-        source = KeyedTable(database, find_table(database, self.layout["table"], self.layout["schema"], "source"), ())
+    def _stage(self, chunk: Chunk) -> dict[int, Message]:
+        """Rows that are no longer in the database go into a table of the source's shape. Returns the misfits."""
+        database, source = self.database, self.source
         number = sa.cast(sa.literal_column("0"), sa.Integer).label(ROW)
-        _, relation = database.create_temporary(CHUNK, sa.select(*source.table.c, number).where(sa.false()))
+        _, relation = database.staging.create(CHUNK, sa.select(*source.table.c, number).where(sa.false()))
         unfit, tuples = {}, []
         for position, row in enumerate(chunk.rows()):
             try:
                 if position not in chunk.faults:
                     tuples.append(
-                        [*(database.fit(row.get(c.name), c, Spelling()) for c in source.relation.columns), position]
+                        [*(database.values.fit(row.get(c.name), c, Spelling()) for c in source.relation.columns), position]
                     )
             except ValueError as error:
                 unfit[position] = Message(f"a corrected value {error}", id=Origin.VALUE)
@@ -152,6 +149,27 @@ class SqlProcessor:
             with database.transaction("staging"):
                 loaded = database.loader(relation, "insert", ()).load(relation.columns, list(map(tuple, tuples)), False)
             unfit |= {
-                tuples[index][-1]: Message(why.words, id=Origin.DATABASE) for index, why in loaded.refused.items()
+                tuples[index][-1]: Message(why.text, id=Origin.DATABASE) for index, why in loaded.refused.items()
             }
         return unfit
+
+
+class StagedOutput(Output):
+    staged: StagedRows
+
+    def __init__(self, staged: StagedRows) -> None:
+        self.staged = staged
+
+    def __len__(self) -> int:
+        return len(self.staged)
+
+    def positions(self) -> Sequence[int]:
+        return [position for (position,) in self.staged.fetch(self.staged.table.key)]
+
+    def rows(self) -> Sequence[Row]:
+        columns = self.staged.columns
+        return list(as_rows([column.name for column in columns], self.staged.fetch(columns)))
+
+    def values(self, name: str) -> Sequence[Any]:
+        column = self.staged.table.relation.column(name)
+        return [value for (value,) in self.staged.fetch([column])] if column else [None] * len(self)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from batch_assets.databases.chunks import ROW
+from batch_assets.databases.table_rows import ROW
 from batch_assets.errors import ConfigurationError
 from batch_assets.ports.chunks import Chunk
 

@@ -52,11 +52,11 @@ def _typed(
     from batch_assets.reports.reject_sheet import corrected_rejects, label
 
     layout = load.planned.layout
-    retyper = Retyper(session, layout)
+    retyper = Retyper(session.source.describe(layout))
     edited = (pair for pair in corrected_rejects(session, load) if label(pair[0].key) in edits)
     while page := list(islice(edited, PAGE)):
         stored = [remark.row for remark, _ in page]
-        current = session.source.reread(layout, stored) if isinstance(session.pipeline.source, Table) else stored
+        current = session.source.reread(layout, stored)
         for (remark, earlier), source_row in zip(page, current, strict=True):
             row = (source_row or remark.row) | earlier
             changes: Row = {}

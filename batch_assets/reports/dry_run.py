@@ -10,13 +10,14 @@ from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.session import Session
 from batch_assets.engine.settings import has_current_ledger, merged_row
-from batch_assets.engine.start import check_predecessors
+from batch_assets.engine.start import check_can_resume, check_predecessors
 from batch_assets.errors import UserCodeError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.control import ControlRow
 from batch_assets.model.pipeline import check_load_key
-from batch_assets.model.plans import Plan, PlannedBatch
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlannedBatch
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import BatchCounts, RowCounts, Summary
 from batch_assets.reports.sample import Sampled, sample
@@ -71,7 +72,7 @@ class DryRun:
 
 
 def dry_run(
-    session: Session, key: str, *, single_run: bool = False, again: bool = False, force: bool = False, rows: int = 0
+    session: Session, key: str, *, single_run: bool = False, again: bool = False, force: bool = False, moved: bool = False, rows: int = 0
 ) -> DryRun:
     """`rows` is the size of the sample. The other options are those of a start."""
     check_load_key(key)
@@ -88,7 +89,7 @@ def dry_run(
         load = None
 
     if load is not None and not again and load.status not in (Status.COMPLETED, Status.ABANDONED):
-        _resume(session, load, result)
+        _resume(session, load, result, moved=moved)
     else:
         _check_start(session, result, load, has_ledger, again=again, force=force)
         _plan(session, result, has_ledger, single_run=single_run)
@@ -111,7 +112,7 @@ def _noting_refusal(session: Session, result: DryRun) -> Iterator[None]:
             result.refusals.append(words)
 
 
-def _resume(session: Session, load: Load, result: DryRun) -> None:
+def _resume(session: Session, load: Load, result: DryRun, *, moved: bool) -> None:
     stored = load.planned
     batches = [batch for batch in session.ledger.batches.all(load) if batch.kind is BatchKind.PLANNED]
     planned = [PlannedBatch(batch.spec, batch.planned, batch.properties) for batch in batches]
@@ -122,9 +123,7 @@ def _resume(session: Session, load: Load, result: DryRun) -> None:
     result.where, result.batch_size = stored.where, max(result.sizes, default=None)
     result.notes.append(f"{load} is {load.status}, so a run resumes this stored plan. --again would make a new one.")
     with _noting_refusal(session, result):
-        planning.check_parts(session)
-    with _noting_refusal(session, result):
-        session.source.verify(stored.layout, [each.spec for each in batches if each.status is not Status.COMPLETED])
+        result.plan = replace(result.plan, layout=check_can_resume(session, load, moved=moved).planned.layout)
 
 
 def _check_start(

@@ -1,5 +1,6 @@
 """Turns a cell that someone edited into the value that the source would have given."""
 
+from batch_assets.ports.source import SourceDescription
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -26,7 +27,6 @@ T = TypeVar("T")
 # Nobody says in which country the workbook was edited, so 1.000 and 03/04/2024 have two readings.
 TYPED = Spelling(typed_by_people=True, comma_suspected=True)
 KIND_OF = {kind: each for each, kind in fitting.PYTHON_TYPES.items() if each is not Kind.OTHER}
-TYPED_FILE = re.compile(r"\.(xlsx|xlsm|parquet|pq):\d+$", re.IGNORECASE)
 AS_TEXT = "Format the cell as text, and type the value again"
 ADVICE = {
     Kind.INTEGER: "Type a whole number, with no separators",
@@ -40,17 +40,14 @@ ADVICE = {
 
 
 class Retyper:
-    def __init__(self, session: Session, layout: Mapping[str, Any]) -> None:
-        source, declared = session.source, session.pipeline.source
-        self.columns = {column.name: column for column in source.columns(layout) if column.kind is not Kind.ANY}
-        self.spelling = source.spelling(layout)
-        self.nulls = declared.nulls if isinstance(declared, Files) else None
-        # SQLite's rows hold dates as text and decimals as floats, and the processor expects no other.
-        self.sqlite = source.database if isinstance(source, TableSource) and type(source.database) is SQLite else None
+    def __init__(self, source: SourceDescription) -> None:
+        self.source = source
+        self.columns = {column.name: column for column in source.columns if column.kind is not Kind.ANY}
+        self.spelling = source.spelling
 
     def value(self, cell: Any, name: str, key: str, old: Any) -> Any:
         """`old` is the value that the cell replaces. ValueError says, after the cell, what is wrong and the fix."""
-        all_text = self.nulls is not None and not TYPED_FILE.search(key)
+        all_text = self.source.is_text(key)
         column = self.columns.get(name) or _column_like("" if all_text or name == UNREAD else old)
         if isinstance(cell, str):
             cell = self._text(cell, old)
@@ -58,7 +55,7 @@ class Retyper:
             cell = _number(cell, old)
         elif isinstance(cell, datetime) and not 1_000 < cell.microsecond < 999_000:
             cell = cells.to_the_second(cell)
-        if self.nulls is not None and ("" if cell is None else cell) in self.nulls:
+        if ("" if cell is None else cell) in self.source.nulls:
             return None
         if cell is None or cell == "":
             return "" if column.kind is Kind.TEXT and (all_text or not column.nullable) else None
@@ -70,13 +67,14 @@ class Retyper:
             return _advising("Type 0x and two hexadecimal digits for each byte", lambda: _bytes(cell))
         if name not in self.columns and (column.kind is Kind.ANY or type(old) in (int, float)):
             return _advising(ADVICE[Kind.FLOAT], lambda: _untyped(cell, old))
-        lenient = replace(column, zoned=True) if self.sqlite else column  # it keeps an offset, and needs none
+        lenient = column if column.enforced else replace(column, zoned=True)  # that keeps an offset, and needs none
         value = _advising(ADVICE.get(column.kind, AS_TEXT), lambda: _fit(cell, lenient))
         if isinstance(value, datetime | time) and column.zoned and value.tzinfo is None:
             raise ValueError("has no offset from UTC. Type it as text with its offset, such as 2025-01-31 14:30+01:00")
-        if self.sqlite is None or name not in self.columns:
+        if column.enforced or self.source.table is None:
             return value
-        stored = _advising(AS_TEXT, partial(self.sqlite.fit, value, column, Spelling()))
+        # Such a column holds dates as text and decimals as floats, and the processor expects no other.
+        stored = _advising(AS_TEXT, partial(self.source.table.database.values.fit, value, column, Spelling()))
         return int(stored) if isinstance(stored, bool) else stored
 
     def _text(self, cell: str, old: Any) -> str:

@@ -9,7 +9,7 @@ from batch_assets.engine.accounts import foreign_contents, load_sums, summarize
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.plans import PlanRequest
+from batch_assets.ports.plan import PlanRequest
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import RowCounts, Summary
 from batch_assets.model.table import Table
@@ -102,7 +102,7 @@ def _check_rows(rows: RowCounts) -> Check:
 
 
 def _check_rejects(session: Session, load: Load, rows: RowCounts) -> Check:
-    if load.archive and session.database.find(load.archive, None) is None:
+    if load.archive and session.database.catalog.find(load.archive, None) is None:
         return Check("rejects", not rows.rejected, f"The archive {load.archive} is gone.")
     stored = session.ledger.messages.count_open(load)
     agree = stored == rows.rejected
@@ -140,19 +140,17 @@ def _check_total(total: Total, rows: RowCounts, all_read: bool) -> Check:
 
 def _check_target(session: Session, load: Load) -> Iterator[Check]:
     target, baseline = session.pipeline.target, load.planned.baseline
+    try:
+        described = session.target.describe()
+    except ConfigurationError as error:
+        yield Check("target rows", False if baseline else None, str(error))
+        return
     if baseline is None or load.target_id is None:
-        why = (
-            f"mode={target.mode!r} does not add one row to {target} for each row written"
-            if isinstance(target, Table) and target.mode != "insert"
-            else "it is no table in this database"
-        )
+        why = "its mode has changed since this load was planned" if described.count_id else described.why_uncounted
         yield Check("target rows", None, f"The target cannot be counted against the ledger: {why}.")
         return
-    try:
-        foreign = foreign_contents(session) if session.target.table_id() == load.target_id else None
-    except ConfigurationError as error:
-        yield Check("target rows", False, str(error))
-        return
+    same = load.pins.target.matches(described.identity) if load.pins else described.count_id == load.target_id
+    foreign = foreign_contents(session, load.target_id) if same and described.count_id else None
     if foreign is None:
         yield Check("target rows", None, "The pipeline's target or its mode has changed since this load was planned.")
         return
@@ -195,14 +193,10 @@ def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, 
 def _check_source(session: Session, load: Load) -> Check:
     """A source may move on after its load, so a difference is reported and fails nothing."""
     name, then = "source now", load.planned
-    if not isinstance(session.pipeline.source, Table):
-        return Check(name, None, "Only a source table is counted again.")
-
-    def size(rows: int, floor: int = 1, ceiling: int | None = None) -> int:
-        return ceiling or max(1, rows)
-
     try:
-        now = session.source.plan(PlanRequest(load.load_key, None, size, then.table, then.where, list(then.totals)))
+        if not session.source.describe(then.layout).live:
+            return Check(name, None, "Only a source table is counted again.")
+        now = session.source.plan(PlanRequest(load.load_key, table=then.table, where=then.where, totals=list(then.totals)))
     except Exception as error:
         if (words := session.describe(error)) is None:
             raise

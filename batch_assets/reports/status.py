@@ -1,5 +1,6 @@
 """Where a load stands, from the ledger alone."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -59,6 +60,11 @@ class LoadStatus:
     calls: Sequence[InDoubt]
     """The first of those that are in doubt."""
 
+    @property
+    def paths(self) -> dict[str, int]:
+        """The rows written by each write path, the most first."""
+        return dict(sum((Counter(batch.paths) for batch in self.batches), Counter[str]()).most_common())
+
     def as_json(self) -> dict[str, Any]:
         calls = [
             {
@@ -74,6 +80,7 @@ class LoadStatus:
             "log": [log_line(batch) | {"error": batch.error} for batch in self.batches],
             "reasons": [{"reason": each.text, "field": each.field, "rows": each.rows} for each in self.reasons],
             "calls_in_doubt": calls,
+            "write_paths": self.paths,
         }
 
 

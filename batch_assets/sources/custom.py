@@ -1,5 +1,11 @@
 """A user's own reader as a source."""
 
+from typing import TYPE_CHECKING
+from copy import deepcopy
+from batch_assets.model.messages import UNREAD, Message, Reject
+from batch_assets.ports.plan import Layout
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +18,19 @@ from batch_assets.limits import CELL_BYTES, CHUNK_BYTES
 from batch_assets.model.context import BatchContext
 from batch_assets.model.hooks import Reader
 from batch_assets.model.messages import Row
-from batch_assets.model.plans import Batch, Plan, PlannedBatch, PlanRequest
+from batch_assets.model.plans import Batch
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlannedBatch
+from batch_assets.ports.plan import PlanRequest
 from batch_assets.ports.chunks import Chunk
-from batch_assets.ports.parts import ChunkReader, Source
+from batch_assets.ports.source import ChunkReader
+from batch_assets.ports.source import Source
 from batch_assets.sources.registry import bind_source
 from batch_assets.values.columns import Column
 from batch_assets.values.spelling import Spelling
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @bind_source.register
@@ -25,7 +38,7 @@ def _bind(declared: type, databases: Databases) -> Source:
     return CustomSource(declared) if issubclass(declared, Reader) else bind_source.dispatch(object)(declared, databases)
 
 
-class CustomSource:
+class CustomSource(Source):
     def __init__(self, reader: type[Reader]) -> None:
         self.reader = reader
 
@@ -39,22 +52,13 @@ class CustomSource:
         planned = [PlannedBatch({}, batch.rows, batch.properties) for batch in batches]
         return Plan({}, planned, f"read by {self.reader.__name__}", sum(batch.rows or 0 for batch in batches))
 
-    def verify(self, layout: Mapping[str, Any], specs: Sequence[Mapping[str, Any]]) -> None:
-        pass
+    def describe(self, layout: Layout) -> SourceDescription:
+        return SourceDescription(Identity("reader"))
 
     @contextmanager
-    def open(self, layout: Mapping[str, Any], spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
+    def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
         with closing(self.reader(batch)) as reader:
             yield CustomReader(reader, batch.id)
-
-    def spelling(self, layout: Mapping[str, Any]) -> Spelling:
-        return Spelling()
-
-    def columns(self, layout: Mapping[str, Any]) -> Sequence[Column]:
-        return ()
-
-    def reread(self, layout: Mapping[str, Any], rows: Sequence[Row]) -> Sequence[Row | None]:
-        return rows
 
 
 class CustomReader:
@@ -62,6 +66,7 @@ class CustomReader:
         self.reader = reader
         self.batch_id = batch_id
         self.opened = self.exhausted = False
+        self._rejected_at: list[Any] = []
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
         if not self.opened:
@@ -71,16 +76,21 @@ class CustomReader:
         chunk = CustomChunk(self, checkpoint["rows"] if checkpoint else 0, limit)
         return chunk if chunk.extend() else None
 
-    def next_row(self) -> Row | None:
+    def next_row(self) -> Row | Reject | None:
         if self.exhausted:
             return None
-        with user_code(f"in {type(self.reader).__name__}.read"):
-            row = self.reader.read()
+        name = type(self.reader).__name__
+        with user_code(f"in {name}.read"):
+            try:
+                row = self.reader.read()
+            except Reject as reject:
+                before, self._rejected_at = self._rejected_at, [deepcopy(self.reader.checkpoint())]
+                if before != self._rejected_at:
+                    return reject
+                raise ConfigurationError("Its checkpoint stays the same. Move past a record before you reject it.") from reject
         if not isinstance(row, Mapping | None):
-            raise ConfigurationError(
-                f"{type(self.reader).__name__}.read must return a dict or None, not a {type(row).__name__}."
-            )
-        self.exhausted = row is None
+            raise ConfigurationError(f"{name}.read must return a dict or None, not a {type(row).__name__}.")
+        self.exhausted, self._rejected_at = row is None, []
         return None if row is None else dict(row)
 
 
@@ -93,22 +103,31 @@ class CustomChunk(Chunk):
         self._limit = limit
         self._rows: list[Row] = []
         self._bytes = 0
+        self.faults: dict[int, Sequence[Message]] = {}
 
     def extend(self) -> bool:
         if len(self._rows) >= self._limit or self._bytes > CHUNK_BYTES or (row := self._owner.next_row()) is None:
             return False
+        if isinstance(row, Reject):
+            self.faults[len(self._rows)], row = row.messages, {UNREAD: str(row)}
         self._rows.append(row)
         self._bytes += len(row) * CELL_BYTES + sum(len(each) for each in row.values() if isinstance(each, str | bytes))
         return True
 
-    def read_until(self, deadline: float) -> int:
+    def read_for(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and self.extend():
             pass
         self._limit = len(self._rows)
-        return self._limit
 
     def __len__(self) -> int:
-        return self.read_until(math.inf)
+        self.read_for(math.inf)
+        return len(self._rows)
+
+    def frame(self) -> "pl.DataFrame":
+        from batch_assets.values.frames import frame_of_rows
+
+        return frame_of_rows([{} if at in self.faults else row for at, row in enumerate(self.rows())])
 
     def rows(self) -> Iterator[Row]:
         position = 0

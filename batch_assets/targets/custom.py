@@ -1,5 +1,9 @@
 """A user's own writer as a target."""
 
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
+from batch_assets.targets.outside.system import System
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
@@ -11,7 +15,8 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.hooks import Writer
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.parts import ChunkWriter, Target
+from batch_assets.ports.target import ChunkWriter
+from batch_assets.ports.target import Target
 from batch_assets.targets.outside.functions import FunctionCaller, read_answers
 from batch_assets.targets.outside.system import Caller, CallOptions
 from batch_assets.targets.outside.target import OutsideTarget
@@ -39,16 +44,13 @@ def _opened(declared: type[Writer], batch: BatchContext) -> Iterator[Writer]:
         yield writer
 
 
-class CustomSystem:
+class CustomSystem(System):
     """A writer that cannot join the chunk's transaction. Each chunk is one call."""
 
     def __init__(self, writer: type[Writer], pipeline: Pipeline) -> None:
         self.writer = writer
         self.pipeline = pipeline
         self.options = CallOptions("chunk", writer.idempotent, rows_per_call=ROWS_PER_WRITE)
-
-    def check(self) -> None:
-        pass
 
     @contextmanager
     def open(self, batch: BatchContext) -> Iterator[Caller]:
@@ -59,32 +61,28 @@ class CustomSystem:
 class TransactionalTarget(Target):
     """A writer that writes through the chunk's own transaction."""
 
-    outside = False
-
     def __init__(self, writer: type[Writer], database: Database) -> None:
         self.writer = writer
         self.database = database
 
+    def describe(self) -> TargetDescription:
+        return TargetDescription(Identity("transactional writer"))
+
     @contextmanager
-    def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
+    def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
         with _opened(self.writer, batch) as writer:
             yield TransactionalWriter(writer, self.database)
 
 
-class TransactionalWriter:
+class TransactionalWriter(ChunkWriter):
     def __init__(self, writer: Writer, database: Database) -> None:
         self.writer = writer
         self.database = database
         self.name = type(writer).__name__
 
-    def limit(self, size: int) -> int:
-        return size
-
-    def prepare(self, outcome: Outcome) -> None:
-        pass
-
     def write(self, outcome: Outcome) -> None:
         rows, positions = outcome.output.rows(), outcome.output.positions()
+        outcome.path = "writer"
         if not rows:
             return
         with self._lent_connection() as connection:

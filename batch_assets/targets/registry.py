@@ -8,7 +8,7 @@ from batch_assets.databases import Databases
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.journal import Journal
-from batch_assets.ports.parts import Target
+from batch_assets.ports.target import Target
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """Columns as every database describes them, and how names are matched to them."""
 
+from collections.abc import Mapping
+from typing import Any
 import re
+from functools import lru_cache
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -60,6 +63,8 @@ class Relation:
     """Column sets that the database keeps unique, the primary key among them."""
     is_view: bool = False
     primary: tuple[str, ...] = ()
+    version: object = None
+    """What the catalog compares to tell whether this description still holds."""
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
@@ -88,3 +93,17 @@ def match(name: str, names: Iterable[str]) -> str | None:
     if name in alike:
         return name
     return alike[0] if len(alike) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def meant(name: str, names: tuple[str, ...]) -> str | None:
+    """The one of `names` that `name` stands for, or None if there is none or several."""
+    alike = [other for other in names if loose(other) == loose(name)]
+    return alike[0] if len(alike) == 1 else match(name, alike)
+
+
+
+
+def value_of(row: Mapping[str, Any], name: str) -> Any:
+    """A row's value for a column, however the row spells it. None if it has none."""
+    return row[name] if name in row else row.get(meant(name, tuple(map(str, row))) or name)

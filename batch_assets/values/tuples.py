@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
+
+
+RowTuple: TypeAlias = tuple[Any, ...]
 
 
 def as_rows(names: Sequence[str], tuples: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
@@ -24,3 +27,7 @@ def _row_maker(width: int) -> Callable[..., Iterator[dict[str, Any]]]:
 def tuple_getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """Like `itemgetter`, but it gives a tuple for any number of keys."""
     return itemgetter(*keys) if len(keys) > 1 else lambda row: tuple(row[key] for key in keys)
+
+
+def projected(tuples: Sequence[RowTuple], indexes: Sequence[int]) -> list[RowTuple]:
+    return list(map(tuple_getter(indexes), tuples))

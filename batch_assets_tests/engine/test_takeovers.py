@@ -8,7 +8,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets.databases import Database
-from batch_assets.databases.mariadb import MariaDB
+from batch_assets.databases.mariadb.database import MariaDB
 from batch_assets.databases.postgresql.database import PostgreSQL
 from batch_assets.engine import iterations, liveness, session
 from batch_assets.engine.local import run_here
@@ -161,7 +161,7 @@ def test_on_sqlite_a_frozen_holder_is_named(sqlite, fork, tmp_path, no_lease, mo
         ba.run(declared, sqlite.url)
     monkeypatch.setattr(session, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(
-        "batch_assets.databases.sqlite.SQLite.prepare_session", lambda db: db.run("PRAGMA busy_timeout = 0")
+        "batch_assets.databases.sqlite.database.SQLite.prepare_session", lambda db: db.run("PRAGMA busy_timeout = 0")
     )
     with pytest.raises(ba.ConfigurationError, match=f"Frozen, and likely to hold the lock: process {frozen.pid} "):
         ba.run(declared, sqlite.url, load="another")

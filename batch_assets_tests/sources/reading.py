@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from batch_assets.model.context import BatchContext
-from batch_assets.model.plans import PlanRequest
+from batch_assets.ports.plan import PlanRequest
 from batch_assets.sources.files import Files, FileSource
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.model.plans import Groups, PlanRequest
+from batch_assets.model.plans import Groups
+from batch_assets.ports.plan import PlanRequest
 from batch_assets.sources.files import Files, FileSource
 from batch_assets_tests.sources.reading import Planned
 

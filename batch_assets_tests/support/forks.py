@@ -16,9 +16,9 @@ import psutil
 
 PRELOAD = [
     "batch_assets.engine.local",
-    "batch_assets.databases.mariadb",
+    "batch_assets.databases.mariadb.database",
     "batch_assets.databases.postgresql.database",
-    "batch_assets.databases.sqlite",
+    "batch_assets.databases.sqlite.database",
     "sqlalchemy.dialects.mysql.pymysql",
     "sqlalchemy.dialects.postgresql.psycopg",
     "sqlalchemy.dialects.sqlite",

@@ -1,5 +1,7 @@
 """Arrow columns as Python values, with nothing cut off."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -46,3 +48,20 @@ def row_sizes(batch: pa.RecordBatch, base: int) -> list[int]:
         if column.type in measured:
             sizes = pc.add(sizes, pc.binary_length(column).fill_null(0))
     return list(sizes.to_pylist())
+
+
+def type_text(kind: pa.DataType) -> str:
+    """A column's type once it is `plain`, in a form that can be stored."""
+    return str(pa.schema([("", plain(pa.nulls(0, kind), frozenset()).type)]).serialize().hex().decode())
+
+
+def array_of(values: Sequence[Any], kind_text: str) -> pa.Array | None:
+    """Undoes `python_values`. None if the type would change one of the values, as it may a corrected one."""
+    kind = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(kind_text))).types[0]
+    with suppress(*UNFIT):
+        if pa.types.is_timestamp(kind) and str in set(map(type, values)):
+            return pa.array([value and str(value) for value in values]).cast(kind)
+        array = pa.array(values, kind)
+        if pa.types.is_floating(kind) or pa.types.is_nested(kind) or python_values(array) == list(values):
+            return array
+    return None

@@ -1,5 +1,8 @@
 """Records of a file as a chunk."""
 
+from batch_assets.values.columns import meant
+from batch_assets.ports.chunks import ListChunk
+from batch_assets.sources.files.frame_types import Types, frame_of
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from itertools import repeat
@@ -8,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from batch_assets.model.messages import UNREAD, Row
 from batch_assets.ports.chunks import Chunk
 from batch_assets.sources.files.formats import Malformed, PlannedFile, Record
-from batch_assets.sources.files.names import LooseRow, meant
+from batch_assets.sources.files.names import LooseRow
 
 if TYPE_CHECKING:
     import polars as pl
@@ -54,33 +57,20 @@ class FileChunk(Chunk):
         return [cells[index] for cells in self._cells[:count]]
 
     def frame(self) -> "pl.DataFrame":
-        """Each column in the one type that holds all of its values exactly, which is text where no other does."""
-        import polars as pl
-
-        columns = zip(self._file.columns, zip(*self._cells, strict=True), strict=True)
-        return pl.DataFrame([_series(name, values, self._file.decimal) for name, values in columns])
-
-
-def _series(name: str, values: Sequence[Any], decimal: str) -> "pl.Series":
-    import polars as pl
-
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {str}:
-        return pl.Series(name, values, dtype=pl.String)
-    if kinds == {date, datetime}:
-        return pl.Series(name, [datetime.combine(each, time()) if type(each) is date else each for each in values])
-    if int in kinds:
-        largest = max(abs(value) for value in values if type(value) is int)
-        if kinds == {int} and largest < 2**63:
-            return pl.Series(name, values, dtype=pl.Int64)
-        if kinds == {int, float} and largest <= 2**53:
-            return pl.Series(name, values, dtype=pl.Float64)
-    elif len(kinds) == 1:
-        return pl.Series(name, values)
-    return pl.Series(name, [_text(value, decimal) for value in values], dtype=pl.String)
+        blank = [None] * len(self._file.columns)
+        cells = [blank if at in self._malformed else each for at, each in enumerate(self._cells)]
+        columns = dict(zip(self._file.columns, zip(*cells, strict=True), strict=True))
+        return frame_of(columns, self._file.types, self._file.decimal)
 
 
-def _text(value: Any, decimal: str) -> str | None:
-    if type(value) is float:
-        return str(value).replace(".", decimal)  # or decimal="," would read 1.125 back as 1125
-    return None if value is None else str(value)
+class KeptRecords(ListChunk):
+    """Records that were read before, and kept as rows."""
+
+    def __init__(self, keys: Sequence[str], rows: Sequence[Row], names: Sequence[str], types: Types, decimal: str):
+        super().__init__(keys, rows)
+        self._names = names
+        self._types = types
+        self._decimal = decimal
+
+    def frame(self) -> "pl.DataFrame":
+        return frame_of({name: self.values(name, len(self)) for name in self._names}, self._types, self._decimal)

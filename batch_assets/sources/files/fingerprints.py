@@ -11,7 +11,7 @@ from batch_assets.errors import ConfigurationError
 
 # Timestamps are too coarse to show every quick edit, so they are trusted only where hashing would be slow.
 _ALWAYS_HASHED_BYTES = 4 * 2**20
-_FIX = "Put the planned file back and resume, or abandon the load and start a new one."
+_FIX = "Put the planned file back and resume, add --moved if its folder has moved, or abandon the load."
 
 
 class Fingerprint(TypedDict):

@@ -1,5 +1,9 @@
 """What the source asks of each file format."""
 
+from batch_assets.ports.chunks import Chunk
+from batch_assets.sources.files.frame_types import Types
+from collections.abc import Collection
+from dataclasses import field
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -9,9 +13,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.messages import Message
 from batch_assets.sources.files.declared import Files
-
-if TYPE_CHECKING:
-    from batch_assets.sources.files.file_chunk import FileChunk
 
 Mark: TypeAlias = Sequence[Any]
 """A place that reading can start from, as JSON-able data. Its first item is the number of records before it."""
@@ -42,6 +43,8 @@ class Survey:
     notes: Sequence[str] = ()
     comma_suspected: bool = False
     seekable: bool = True
+    types: Sequence[Collection[str]] = ()
+    """For each column. Empty for a format that has only text."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ class PlannedFile:
     columns: Sequence[str]
     dialect: Mapping[str, Any]
     nulls: frozenset[str]
-    decimal: str
+    decimal: str = "."
+    types: Types = field(default_factory=dict)
 
 
 class Format(Protocol):
@@ -63,10 +67,11 @@ class Format(Protocol):
     def records(self, file: PlannedFile, mark: Mark) -> Generator[Record, None, None]:
         """The records from a mark on."""
 
-    def chunk(self, file: PlannedFile, first: int, records: Sequence[Record]) -> "FileChunk":
+    def chunk(self, file: PlannedFile, first: int, records: Sequence[Record]) -> Chunk:
         """Consecutive records, with `first` records of the file before them."""
 
 
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 _UNREADABLE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV"),
     **dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".zip", ".7z"), "Unpack it first"),
@@ -74,15 +79,19 @@ _UNREADABLE = {
 }
 
 
+def is_text(name: str) -> bool:
+    return Path(name).suffix.lower() not in (*_WORKBOOKS, *_PARQUET)
+
+
 def format_of(path: Path) -> Format:
     """By the file's extension. One that we do not know is taken for delimited text."""
     suffix = path.suffix.lower()
     if suffix in _UNREADABLE:
         raise ConfigurationError(f"{path}: ba.Files does not read {suffix} files. {_UNREADABLE[suffix]}.")
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in _WORKBOOKS:
         require("excel", f"Reading {path}", "openpyxl", "defusedxml")
         module = "workbooks"
-    elif suffix in (".parquet", ".pq"):
+    elif suffix in _PARQUET:
         require("frames", f"Reading {path}", "pyarrow")
         module = "parquet"
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from batch_assets.errors import ConfigurationError
-from batch_assets.values.columns import loose, match
+from batch_assets.values.columns import meant
 
 
 class LooseRow(dict[str, Any]):
@@ -42,13 +42,6 @@ class LooseRow(dict[str, Any]):
         if super().__contains__(name) or not isinstance(name, str):
             return name
         return meant(name, tuple(self)) or name
-
-
-@lru_cache(maxsize=4096)
-def meant(name: str, names: tuple[str, ...]) -> str | None:
-    """The one of `names` that `name` stands for, or None if there is none or several."""
-    alike = [other for other in names if loose(other) == loose(name)]
-    return alike[0] if len(alike) == 1 else match(name, alike)
 
 
 def respell(path: Path, names: Sequence[str], known: Sequence[str]) -> list[str]:

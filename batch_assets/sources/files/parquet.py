@@ -1,5 +1,6 @@
 """The format of Parquet files. A record's line is its number in the file, from 1."""
 
+from batch_assets.sources.files.frame_types import ARROW
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, groupby
@@ -32,8 +33,9 @@ def survey(path: Path, files: Files, target_columns: Sequence[str]) -> Survey:
         groups = range(parquet.num_row_groups)
         counts = [sum(_checked(piece) for piece in _pieces(parquet, group)) for group in groups]
         columns = [name.strip() for name in parquet.schema_arrow.names]
+        types = [[ARROW + arrow.type_text(each)] for each in parquet.schema_arrow.types]
     marks = list(zip(accumulate(counts, initial=0), groups, strict=False))
-    return Survey(columns, sum(counts), marks, {"int96": unit})
+    return Survey(columns, sum(counts), marks, {"int96": unit}, types=types)
 
 
 def records(file: PlannedFile, mark: Mark) -> Generator[Record, None, None]:

@@ -1,5 +1,14 @@
 """Files behind the `Source` protocol."""
 
+from contextlib import suppress
+from batch_assets.errors import ConfigurationError
+from batch_assets.ports.plan import Layout
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.chunks import Chunk
+from batch_assets.sources.files.globs import find_files
+from batch_assets.sources.files.formats import is_text
+from batch_assets.sources.files.file_chunk import KeptRecords
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,8 +17,10 @@ from typing import Any
 from batch_assets.databases import Databases
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
-from batch_assets.model.plans import Plan, PlanRequest
-from batch_assets.ports.parts import ChunkReader, Source
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlanRequest
+from batch_assets.ports.source import ChunkReader
+from batch_assets.ports.source import Source
 from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.fingerprints import Watch
 from batch_assets.sources.files.formats import PlannedFile
@@ -21,7 +32,7 @@ from batch_assets.values.columns import Column
 from batch_assets.values.spelling import Spelling
 
 
-class FileSource:
+class FileSource(Source):
     """The plan fixes how the files divide into records and columns.
 
     `decimal`, `date_format` and `null` are taken from the code as it is now, so that a replay can correct them.
@@ -33,30 +44,46 @@ class FileSource:
     def plan(self, request: PlanRequest) -> Plan:
         return plan_files(self._files, request)
 
-    def verify(self, layout: Mapping[str, Any], specs: Sequence[Mapping[str, Any]]) -> None:
-        for path, fingerprint in {spec["path"]: spec["fingerprint"] for spec in specs}.items():
-            Watch(Path(path), fingerprint).check()
+    def describe(self, layout: Layout) -> SourceDescription:
+        """Each file is pinned by its contents."""
+        files = self._files
+        return SourceDescription(
+            Identity("files"),
+            layout["columns"],
+            spelling=Spelling(True, files.decimal, files.date_format, layout["comma_suspected"] and not files.decimal),
+            nulls=files.nulls,
+            is_text=lambda key: is_text(key.rpartition(":")[0]),
+        )
+
+    def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
+        if moved:
+            with suppress(ConfigurationError):  # it may be the target that has moved
+                name, path = next(iter(find_files(str(self._files), load).items()))
+                return {**layout, "folder": str(path.parents[name.count("/")])}
+        return layout
+
+    def check(self, layout: Layout, specs: Sequence[Mapping[str, Any]]) -> None:
+        for path, fingerprint in {_path(layout, spec): spec["fingerprint"] for spec in specs}.items():
+            Watch(path, fingerprint).check()
 
     @contextmanager
-    def open(self, layout: Mapping[str, Any], spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
+    def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
         columns = spec.get("columns", layout["columns"])
-        nulls, decimal = frozenset(self._files.nulls), self._files.decimal or "."
-        file = PlannedFile(Path(spec["path"]), spec["name"], columns, spec["dialect"], nulls, decimal)
+        reading = frozenset(self._files.nulls), self._files.decimal or ".", layout.get("types", {})
+        file = PlannedFile(_path(layout, spec), spec["name"], columns, spec["dialect"], *reading)
         watch = Watch(file.path, spec["fingerprint"])
         watch.check()
         with closing(FileReader(file, watch, spec["start"], spec["end"])) as reader:
             yield reader
 
-    def spelling(self, layout: Mapping[str, Any]) -> Spelling:
-        files = self._files
-        return Spelling(True, files.decimal, files.date_format, layout["comma_suspected"] and not files.decimal)
-
-    def columns(self, layout: Mapping[str, Any]) -> Sequence[Column]:
-        return ()
-
-    def reread(self, layout: Mapping[str, Any], rows: Sequence[Row]) -> Sequence[Row | None]:
+    def chunk_of(self, layout: Layout, keys: Sequence[str], rows: Sequence[Row]) -> Chunk:
         nulls = self._files.nulls
-        return [LooseRow({name: None if value in nulls else value for name, value in row.items()}) for row in rows]
+        rows = [LooseRow({name: None if value in nulls else value for name, value in row.items()}) for row in rows]
+        return KeptRecords(keys, rows, layout["columns"], layout.get("types", {}), self._files.decimal or ".")
+
+
+def _path(layout: Layout, spec: Mapping[str, Any]) -> Path:
+    return Path(layout["folder"], spec["name"]) if "folder" in layout else Path(spec["path"])
 
 
 @bind_source.register

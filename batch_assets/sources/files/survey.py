@@ -1,5 +1,8 @@
 """Checks every file, counts its records, and divides the files into batches."""
 
+from collections import defaultdict
+from itertools import repeat
+from batch_assets.sources.files.frame_types import Types
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +10,10 @@ from operator import itemgetter
 from pathlib import Path
 
 from batch_assets.errors import ConfigurationError
-from batch_assets.model.plans import Plan, PlannedBatch, PlanRequest, check_batch_count
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlannedBatch
+from batch_assets.ports.plan import PlanRequest
+from batch_assets.ports.plan import check_batch_count
 from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.fingerprints import Fingerprint, fingerprinting
 from batch_assets.sources.files.formats import Survey, format_of
@@ -56,7 +62,7 @@ def plan_files(files: Files, request: PlanRequest) -> Plan:
         notes[_MAX_NOTES:] = [f"There are {len(notes) - _MAX_NOTES:,} more such notes on the files."]
     cut = any(len(file.cuts(size)) > 1 for file in found)
     return Plan(
-        layout={"columns": columns, "comma_suspected": any(file.survey.comma_suspected for file in found)},
+        layout={"columns": columns, "comma_suspected": any(file.survey.comma_suspected for file in found), "types": _types(found)},
         batches=[batch for file in found for batch in _batches(file, size, columns)],
         method=f"files, cut at {size:,} rows" if cut else "one batch per file",
         source_rows=total,
@@ -75,6 +81,14 @@ def _survey(files: Files, request: PlanRequest) -> list[_Found]:
             check_same(path, columns, found[0].path, found[0].columns)
         found.append(_Found(name, path, fingerprint, survey, columns))
     return found
+
+
+def _types(found: Sequence[_Found]) -> Types:
+    types: dict[str, dict[str, None]] = defaultdict(dict)
+    for file in found:
+        for name, seen in zip(file.columns, file.survey.types or repeat(["str"]), strict=False):
+            types[name] |= dict.fromkeys(sorted(seen))
+    return {name: list(seen) for name, seen in types.items()}
 
 
 def _notes(file: _Found, size: int) -> Iterator[str]:

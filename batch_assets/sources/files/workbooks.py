@@ -1,5 +1,6 @@
 """The format of xlsx workbooks."""
 
+from batch_assets.sources.files.frame_types import type_name
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -25,23 +26,33 @@ def survey(path: Path, files: Files, target_columns: Sequence[str]) -> Survey:
     with open_workbook(path) as book:
         sheet, sample, notes = _choose_sheet(path, book, files, target_columns)
         header = find_header(path, sample, files, target_columns)
-        rows = sum(number > header.line for number, _ in book.rows(sheet))
-    dialect = {
-        "sheet": sheet,
-        "header_line": header.line,
-        "header": next((list(line.cells[: line.extent]) for line in sample if line.number == header.line), []),
-        "gaps": [at for at, name in enumerate(header.names) if name is None],
-    }
+        dialect = {
+            "sheet": sheet,
+            "header_line": header.line,
+            "header": next((list(line.cells[: line.extent]) for line in sample if line.number == header.line), []),
+            "gaps": [at for at, name in enumerate(header.names) if name is None],
+        }
+        file = PlannedFile(path, path.name, header.columns, dialect, frozenset(files.nulls))
+        rows, types = 0, [set[str]() for _ in header.columns]
+        for _, cells, _, _ in _records(file, book):
+            rows += 1
+            for seen, cell in zip(types, () if type(cells) is Malformed else cells, strict=False):
+                seen.add(type_name(cell))
+    types = [seen - {type_name(None)} for seen in types]
     comma = any(needs_decimal_comma(cell) for line in sample for cell in line.cells)
-    return Survey(header.columns, rows, [_TOP], dialect, [*notes, *header.notes], comma, seekable=False)
+    return Survey(header.columns, rows, [_TOP], dialect, [*notes, *header.notes], comma, seekable=False, types=types)
 
 
 def records(file: PlannedFile, mark: Mark) -> Generator[Record, None, None]:
     with open_workbook(file.path) as book:
-        for number, cells in book.rows(file.dialect["sheet"]):
-            if number > file.dialect["header_line"]:
-                size = CELL_BYTES * len(file.columns) + sum(len(cell) for cell in cells if type(cell) is str)
-                yield number, _values(file, number, cells), size, _TOP
+        yield from _records(file, book)
+
+
+def _records(file: PlannedFile, book: Workbook) -> Generator[Record, None, None]:
+    for number, cells in book.rows(file.dialect["sheet"]):
+        if number > file.dialect["header_line"]:
+            size = CELL_BYTES * len(file.columns) + sum(len(cell) for cell in cells if type(cell) is str)
+            yield number, _values(file, number, cells), size, _TOP
 
 
 def _values(file: PlannedFile, number: int, cells: Sequence[Any]) -> Sequence[Any] | Malformed:

@@ -1,23 +1,23 @@
 """A table or view as a source."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from batch_assets.databases import Databases
 from batch_assets.databases.keyed import KeyedTable
-from batch_assets.databases.tables import find_table
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
-from batch_assets.model.plans import Plan, PlanRequest
 from batch_assets.model.table import Table
-from batch_assets.ports.parts import ChunkReader, Source
-from batch_assets.sources.registry import bind_source
+from batch_assets.ports.chunks import Chunk, ListChunk
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.plan import Layout, Plan, PlanRequest
+from batch_assets.ports.source import ChunkReader, Source, SourceDescription
+from batch_assets.sources.registry import bind_source, table_path
 from batch_assets.sources.table.ranges import plan_table
-from batch_assets.sources.table.reader import TableReader
+from batch_assets.sources.table.reader import FirstRowsReader, TableReader
 from batch_assets.values.codec import key_text
-from batch_assets.values.columns import Column
-from batch_assets.values.spelling import Spelling
+from batch_assets.values.columns import Relation
 from batch_assets.values.tuples import as_rows
 
 KEYS_PER_QUERY = 200
@@ -28,54 +28,92 @@ def _bind(declared: Table, databases: Databases) -> Source:
     return TableSource(declared, databases)
 
 
-class TableSource:
+@table_path.register
+def _path(declared: Table) -> Sequence[str]:
+    return list(filter(None, [declared.schema, declared.name]))
+
+
+class TableSource(Source):
+    """A load keeps the table that it was planned with, which TABLE_NAME may have put in place of the code's."""
+
     def __init__(self, declared: Table, databases: Databases) -> None:
         self.declared = declared
         self.database = databases.at(declared.url)
         self.in_ledger_database = self.database is databases.main
-        self._tables: dict[tuple[str, ...], KeyedTable] = {}
 
-    def _table(self, layout: Mapping[str, Any]) -> KeyedTable:
-        """A load keeps the table that it was planned with."""
-        identity = (layout["schema"], layout["table"], *layout["key"])
-        if identity not in self._tables:
-            relation = find_table(self.database, layout["table"], layout["schema"], "source")
-            self._tables[identity] = KeyedTable(self.database, relation, layout["key"])
-        return self._tables[identity]
+    def _relation(self, name: str, schema: str | None) -> Relation:
+        return self.database.catalog.require(name, schema, "source")
+
+    def _table(self, layout: Layout) -> KeyedTable:
+        return KeyedTable(self.database, self._relation(layout["table"], layout["schema"]), layout["key"])
+
+    def _redeclared(self, layout: Layout) -> Relation | None:
+        """The table that the code names, if that has changed since the last start."""
+        same = layout.get("declared", str(self.declared)) == str(self.declared)
+        return None if same else self._relation(self.declared.name, self.declared.schema)
+
+    def _reach(self) -> None:
+        if self.database.exists():
+            self.database.reach()
 
     def plan(self, request: PlanRequest) -> Plan:
         name, schema = self.declared.name, self.declared.schema
         if request.table not in (None, str(self.declared)):
             name, schema = request.table or name, None if "." in (request.table or "") else schema
-        if self.database.exists():
-            self.database.reach()
-        relation = find_table(self.database, name, schema, "source")
-        return plan_table(self.database, relation, self.declared, request, self.in_ledger_database)
+        self._reach()
+        relation = self._relation(name, schema)
+        plan = plan_table(self.database, relation, self.declared, request, self.in_ledger_database)
+        self.database.catalog.check_unchanged(relation)
+        return plan
 
-    def verify(self, layout: Mapping[str, Any], specs: Sequence[Mapping[str, Any]]) -> None:
-        if self.database.exists():
-            self.database.reach()
-        self._table(layout)
+    def describe(self, layout: Layout) -> SourceDescription:
+        table, catalog = self._table(layout), self.database.catalog
+        server = () if self.in_ledger_database else (str(self.database.without_user), catalog.server_id())
+        return SourceDescription(
+            Identity("table", catalog.portable_name(self._redeclared(layout) or table.relation), *server),
+            table.relation.names,
+            table.relation.columns,
+            table.key_names,
+            live=True,
+            table=table,
+            stamp=table.column(layout["stamp"]) if layout["stamp"] else None,
+        )
+
+    def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
+        self._reach()
+        relation = self._redeclared(layout)
+        if relation is None and moved and not self.database.catalog.find(layout["table"], layout["schema"]):
+            relation = self._relation(self.declared.name, self.declared.schema)
+        place = {"table": relation.name, "schema": relation.schema} if relation else {}
+        return {**layout, **place, "declared": str(self.declared)}
 
     @contextmanager
-    def open(self, layout: Mapping[str, Any], spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
-        yield TableReader(self._table(layout), layout, spec, batch)
+    def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
+        table = self._table(layout)
+        with self.database.catalog.relying_on(table.relation):
+            yield TableReader(table, layout, spec, batch)
 
-    def spelling(self, layout: Mapping[str, Any]) -> Spelling:
-        return Spelling()
+    def open_draft(
+        self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext
+    ) -> AbstractContextManager[ChunkReader]:
+        if layout["key"]:  # no row has this plan's stamps yet, so the scope itself finds them
+            return self.open({**layout, "stamp": None}, spec, batch)
+        return nullcontext(FirstRowsReader(self._table(layout), layout, batch))
 
-    def columns(self, layout: Mapping[str, Any]) -> Sequence[Column]:
-        return self._table(layout).relation.columns
-
-    def reread(self, layout: Mapping[str, Any], rows: Sequence[Row]) -> Sequence[Row | None]:
+    def reread(self, layout: Layout, rows: Sequence[Row]) -> Sequence[Row | None]:
         if not layout["key"]:
             return rows
         table = self._table(layout)
         columns, names = table.relation.columns, table.relation.names
         keys = [[row[name] for name in layout["key"]] for row in rows]
         found = {}
-        for start in range(0, len(keys), KEYS_PER_QUERY):
-            query = table.select(columns).where(table.one_of(keys[start : start + KEYS_PER_QUERY]))
-            for row in as_rows(names, self.database.fetch(query, columns)):
-                found[key_text([row[name] for name in table.key_names])] = row
+        with self.database.catalog.relying_on(table.relation):
+            for start in range(0, len(keys), KEYS_PER_QUERY):
+                query = table.select(columns).where(table.one_of(keys[start : start + KEYS_PER_QUERY]))
+                for row in as_rows(names, self.database.queries.fetch(query, columns)):
+                    found[key_text([row[name] for name in table.key_names])] = row
+        self.database.catalog.check_unchanged(table.relation)
         return [found.get(key_text(key)) for key in keys]
+
+    def chunk_of(self, layout: Layout, keys: Sequence[str], rows: Sequence[Row]) -> Chunk:
+        return ListChunk(keys, rows, self._table(layout).relation.columns, layout["key"])

@@ -11,7 +11,11 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.model.plans import Batch, Groups, PlanRequest, Ranges, check_batch_count
+from batch_assets.model.plans import Batch
+from batch_assets.model.plans import Groups
+from batch_assets.ports.plan import PlanRequest
+from batch_assets.model.plans import Ranges
+from batch_assets.ports.plan import check_batch_count
 from batch_assets.values.columns import Kind
 
 CONDITIONS_PER_PASS = 200
@@ -26,7 +30,7 @@ class Part(NamedTuple):
 def part_condition(table: KeyedTable, spec: Mapping[str, Any], load: str) -> Condition:
     if "column" not in spec:
         return operator_sql.condition(spec.get("where"), load)
-    column, bind = table.ordered(table.column(spec["column"])), table.database.bind
+    column, bind = table.ordered(table.column(spec["column"])), table.database.values.bind
     if "value" in spec:
         return column.is_(None) if spec["value"] is None else column == bind(spec["value"])
     low = [] if spec["from"] is None else [column >= bind(spec["from"])]
@@ -68,8 +72,8 @@ def _groups(table: KeyedTable, groups: Groups, scope: Condition) -> list[Part]:
             f"{column.name} holds four-byte floats, which cannot be compared exactly. Use ba.Ranges."
         )
     value = table.ordered(column)
-    query = sa.select(table.database.selected(value, column), sa.func.count()).where(scope).group_by(value)
-    found = table.database.fetch(query.order_by(value).limit(MAX_BATCHES + 1), [column])
+    query = sa.select(table.database.values.selected(value, column), sa.func.count()).where(scope).group_by(value)
+    found = table.database.queries.fetch(query.order_by(value).limit(MAX_BATCHES + 1), [column])
     check_batch_count(len(found))
     specs = [({"column": column.name, "value": value}, count) for value, count in found]
     return [Part(spec, spec, count) for spec, count in sorted(specs, key=lambda pair: pair[0]["value"] is None)]

@@ -11,7 +11,10 @@ from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES, MAX_KEYLESS_BYTES
-from batch_assets.model.plans import Plan, PlannedBatch, PlanRequest, check_batch_count
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlannedBatch
+from batch_assets.ports.plan import PlanRequest
+from batch_assets.ports.plan import check_batch_count
 from batch_assets.model.table import Table
 from batch_assets.sources.table.parts import divide, part_condition
 from batch_assets.sources.table.stamps import TableStamps
@@ -44,8 +47,8 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
             for index, (after, upto) in enumerate(pairwise([None, *bounds, None])):
                 spec = {"part": part.spec, "after": after, "upto": upto}
                 batches.append(PlannedBatch(spec, min(size, part.rows - index * size), part.properties))
-        totals = {name: str(database.sum(table.table, table.column(name), scope)) for name in request.totals}
-    layout = {"table": relation.name, "schema": relation.schema, "key": table.key_names, "where": where}
+        totals = {name: str(database.queries.sum(table.table, table.column(name), scope)) for name in request.totals}
+    layout = {"declared": str(declared), "table": relation.name, "schema": relation.schema, "key": table.key_names, "where": where}
     return Plan(
         layout=layout | {"stamp": stamp and stamp.name, "widest": table.widest_row() if _is_indexed(table) else None},
         batches=batches,
@@ -58,7 +61,7 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         totals=totals,
         notes=_advice(table, stamp),
         stable_keys=bool(table.key),
-        table_id=database.table_id(relation) if local else f"{_place(database)} {database.table_id(relation)}",
+        table_id=database.catalog.table_id(relation) if local else f"{_place(database)} {database.catalog.table_id(relation)}",
         by_value=request.division is not None and stamp is None,
         stamps=TableStamps(table, stamp, scope, request.load, batches, size, declared.stamp is True, local)
         if stamp
@@ -85,7 +88,7 @@ def _stamp_column(table: KeyedTable, declared: Table) -> Column | None:
             f"key, which {relation} is not. Leave out stamp= to have it cut into key ranges."
         )
     if usable and declared.stamp is not False:
-        table.database.check_target(relation)
+        table.database.catalog.check_target(relation)
         return column
     if not table.key:
         raise ConfigurationError(
@@ -116,9 +119,9 @@ def _check_key(table: KeyedTable, scope: Condition) -> None:
     if nulls and (count := table.counts(sa.true(), within=scope & sa.or_(*nulls))[0]):
         raise ConfigurationError(f"The key ({names}) of {table.relation} is NULL in {count:,} rows. {fix}")
     if not table.relation.is_unique(table.key_names):
-        chosen = (table.database.selected(*pair) for pair in zip(table.order, table.key, strict=True))
+        chosen = (table.database.values.selected(*pair) for pair in zip(table.order, table.key, strict=True))
         repeated = sa.select(*chosen).where(scope).group_by(*table.order).having(sa.func.count() > 1).limit(1)
-        for key in table.database.fetch(repeated, table.key):
+        for key in table.database.queries.fetch(repeated, table.key):
             raise ConfigurationError(
                 f"The key ({names}) of {table.relation} is not unique: {key_text(key)} repeats. {fix}"
             )
@@ -155,7 +158,7 @@ def _bounds(table: KeyedTable, condition: Condition, size: int, count: int) -> S
     # With no index each step of that walk would sort the table. This is slower than a walk, but sorts it once.
     number = sa.func.row_number(type_=sa.BigInteger).over(order_by=table.order)
     *values, place = table.select(table.key).add_columns(number.label("ba_number")).where(condition).subquery().c
-    return table.database.fetch(sa.select(*values).where(place % size == 0).order_by(place).limit(count), table.key)
+    return table.database.queries.fetch(sa.select(*values).where(place % size == 0).order_by(place).limit(count), table.key)
 
 
 def _is_indexed(table: KeyedTable) -> bool:

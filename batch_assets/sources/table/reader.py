@@ -1,12 +1,16 @@
 """Reads one batch of a table, a key range at a time."""
 
+from batch_assets.sources.table.table_chunk import TableChunk
+from batch_assets.ports.plan import Layout
+from batch_assets.ports.chunks import ListChunk
+from batch_assets.values.tuples import as_rows
 from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from batch_assets.databases import operator_sql
-from batch_assets.databases.chunks import QueryChunk
+from batch_assets.databases.table_rows import TableRows
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES
@@ -20,7 +24,7 @@ class TableReader:
     """A chunk is a range of keys and not a LIMIT, so rows whose keys compare equal always stay together."""
 
     def __init__(
-        self, table: KeyedTable, layout: Mapping[str, Any], spec: Mapping[str, Any], batch: BatchContext
+        self, table: KeyedTable, layout: Layout, spec: Mapping[str, Any], batch: BatchContext
     ) -> None:
         self.table = table
         self.spec = spec
@@ -47,6 +51,7 @@ class TableReader:
             chunk = self._chunk(checkpoint["after"], limit)
         if chunk is None:
             self._check_stamps()
+            self.table.database.catalog.check_unchanged(self.table.relation)
         return chunk
 
     def _chunk(self, after: Any, limit: int) -> Chunk | None:
@@ -64,7 +69,7 @@ class TableReader:
                 return None
             self.fitting_rows = max(1, int(0.9 * min(count, limit) * CHUNK_BYTES / size)) if count else None
             if count and (size <= CHUNK_BYTES or limit == 1 or not table.key):
-                return QueryChunk(table, condition, count, end, self.batch_id, self.stamp)
+                return TableChunk(TableRows(table, condition), end, self.batch_id)
 
     def _check_stamps(self) -> None:
         """Tells overwritten stamps from deleted rows, which are only drift."""
@@ -81,3 +86,20 @@ class TableReader:
                 f"{self.batch_id} had {own_then:,} rows and now has {own:,}. Put the stamps back, or empty the target "
                 "and plan the load anew with --again."
             )
+
+
+class FirstRowsReader:
+    """Until it is stamped, a table with no key has no batches. A sample takes the first rows in scope instead."""
+
+    def __init__(self, table: KeyedTable, layout: Layout, batch: BatchContext) -> None:
+        self.table = table
+        self.scope = operator_sql.condition(layout["where"], batch.load)
+        self.is_first = batch.id == 1
+
+    def read(self, checkpoint: Any, limit: int) -> Chunk | None:
+        if checkpoint is not None or not self.is_first:
+            return None
+        table, columns = self.table, self.table.relation.columns
+        tuples = table.database.queries.fetch(table.select(columns).where(self.scope).limit(limit), columns)
+        rows = list(as_rows(table.relation.names, tuples))
+        return ListChunk([f"1:{number + 1}" for number in range(len(rows))], rows, columns) if rows else None

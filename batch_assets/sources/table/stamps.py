@@ -12,14 +12,15 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, Expression
 from batch_assets.errors import TransientError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.model.plans import Plan, PlannedBatch
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.plan import PlannedBatch
 from batch_assets.sources.table.parts import part_condition
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Column, Kind
 
 
 def stamp_value(table: KeyedTable, stamp: Column, number: int) -> Expression:
-    return table.database.bind(str(number) if stamp.kind is Kind.TEXT else number)
+    return table.database.values.bind(str(number) if stamp.kind is Kind.TEXT else number)
 
 
 def census(table: KeyedTable, stamp: Column, spec: Mapping[str, Any], number: int) -> list[int]:
@@ -34,9 +35,9 @@ def key_print(table: KeyedTable, spec: Mapping[str, Any]) -> str | None:
         return None
     inside = table.between(spec["after"], spec["upto"])
     if table.key[-1].kind is Kind.INTEGER:  # remainders, so that the sum cannot overflow
-        return str(table.database.fetch(sa.select(sa.func.sum(table.order[-1] % 1_000_003)).where(inside))[0][0])
+        return str(table.database.queries.fetch(sa.select(sa.func.sum(table.order[-1] % 1_000_003)).where(inside))[0][0])
     last = table.select(table.key).where(inside).order_by(*map(sa.desc, table.order)).limit(1)
-    return next(map(key_text, table.database.fetch(last, table.key)), None)
+    return next(map(key_text, table.database.queries.fetch(last, table.key)), None)
 
 
 @dataclass
@@ -58,7 +59,7 @@ class TableStamps:
         column = self.source.table.c[self.stamp.name]
         # Business data may have any number of values, and one more than a plan can have shows that it is not ours.
         query = sa.select(column, sa.func.count()).group_by(column).limit(MAX_BATCHES + 2)
-        return {value if value is None else _number(value): count for value, count in self.source.database.fetch(query)}
+        return {value if value is None else _number(value): count for value, count in self.source.database.queries.fetch(query)}
 
     def found(self) -> dict[str, int]:
         return {value: count for value, count in self._counts().items() if value is not None}
@@ -68,7 +69,7 @@ class TableStamps:
 
     def write(self, plan: Plan) -> Plan:
         source, database = self.source, self.source.database
-        update = database.update(source.relation, source.table)
+        update = database.stamper.update(source.relation, source.table)
         with database.transaction("stamps"):
             stale = source.table.c[self.stamp.name].is_not(None) & (sa.case((self.scope, 1), else_=0) == 0)
             database.execute(update.where(stale).values({self.stamp.name: None}))
@@ -82,7 +83,7 @@ class TableStamps:
                 for _, group in groupby(enumerate(self.batches, 1), lambda pair: id(pair[1].spec["part"])):
                     numbered = list(group)
                     first, batch = numbered[0]
-                    count = database.stamp_unkeyed(source, self.stamp, self._part(batch), first, self.size)
+                    count = database.stamper.stamp_unkeyed(source, self.stamp, self._part(batch), first, self.size)
                     if count > len(numbered) * self.size:
                         raise TransientError(f"{self.table} gained rows while it was being planned.")
             return self._recounted(plan)

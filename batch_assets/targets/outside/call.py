@@ -1,5 +1,6 @@
 """A function of the user's as a target."""
 
+from batch_assets.targets.outside.system import System
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,7 +9,7 @@ from typing import Any
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.parts import Target
+from batch_assets.ports.target import Target
 from batch_assets.targets.outside.functions import FunctionCaller
 from batch_assets.targets.outside.system import Caller, CallOptions, Per
 from batch_assets.targets.outside.target import OutsideTarget
@@ -43,13 +44,10 @@ class Call:
         return f"Call({getattr(self.function, '__name__', type(self.function).__name__)})"
 
 
-class CalledSystem:
+class CalledSystem(System):
     def __init__(self, declared: Call, pipeline: Pipeline) -> None:
         self.options = declared.options
         self.caller = FunctionCaller(declared.function, self.options.per, pipeline)
-
-    def check(self) -> None:
-        pass
 
     def open(self, batch: BatchContext) -> AbstractContextManager[Caller]:
         return nullcontext(self.caller)

@@ -62,10 +62,14 @@ class Caller(Protocol):
 
 
 class System(Protocol):
-    @property
-    def options(self) -> CallOptions: ...
+    options: CallOptions
+
+    def address(self) -> tuple[str, str | None]:
+        """Its address and fingerprint for an `Identity`, where the user's code does not hide them."""
+        return "", None
 
     def check(self) -> None:
         """Refuse what is sure to fail, with no call."""
+        return
 
     def open(self, batch: BatchContext) -> AbstractContextManager[Caller]: ...

@@ -1,5 +1,8 @@
 """A system outside the database as a target: the journal says what became of each row of a chunk."""
 
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import Pace, TargetDescription
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,10 +11,11 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.plans import Plan
+from batch_assets.ports.plan import Plan
 from batch_assets.ports.chunks import Outcome, RowOutput
 from batch_assets.ports.journal import Doubt, Entry, RowSums
-from batch_assets.ports.parts import ChunkWriter, Target
+from batch_assets.ports.target import ChunkWriter
+from batch_assets.ports.target import Target
 from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender
 from batch_assets.targets.outside.system import System
 from batch_assets.targets.registry import TargetContext
@@ -21,7 +25,6 @@ from batch_assets.values.totals import exact_sum
 CHUNK_SECONDS = 1.5
 """What a chunk's calls should take, because a load stops only between chunks."""
 MOST_CALLS = 1_000
-GROWTH = 4
 
 
 class OutsideTarget(Target):
@@ -32,9 +35,19 @@ class OutsideTarget(Target):
         self.context = context
         self.breaker = CircuitBreaker()
 
-    def check(self, plan: Plan | None = None) -> Sequence[str]:
+    def describe(self) -> TargetDescription:
+        options = self.system.options
+        # Rows are in doubt only once their chunk commits. So where calls may be repeated, a chunk is long enough for
+        # an outage to fail it first, and the resume needs no operator.
+        fewest = FAILS_BATCH + 1 if options.idempotent else 1
+        pace = Pace(options.rows_per_call) if options.per == "chunk" else Pace(MOST_CALLS, CHUNK_SECONDS, fewest)
+        return TargetDescription(Identity("outside system", "", *self.system.address()), pace=pace)
+
+    def check(self) -> None:
         self.system.check()
-        if plan is not None and not plan.stable_keys:
+
+    def check_plan(self, plan: Plan, source: SourceDescription) -> Sequence[str]:
+        if not plan.stable_keys:
             raise ConfigurationError(
                 "The source has no key, so after a crash nobody could tell which of its rows were sent already. "
                 "Give the table a primary key, or name unique columns with ba.Table(..., key=)."
@@ -42,15 +55,15 @@ class OutsideTarget(Target):
         return ()
 
     @contextmanager
-    def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
+    def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
         journal = self.context.journal(batch)
         with self.system.open(batch) as caller:
             sender = Sender(caller, self.system.options, journal, self.breaker)
-            yield OutsideWriter(sender, self.context.pipeline, batch, spelling)
+            yield OutsideWriter(sender, self.context.pipeline, batch, source.spelling, self.describe().pace)
 
 
-class OutsideWriter:
-    def __init__(self, sender: Sender, pipeline: Pipeline, batch: BatchContext, spelling: Spelling) -> None:
+class OutsideWriter(ChunkWriter):
+    def __init__(self, sender: Sender, pipeline: Pipeline, batch: BatchContext, spelling: Spelling, pace: Pace) -> None:
         self.sender = sender
         self.journal = sender.journal
         self.options = sender.options
@@ -58,17 +71,12 @@ class OutsideWriter:
         self.batch = batch
         self.spelling = spelling
         self._to_repeat = self.options.idempotent and batch.attempt > 1
-        # Rows are in doubt only once their chunk commits. So where calls may be repeated, a chunk is long enough for
-        # an outage to fail it first, and the resume needs no operator.
-        self._fewest = FAILS_BATCH + 1 if self.options.idempotent else 1
-        self._fitting = self._fewest
+        self._fewest = pace.first
         self._entries: list[Entry] = []
         self._doubts: list[Doubt] = []
 
     def limit(self, size: int) -> int:
-        if self.options.per == "chunk":
-            return min(size, self.pipeline.chunk_size or self.options.rows_per_call)
-        return min(size, self._fitting)
+        return min(size, self._fewest or size) if self.sender.breaker.calls else size
 
     def prepare(self, outcome: Outcome) -> None:
         if self._to_repeat:
@@ -96,7 +104,7 @@ class OutsideWriter:
 
     def write(self, outcome: Outcome) -> None:
         self.journal.close_chunk([entry.source_key for entry in self._entries], self._doubts)
-        aside = outcome.rejected | outcome.in_doubt
+        aside, outcome.path = outcome.rejected | outcome.in_doubt, "calls"
         outcome.written = sum(position not in aside for position in outcome.output.positions())
 
     def _repeat_unanswered(self) -> None:
@@ -108,16 +116,9 @@ class OutsideWriter:
 
     def _send(self, entries: Sequence[Entry]) -> None:
         calls = [entries] if entries and self.options.per == "chunk" else [[entry] for entry in entries]
-        began = time.monotonic()
         with self.sender.sending():
             for call in calls:
                 self.sender.send(call)
-        if calls:
-            fitting = int(len(calls) * min(CHUNK_SECONDS, self.pipeline.chunk_seconds) / (time.monotonic() - began))
-        else:
-            fitting = max(self._fitting, MOST_CALLS // 10)
-        most = 1 if self.sender.breaker.calls else min(MOST_CALLS, GROWTH * self._fitting)
-        self._fitting = max(self._fewest, min(fitting, most))
 
     def _take_up_dropped(self, outcome: Outcome) -> None:
         """A row that an earlier attempt sent stays sent, even if the processor now filters or rejects it."""

@@ -1,5 +1,10 @@
 """A table as a target."""
 
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
+from batch_assets.targets.table.fitter import Fitter
+from batch_assets.values.columns import meant
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -7,12 +12,13 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from batch_assets.databases.keyed import KeyedTable
-from batch_assets.databases.tables import find_table
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.plans import Plan
+from batch_assets.ports.plan import Plan
 from batch_assets.model.table import Table
-from batch_assets.ports.parts import ChunkWriter, Contents, Target
+from batch_assets.ports.target import ChunkWriter
+from batch_assets.ports.target import Contents
+from batch_assets.ports.target import Target
 from batch_assets.targets.registry import TargetContext, bind_target
 from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
 from batch_assets.targets.table.writer import TableWriter
@@ -25,9 +31,7 @@ def _bind(declared: Table, context: TargetContext) -> Target:
     return TableTarget(declared, context)
 
 
-class TableTarget:
-    outside = False
-
+class TableTarget(Target):
     def __init__(self, declared: Table, context: TargetContext) -> None:
         self.declared = declared
         self.context = context
@@ -38,13 +42,10 @@ class TableTarget:
                 "and checkpoints commit together. Give that URL as --db, and use url= on the source."
             )
 
-    @cached_property
-    def relation(self) -> Relation:
-        return find_table(self.database, self.declared.name, self.declared.schema, "target")
-
-    @cached_property
-    def table(self) -> KeyedTable:
-        relation, mode = self.relation, self.declared.mode
+    def _table(self) -> KeyedTable:
+        """As it is now, with the key by which rows are updated."""
+        relation = self.database.catalog.require(self.declared.name, self.declared.schema, "target")
+        mode = self.declared.mode
         key = self.declared.key_names or relation.primary or next(iter(relation.unique), ())
         table = KeyedTable(self.database, relation, () if mode == "insert" else key)
         if mode != "insert" and not key:
@@ -57,49 +58,69 @@ class TableTarget:
             )
         return table
 
-    def check(self, plan: Plan | None = None) -> Sequence[str]:
-        self.database.check_target(self.table.relation)
-        if plan is None:
-            return ()
-        if plan.table_id == self.database.table_id(self.relation) and plan.stamps is None:
+    def describe(self) -> TargetDescription:
+        table, catalog, mode = self._table(), self.database.catalog, self.declared.mode
+        return TargetDescription(
+            Identity("table", catalog.portable_name(table.relation)),
+            table.relation.names,
+            table.key_names,
+            count_id=catalog.table_id(table.relation) if mode == "insert" else None,
+            why_uncounted=f"mode={mode!r} does not add one row to {self.declared} for each row written",
+            rehearses=True,
+            table=table,
+        )
+
+    def check(self) -> None:
+        self.database.catalog.check_target(self._table().relation)
+
+    def check_plan(self, plan: Plan, source: SourceDescription) -> Sequence[str]:
+        table = self._table()
+        if source.table and source.table.is_same_table(table) and source.stamp is None:
             if self.declared.mode == "insert":
                 raise ConfigurationError(
-                    f"{self.relation} is both source and target, so the load would read the rows that it inserts. "
+                    f"{table.relation} is both source and target, so the load would read the rows that it inserts. "
                     "Use mode='update', or give the table a BATCHID column, whose stamps fix which rows are read."
                 )
             if plan.by_value:
                 raise ConfigurationError(
-                    f"{self.relation} is both source and target, so an update could move a row to another batch of "
+                    f"{table.relation} is both source and target, so an update could move a row to another batch of "
                     "the declared plan. Leave out `plan`, or give the table a BATCHID column."
                 )
-        if plan.columns and self.context.pipeline.process is None:
+        if source.names and self.context.pipeline.process is None:
             try:
-                ColumnMatcher(self.table, plan.columns).pairs(plan.columns)
+                ColumnMatcher(table, source.names).match(source.names)
             except ConfigurationError as error:
                 place = plan.batches[0].properties.get("file") if plan.batches else None
                 raise ConfigurationError(f"{place or 'The source'} does not fit the target. {error}") from None
-        return left_out_note(self.relation, plan.columns)
-
-    def columns(self) -> Sequence[str]:
-        return self.relation.names
-
-    def table_id(self) -> str | None:
-        return self.database.table_id(self.relation) if self.declared.mode == "insert" else None
+        return left_out_note(table.relation, source.names)
 
     def contents(self, totals: Sequence[str]) -> Contents | None:
-        if self.table_id() is None:
+        if self.declared.mode != "insert":
             return None
-        columns = {name: column for name in totals if (column := self.relation.column(name))}
-        sums = {name: str(self.database.sum(self.table.table, column, sa.true())) for name, column in columns.items()}
-        return Contents(self.table.counts(sa.true())[0], sums)
+        table, total = self._table(), self.database.queries.sum
+        columns = {name: table.column(found) for name in totals if (found := meant(name, table.relation.names))}
+        sums = {name: str(total(table.table, column, sa.true())) for name, column in columns.items()}
+        return Contents(table.counts(sa.true())[0], sums)
 
     @contextmanager
-    def open(self, batch: BatchContext, source_columns: Sequence[str], spelling: Spelling) -> Iterator[ChunkWriter]:
-        loader = self.database.loader(self.relation, self.declared.mode, self.table.key_names)
+    def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
+        table, mode = self._table(), self.declared.mode
         # Where the plan knew no columns, the first batch says which are left out.
-        note = self.context.note if batch.id == 1 and not source_columns else None
-        yield TableWriter(loader, ColumnMatcher(self.table, source_columns, note), spelling)
+        note = self.context.note if batch.id == 1 and not source.names else None
+        stamp, fixed = None, list[str]()
+        if source.table and source.table.is_same_table(table):
+            # A row that we write must not come up again in a later chunk.
+            stamp = source.stamp.name if source.stamp else None
+            free = table.key_names if mode == "update" else source.key if stamp and mode == "insert" else ()
+            fixed = [name for name in source.key if name not in free]
+        with self.database.catalog.relying_on(table.relation):
+            yield TableWriter(
+                self.database.loader(table.relation, mode, table.key_names),
+                ColumnMatcher(table, source.names, note, stamp),
+                Fitter(self.database.values, source.spelling),
+                fixed,
+            )
 
     def complete(self) -> None:
         if self.declared.mode != "update":
-            self.database.advance_identities(self.relation)
+            self.database.catalog.advance_identities(self._table().relation)

@@ -1,11 +1,14 @@
 """Which of a processor's columns goes to which of the target's."""
 
+from typing import TypeAlias
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.values.columns import Column, Relation, match
+
+Matched: TypeAlias = tuple[tuple[str, ...], tuple[Column, ...]]
 
 
 def left_out_note(target: Relation, source_columns: Iterable[str]) -> list[str]:
@@ -20,24 +23,24 @@ def left_out_note(target: Relation, source_columns: Iterable[str]) -> list[str]:
 
 
 class ColumnMatcher:
-    def __init__(
-        self, target: KeyedTable, source_columns: Sequence[str], note: Callable[[str], None] | None = None
-    ) -> None:
+    def __init__(self, target: KeyedTable, source_columns: Sequence[str], note: Callable[[str], None] | None = None, stamp: str | None = None) -> None:
         self.target = target
         self.source_columns = list(source_columns)
         self.note = note
-        self.stamp: Column | None = None
+        self.stamp = stamp
         """The BATCHID of a target that is its own stamped source. It is never written."""
-        self._known: dict[tuple[str, ...], list[tuple[str, Column]]] = {}
+        self.filled: set[str] = set()
+        """The columns that have been matched so far."""
+        self._known: dict[tuple[str, ...], Matched] = {}
 
-    def pairs(self, names: Iterable[str], source_row: Callable[[], Iterable[str]] = tuple) -> list[tuple[str, Column]]:
-        """The names that are written, each with its column. `source_row` is asked when the plan knew no columns."""
+    def match(self, names: Iterable[str], source_row: Callable[[], Iterable[str]] = tuple) -> Matched:
+        """The names that are written, and their columns. `source_row` is asked when the plan knew no columns."""
         names = tuple(names)
         if names not in self._known:
             self._known[names] = self._match(names, self.source_columns or list(source_row()))
         return self._known[names]
 
-    def _match(self, names: Sequence[str], source: Sequence[str]) -> list[tuple[str, Column]]:
+    def _match(self, names: Sequence[str], source: Sequence[str]) -> Matched:
         relation = self.target.relation
         if self.note is not None:
             for text in left_out_note(relation, source):
@@ -65,7 +68,7 @@ class ColumnMatcher:
                 raise ConfigurationError(
                     f"The processor returned the column {name}, which {relation} computes itself. Leave it out."
                 )
-            elif not column.generated and column != self.stamp:
+            elif not column.generated and column.name != self.stamp:
                 candidates.setdefault(column, []).append(name)
         chosen = {}
         for column, alike in candidates.items():
@@ -84,4 +87,5 @@ class ColumnMatcher:
             raise ConfigurationError(
                 f"The rows have no {', '.join(lacking)}, by which the rows of {relation} are found."
             )
-        return [(name, column) for column, name in chosen.items()]
+        self.filled.update(column.name for column in chosen)
+        return tuple(chosen.values()), tuple(chosen)

@@ -1,6 +1,6 @@
 import pytest
 
-from batch_assets.targets.outside import http_client
+from batch_assets.targets.outside.http import client as http_client
 from batch_assets_tests.support.service import Service
 
 

@@ -1,5 +1,9 @@
 """The requests of `Http`."""
 
+import os
+from hashlib import sha256
+from urllib.parse import urlsplit
+from batch_assets.targets.outside.system import System
 import logging
 import re
 import ssl
@@ -16,10 +20,10 @@ from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.retry import Backoff
-from batch_assets.targets.outside import exact_json, responses
+from batch_assets.targets.outside.http import exact_json, responses
 from batch_assets.targets.outside.functions import read_answers
-from batch_assets.targets.outside.http import Http
-from batch_assets.targets.outside.secrets import Secrets
+from batch_assets.targets.outside.http.declared import Http
+from batch_assets.targets.outside.http.secrets import VARIABLE, Secrets
 from batch_assets.targets.outside.system import Caller, NoAnswer
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
@@ -32,10 +36,22 @@ WORDS = 1_000
 IDLE_SECONDS = 1
 
 
-class Service:
+class Service(System):
     def __init__(self, declared: Http) -> None:
         self.declared = declared
         self.options = declared.options
+
+    def address(self) -> tuple[str, str | None]:
+        """The environment's values count, but are not shown. Credentials do not count, so that they can be renewed."""
+        query = urlsplit(self.declared.url).query.split("&")
+        public = sorted(each for each in query if each and not SECRET_NAME.search(each.partition("=")[0]))
+        shown = "?".join(filter(None, [str(self.declared), "&".join(public)]))
+        try:
+            url = httpx.URL(VARIABLE.sub(lambda v: "-" if SECRET_NAME.search(v[1]) else os.environ[v[1]].strip(), shown))
+        except (KeyError, httpx.InvalidURL):  # a report needs no secrets, and a start checks them
+            return shown, None
+        kept = sorted(pair for pair in url.params.multi_items() if not SECRET_NAME.search(pair[0]))
+        return shown, sha256(repr((url.scheme, url.netloc, url.path, kept)).encode()).hexdigest()[:16]
 
     def check(self) -> None:
         Address(self.declared)

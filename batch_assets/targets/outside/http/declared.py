@@ -1,4 +1,4 @@
-"""An HTTP service as a target."""
+"""An HTTP service, as a user names it."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.limits import PATIENCE_SECONDS
-from batch_assets.ports.parts import Target
+from batch_assets.ports.target import Target
 from batch_assets.targets.outside.system import CallOptions, Per
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
@@ -79,9 +79,3 @@ def _template(text: str) -> str:
     return text if name is None else f"${{{name}}}"
 
 
-@bind_target.register
-def _bind(declared: Http, context: TargetContext) -> Target:
-    require("http", "ba.Http", "httpx")
-    from batch_assets.targets.outside.http_client import Service
-
-    return OutsideTarget(Service(declared), context)

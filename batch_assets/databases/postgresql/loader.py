@@ -9,8 +9,12 @@ import psycopg
 from psycopg import sql
 from psycopg.pq import ExecStatus
 
-from batch_assets.databases.base import Database, Miscounted, RowTuple
-from batch_assets.databases.loading import Loaded, Loader, Refusal, Staged, with_later_parents
+from batch_assets.databases.connection import Miscounted
+from batch_assets.values.tuples import RowTuple
+from batch_assets.databases.stores import CopyStore
+from batch_assets.databases.postgresql.copy_data import FORMAT, is_binary
+from functools import partial
+from batch_assets.databases.loader import Loaded, Loader, Refusal, Staged
 from batch_assets.databases.sql import Query
 from batch_assets.errors import TransientError
 from batch_assets.values.columns import Column, Kind
@@ -64,7 +68,7 @@ class CopyLoader(Loader):
         binary = plain and not any(as_text)
 
         def fill(table: str, into: Sequence[Column]) -> int:
-            cursor = self.database.driver.cursor()
+            cursor = self.db.driver.cursor()
             with cursor.copy(f"COPY {table} ({self.names(into)}) FROM STDIN{' BINARY' if binary else ''}") as copy:
                 if binary:
                     copy.set_types(["text" if column.kind is Kind.TEXT else column.base for column in into])
@@ -77,10 +81,10 @@ class CopyLoader(Loader):
         try:
             return self._write(columns, fill, count, as_text)
         except Exception as error:
-            if not self.database.is_refusal(error):
+            if not self.db.is_refusal(error):
                 raise
             if count == 1:
-                return Loaded(0, {0: Refusal(self.database.words(error))})
+                return Loaded(0, {0: Refusal(self.db.words(error))})
         # Not even the temporary table took the rows: one has a NUL or a character that the encoding lacks.
         half = count // 2
         first = self.load(columns, tuples[:half], plain)
@@ -100,49 +104,30 @@ class CopyLoader(Loader):
         from batch_assets.databases.postgresql.columnar import copy_frame
 
         return self._write_or_decline(
-            columns, lambda table, into: copy_frame(self.database.driver, table, frame, into), len(frame)
+            columns, lambda table, into: copy_frame(self.db.driver, table, frame, into), len(frame)
         )
 
-    def fetch_encoded(
-        self, source: Database, query: Query, found: Sequence[Column], columns: Sequence[Column]
-    ) -> bytearray | None:
-        from batch_assets.databases.postgresql.database import PostgreSQL
+    def takes_copy(self, format: str | None, found: Sequence[Column], columns: Sequence[Column]) -> bool:
+        pairs = zip(found, columns, strict=True)
+        return format == FORMAT and all((a.declared, a.base) == (b.declared, b.base) for a, b in pairs)
 
-        if not isinstance(source, PostgreSQL) or not all(map(_same_type, found, columns)):
-            return None
-        binary = " BINARY" if _binary_is_portable(columns) else ""
-        connection, data = source.driver.pgconn, bytearray()
-        # Straight on libpq: psycopg's own loop costs several times as much for each row.
-        if (
-            result := connection.exec_(f"COPY ({source.inlined(query)}) TO STDOUT{binary}".encode())
-        ).status == ExecStatus.COPY_OUT:
-            receive = connection.get_copy_data
-            while (piece := receive(0))[0] > 0:
-                data += piece[1]
-            result = connection.get_result()
-            while connection.get_result():
-                pass
-        if result.status != ExecStatus.COMMAND_OK:
-            raise psycopg.errors.error_from_result(result, encoding="utf-8")
-        return data
-
-    def load_encoded(self, columns: Sequence[Column], data: bytes | bytearray, count: int) -> Loaded | None:
+    def load_copy(self, columns: Sequence[Column], store: CopyStore) -> Loaded | None:
         def fill(table: str, into: Sequence[Column]) -> int:
-            cursor = self.database.driver.cursor()
-            binary = " BINARY" if _binary_is_portable(columns) else ""
+            cursor = self.db.driver.cursor()
+            binary = " BINARY" if is_binary(columns) else ""
             with cursor.copy(f"COPY {table} ({self.names(into)}) FROM STDIN{binary}") as copy:
-                copy.write(memoryview(data))
+                copy.write(memoryview(store.data))
             return int(cursor.rowcount)
 
-        return self._write_or_decline(columns, fill, count)
+        return self._write_or_decline(columns, fill, len(store))
 
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
-        quote = self.database.quote
+        quote = self.db.quote
         values = {c.name: f"CAST(s.{quote(n)} AS {c.base})" for n, c in zip(staged.names, columns, strict=True)}
         rows = f"(SELECT {staged.number} AS ba_n, * FROM {staged.table} WHERE {staged.condition})"
         whole = self.mode != "update" or self.relation.is_unique(self.key)
         statement = self._statement(columns, values, f"FROM {rows} s")
-        if whole and self._all_at_once(lambda: self.database.run(statement).rowcount, staged.rows):
+        if whole and self._all_at_once(lambda: self.db.run(statement).rowcount, staged.rows):
             return Loaded(staged.rows, {})
 
         def one_by_one(numbers: list[int] | None) -> Loaded:
@@ -151,7 +136,7 @@ class CopyLoader(Loader):
                 f"SELECT * FROM {rows} r {chosen if numbers else 'ORDER BY ba_n'}", self._statement(columns, values)
             )
 
-        loaded = with_later_parents(one_by_one(None), one_by_one)
+        loaded = self.retry_orphans(one_by_one(None), columns, partial(self.staged_values, staged), one_by_one)
         self._refused_lately = any(not refusal.lacks_parent for refusal in loaded.refused.values())
         return loaded
 
@@ -159,13 +144,13 @@ class CopyLoader(Loader):
         try:
             return self._write(columns, fill, count, [False] * len(columns))
         except Exception as error:
-            if not self.database.is_refusal(error):
+            if not self.db.is_refusal(error):
                 raise
             return None
 
     def _write(self, columns: Sequence[Column], fill: Fill, count: int, as_text: Sequence[bool]) -> Loaded:
         """Raises a refusal only when the rows could not even be staged."""
-        tried = self.mode == "insert" and self._takes_copy
+        tried = self.mode == "insert" and self._allows_copy
         if tried and self._all_at_once(lambda: fill(self.table, columns), count):
             return Loaded(count, {})
         self._refused_lately |= tried
@@ -173,31 +158,30 @@ class CopyLoader(Loader):
             replace(column, name=f"c{index}", base="text" if text else column.base)
             for index, (column, text) in enumerate(zip(columns, as_text, strict=True))
         ]
-        with self.database.savepoint():
-            self.database.run(f"CREATE TEMP TABLE {STAGE} ({', '.join(f'{each.name} {each.base}' for each in into)})")
-            if fill(STAGE, into) != count:
-                raise TransientError("The source's rows changed while their chunk was being read.")
+        with self.db.savepoint():
+            self.db.run(f"CREATE TEMP TABLE {STAGE} ({', '.join(f'{each.name} {each.base}' for each in into)})")
+            fill(STAGE, into)
         names = [column.name for column in into]
         loaded = self.load_staged(columns, Staged(STAGE, names, "row_number() OVER () - 1", "true", count))
-        self.database.drop_temporary(STAGE)
+        self.db.run(f"DROP TABLE pg_temp.{STAGE}")
         return loaded
 
     def _all_at_once(self, write: Callable[[], int], count: int) -> bool:
         if self._refused_lately:
             return False
         try:
-            with self.database.savepoint():
+            with self.db.savepoint():
                 if write() != count:
                     raise Miscounted
         except Exception as error:
-            if isinstance(error, Miscounted) or self.database.is_refusal(error):
+            if isinstance(error, Miscounted) or self.db.is_refusal(error):
                 return False
             raise
         return True
 
     def _statement(self, columns: Sequence[Column], values: dict[str, str], source: str = "") -> str:
         """Writes `values`, which are expressions over `s`: the rows of `source`, or else one record."""
-        quote = self.database.quote
+        quote = self.db.quote
         assigned = [column.name for column in self.assigned(columns) if column.name not in self._always_generated]
         if self.mode == "update":
             sets = ", ".join(f"{quote(name)} = {values[name]}" for name in assigned)
@@ -212,12 +196,12 @@ class CopyLoader(Loader):
 
     def _row_by_row(self, rows: str, statement: str) -> Loaded:
         refusals = " OR ".join(f"SQLSTATE '{state}'" for state in REFUSALS)
-        body = sql.quote(ROW_BY_ROW.format(rows=rows, statement=statement, refusals=refusals), self.database.driver)
-        self.database.run(
+        body = sql.quote(ROW_BY_ROW.format(rows=rows, statement=statement, refusals=refusals), self.db.driver)
+        self.db.run(
             "CREATE OR REPLACE FUNCTION pg_temp.ba_row_by_row() RETURNS TABLE "
             f"(ba_number int, ba_state text, ba_words text, ba_detail text, ba_written int) LANGUAGE plpgsql AS {body}"
         )
-        *refused, last = self.database.run("SELECT * FROM pg_temp.ba_row_by_row()").fetchall()
+        *refused, last = self.db.run("SELECT * FROM pg_temp.ba_row_by_row()").fetchall()
         return Loaded(
             last[-1],
             {
@@ -229,23 +213,14 @@ class CopyLoader(Loader):
         )
 
     @cached_property
-    def _takes_copy(self) -> bool:
+    def _allows_copy(self) -> bool:
         """COPY passes over rules, and is refused for views and under row security."""
         plain = "relkind IN ('r', 'p') AND NOT (relrowsecurity OR relhasrules)"
         query = f"SELECT {plain} FROM pg_class WHERE oid = %s::regclass"
-        return bool(self.database.driver.execute(query, [self.table]).fetchone()[0])
+        return bool(self.db.driver.execute(query, [self.table]).fetchone()[0])
 
     @cached_property
     def _always_generated(self) -> set[str]:
         """Identity columns that an UPDATE may not set."""
         query = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attidentity = 'a'"
-        return {name for (name,) in self.database.driver.execute(query, [self.table])}
-
-
-def _same_type(found: Column, column: Column) -> bool:
-    return (found.declared, found.base) == (column.declared, column.base)
-
-
-def _binary_is_portable(columns: Sequence[Column]) -> bool:
-    """Arrays and composite values name their types by ids, which differ between databases."""
-    return all(c.kind not in (Kind.OTHER, Kind.ARRAY) or c.base in ("json", "jsonb", "interval") for c in columns)
+        return {name for (name,) in self.db.driver.execute(query, [self.table])}

@@ -2,10 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
+from batch_assets.databases.loader import ValuesOf
 from typing import ClassVar, TypeAlias
 
-from batch_assets.databases.base import Miscounted, RowTuple
-from batch_assets.databases.loading import Loaded, Loader, Refusal, Refusals, Staged, projected, with_later_parents
+from batch_assets.databases.connection import Miscounted
+from batch_assets.values.tuples import RowTuple, projected
+from batch_assets.databases.loader import Loaded, Loader, Refusal, Refusals, Staged
 from batch_assets.values.columns import Column
 
 # After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
@@ -38,11 +41,9 @@ class StatementLoader(Loader):
         assigned = [column.name for column in self.assigned(columns)]
         table, marks = self.escaped(self.table), ", ".join([self.mark] * len(columns))
         insert = f"{self.verb('INSERT')} INTO {table} ({self.escaped(self.names(columns))}) VALUES ({marks})"
-        sets, keys = (
-            [f"{self.escaped(self.database.quote(n))} = {self.mark}" for n in ns] for ns in (assigned, self.key)
-        )
+        sets, keys = ([f"{self.escaped(self.db.quote(n))} = {self.mark}" for n in ns] for ns in (assigned, self.key))
         update = f"{self.verb('UPDATE')} {table} SET {', '.join(sets)} WHERE {' AND '.join(keys)}"
-        cursor = self.database.driver.cursor()
+        cursor = self.db.driver.cursor()
 
         def sender(sql: str, parameters: Sequence[RowTuple]) -> Send:
             def send(numbers: Sequence[int]) -> int:
@@ -52,10 +53,16 @@ class StatementLoader(Loader):
             return send
 
         updates = [] if self.mode == "insert" else projected(tuples, [names.index(n) for n in (*assigned, *self.key)])
-        return self._write(range(len(tuples)), sender(insert, tuples), sender(update, updates))
+        return self._write(
+            range(len(tuples)),
+            columns,
+            lambda indexes: dict(enumerate(projected(tuples, indexes))),
+            sender(insert, tuples),
+            sender(update, updates),
+        )
 
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
-        quote, run = self.database.quote, self.database.run
+        quote, run = self.db.quote, self.db.run
         selected = ", ".join(f"{quote(n)} AS {quote(c.name)}" for n, c in zip(staged.names, columns, strict=True))
         found = run(f"SELECT {staged.number} FROM {staged.table} WHERE {staged.condition} ORDER BY 1").fetchall()
 
@@ -68,11 +75,15 @@ class StatementLoader(Loader):
         insert = f"{self.verb('INSERT')} INTO {self.table} ({self.names(columns)})"
         return self._write(
             [number for (number,) in found],
+            columns,
+            partial(self.staged_values, staged),
             lambda numbers: run(f"{insert} {rows(numbers)}").rowcount,
             lambda numbers: run(self.update_from(columns, rows(numbers))).rowcount,
         )
 
-    def _write(self, numbers: Sequence[int], insert: Send, update: Send) -> Loaded:
+    def _write(
+        self, numbers: Sequence[int], columns: Sequence[Column], values_of: ValuesOf, insert: Send, update: Send
+    ) -> Loaded:
         def send(some: Sequence[int]) -> int:
             # Not ON DUPLICATE KEY UPDATE: through any other unique index, that would overwrite a different row.
             return insert(some) if self.mode == "insert" else update(some) or (self.mode == "upsert" and insert(some))
@@ -80,7 +91,7 @@ class StatementLoader(Loader):
         # Where a key may match several rows, a block's count does not show that each of its rows matched.
         whole = self.mode == "insert" or self.relation.is_unique(self.key)
         loaded = self._narrow(send, numbers, len(numbers) if whole else 1)
-        return with_later_parents(loaded, lambda orphans: self._narrow(send, orphans, 1))
+        return self.retry_orphans(loaded, columns, values_of, lambda orphans: self._narrow(send, orphans, 1))
 
     def _narrow(self, send: Send, numbers: Sequence[int], size: int) -> Loaded:
         """A method, since a closure that calls itself is a cycle, and would keep the chunk's rows in memory."""
@@ -101,13 +112,13 @@ class StatementLoader(Loader):
 
     def _attempt(self, send: Send, block: Sequence[int]) -> Refusal | None:
         try:
-            with self.database.savepoint():
+            with self.db.savepoint():
                 if send(block) < len(block):
                     raise Miscounted
         except Miscounted:
             return self.untouched()
         except Exception as error:
-            if not self.database.is_refusal(error):
+            if not self.db.is_refusal(error):
                 raise
-            return Refusal(self.database.words(error), self.lacks_parent(error))
+            return Refusal(self.db.words(error), self.lacks_parent(error))
         return None

@@ -1,0 +1,117 @@
+"""What a database knows about its tables."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPICursor
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation, match
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.totals import exact_sum
+from batch_assets.databases.connection import Connection, Miscounted, driver_error
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.values.tuples import RowTuple
+import difflib
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from batch_assets.errors import TransientError, BatchAssetsError
+from batch_assets.databases.connection import blame
+
+
+class Catalog:
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self._known: dict[tuple[str, str | None], Relation] = {}
+
+    def describe(self, name: str, schema: str | None) -> Relation | None:
+        """The table or view of exactly this name."""
+        raise NotImplementedError
+
+    def version(self, relation: Relation) -> object:
+        """A cheap value that changes with the table's columns. None where values carry their own types."""
+        return None
+
+    def server_id(self) -> str | None:
+        """Tells this database from all others under any address, if the server says who it is."""
+        return None
+
+    def find(self, name: str, schema: str | None) -> Relation | None:
+        """A table or view, whatever its letter case where that is unambiguous."""
+        if (relation := self.describe(name, schema)) is not None:
+            return relation
+        inspector = sa.inspect(self.db.connection)
+        if schema is not None and (schema := match(schema, inspector.get_schema_names())) is None:
+            return None
+        found = match(name, [*inspector.get_table_names(schema), *inspector.get_view_names(schema)])
+        return None if found is None else self.describe(found, schema)
+
+    def require(self, name: str, schema: str | None, role: str) -> Relation:
+        """The table that a user named, as it is now. `name` may be `schema.table`, unless a table has that name."""
+        known = self._known.get((name, schema))
+        if known is None or known.version != self.version(known):
+            found = self._search(name, schema, role)
+            version = self.version(found)  # first, so that it is never newer than the description
+            known = self._known[name, schema] = replace(self._search(found.name, found.schema, role), version=version)
+        return known
+
+    def _search(self, name: str, schema: str | None, role: str) -> Relation:
+        if not self.db.exists():
+            raise ConfigurationError(f"The {role} table {name} cannot be found: there is no database {self.db}.")
+        relation = self.find(name, schema)
+        if relation is None and schema is None and "." in name:
+            relation = self.find(*reversed(name.split(".", 1)))
+        if relation is not None:
+            return relation
+        inspector = sa.inspect(self.db.connection)
+        known = inspector.get_table_names(schema) if schema is None or inspector.has_schema(schema) else []
+        close = difflib.get_close_matches(name, known, 1, 0.8)
+        raise ConfigurationError(
+            f"The {role} table {f'{schema}.' if schema else ''}{name} does not exist in {self.db}. "
+            + (f"Create it, or did you mean {close[0]}?" if close else "Create it, or correct its name.")
+        )
+
+    def check_unchanged(self, relation: Relation) -> None:
+        """Call it after a read or write that relied on the description, and before anything of it commits."""
+        if self.version(relation) != relation.version:
+            raise TransientError(f"The table {relation} was altered.")
+
+    @contextmanager
+    def relying_on(self, relation: Relation) -> Iterator[None]:
+        """An error that may have come of an outdated description becomes a transient one."""
+        try:
+            yield
+        except Exception as error:
+            blame(error)
+            if not isinstance(error, TransientError) and not self.db.is_transient(error):
+                self.check_unchanged(relation)
+            raise
+
+    def self_references(self, relation: Relation) -> list[tuple[list[str], list[str]]]:
+        """The foreign keys from a table to itself: the columns that refer, and those that are referred to."""
+        keys = sa.inspect(self.db.connection).get_foreign_keys(relation.name, relation.schema)
+        own = [key for key in keys if key["referred_table"].casefold() == relation.name.casefold()]
+        return [(key["constrained_columns"], key["referred_columns"]) for key in own]
+
+    def table_id(self, relation: Relation) -> str:
+        """The same for every spelling of a table's name, within this database."""
+        return str(relation)
+
+    def portable_name(self, relation: Relation) -> str:
+        """Like `table_id`, but also the same after the database was restored under another name."""
+        return self.table_id(relation)
+
+    def width_sample(self, relation: Relation) -> sa.FromClause | None:
+        """A small part of a table that shows how wide its rows get, if one can."""
+        return None
+
+    def check_target(self, relation: Relation) -> None:
+        """Refuse a table whose writes cannot be rolled back."""
+
+    def advance_identities(self, relation: Relation) -> None:
+        """Move the table's counters past the values that were loaded."""

@@ -1,0 +1,216 @@
+"""A connection to a database: its transactions, its sessions and its errors."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPICursor
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation, match
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.totals import exact_sum
+from contextvars import ContextVar
+
+
+_latest: ContextVar[int | None] = ContextVar("latest", default=None)
+
+
+class Miscounted(Exception):
+    """A statement wrote fewer rows than it was given."""
+
+
+class Connection:
+    """One lazy connection. It commits each statement by itself, except inside `transaction()`."""
+
+    can_write: ClassVar[bool] = False
+    can_end_sessions: ClassVar[bool] = False
+    tokenizer: ClassVar[str | None] = None
+    """The sqlglot dialect that knows this database's quotes and comments."""
+    begin: ClassVar[str] = "BEGIN"
+    begin_snapshot: ClassVar[str | None] = None
+    clock: ClassVar[str]
+    """SQL for the server's time, in seconds since 1970."""
+    is_shared: ClassVar[bool] = True
+    """Whether processes on other machines can reach it."""
+    writes_in_cte: ClassVar[bool] = False
+    """Whether WITH may hold an UPDATE."""
+    compares_rows: ClassVar[bool] = False
+    """Whether `(a, b) > (1, 2)` works and uses an index."""
+    preload: ClassVar[Sequence[str]] = ()
+    """Modules that every process which uses this database will import."""
+
+    def __init__(self, url: sa.URL, tag: str) -> None:
+        self.url = url
+        self.tag = tag
+        self.in_transaction = False
+        self._connection: sa.Connection | None = None
+
+    @property
+    def without_user(self) -> str:
+        return re.sub("//[^/]*@", "//", str(self), count=1)
+
+    def __str__(self) -> str:
+        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string(hide_password=True)
+
+    # Connection and transactions
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        try:
+            return sa.create_engine(self.url, poolclass=sa.NullPool, hide_parameters=True, **self.engine_options())
+        except (sa.exc.NoSuchModuleError, ImportError) as error:
+            raise ConfigurationError(f"No driver for {self} is installed: {error}") from None
+
+    def engine_options(self) -> dict[str, Any]:
+        return {}
+
+    def exists(self) -> bool:
+        """False where connecting would create the database."""
+        return True
+
+    def prepare_session(self) -> None:
+        """Set up a new connection."""
+
+    @property
+    def connection(self) -> sa.Connection:
+        _latest.set(id(self))
+        if self._connection is None:
+            self._connection = self.engine.connect()
+            self.prepare_session()
+        return self._connection
+
+    @property
+    def driver(self) -> Any:
+        return self.connection.connection.driver_connection
+
+    def reach(self) -> None:
+        """Connect, or say at once why that does not work."""
+        try:
+            self.connection  # noqa: B018
+        except sa.exc.DBAPIError as error:
+            raise ConfigurationError(
+                f"Cannot connect to {self}: {self.words(error)}. Check the URL, and that the database is running."
+            ) from None
+
+    def close(self) -> None:
+        if self._connection is not None:
+            connection, self._connection = self._connection, None
+            connection.invalidate()
+            connection.close()
+
+    def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def run(self, sql: str) -> DBAPICursor:
+        """Run SQL that has no parameters, straight on the driver."""
+        cursor = self.connection.connection.cursor()
+        cursor.execute(sql)
+        return cursor
+
+    def transaction(self, label: str) -> AbstractContextManager[None]:
+        """A transaction that may write. Inside another one, it is just a part of that."""
+        return self._transaction(self.begin, label)
+
+    def durable_transaction(self, label: str) -> AbstractContextManager[None]:
+        """One that is on disk when it ends, with all before it, even where the server is set not to wait for that."""
+        return self.transaction(label)
+
+    def commit(self, label: str) -> None:
+        """The label says which transaction this is, so that a test can kill the process at just this point."""
+        self.run("COMMIT")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """A transaction whose reads all see one moment."""
+        return self._transaction(self.begin_snapshot, "snapshot") if self.begin_snapshot else nullcontext()
+
+    @contextmanager
+    def _transaction(self, begin: str, label: str) -> Iterator[None]:
+        if self.in_transaction:
+            yield
+            return
+        self.run(begin)
+        self.in_transaction = True
+        try:
+            yield
+            self.commit(label)
+        except BaseException as error:
+            blame(error)
+            try:
+                self.run("ROLLBACK")
+            except Exception:
+                self.close()
+            raise
+        finally:
+            self.in_transaction = False
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undoes its block when that raises a refusal or `Miscounted`. After any other error, all must be undone."""
+        self.run("SAVEPOINT ba")
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, Miscounted) or self.is_refusal(error):
+                try:
+                    self.run("ROLLBACK TO SAVEPOINT ba")
+                except Exception as ended:
+                    if self.is_transient(ended):
+                        raise
+                    raise ConfigurationError(
+                        f"The database ended the whole transaction over one row: {self.words(error)}. "
+                        "Let the target's triggers refuse just the statement."
+                    ) from None
+                self.run("RELEASE SAVEPOINT ba")
+            raise
+        self.run("RELEASE SAVEPOINT ba")
+
+    def schema_lock(self) -> AbstractContextManager[None]:
+        """Lets one process at a time create or migrate our tables."""
+        raise NotImplementedError
+
+    def end_sessions(self, tags: Sequence[str]) -> None:
+        """End the other connections that carry one of these tags, so that their locks are released."""
+
+    def free_connections(self) -> int | None:
+        return None
+
+    # Errors
+
+    def raised(self, error: BaseException) -> bool:
+        return "engine" in vars(self) and isinstance(driver_error(error), self.engine.dialect.loaded_dbapi.Error)
+
+    def words(self, error: BaseException) -> str:
+        """What the database said, on one line."""
+        return " ".join(str(driver_error(error)).split())
+
+    def is_transient(self, error: BaseException) -> bool:
+        return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
+
+    def lacks_connections(self, error: BaseException) -> bool:
+        return (
+            re.search("too many (clients|connections)|connection slots|max_user_connections", str(error), re.I)
+            is not None
+        )
+
+    def is_refusal(self, error: BaseException) -> bool:
+        """Whether the error is about the values of a row that was being written."""
+        return False
+
+    def quote(self, *names: str | None) -> str:
+        return ".".join('"' + name.replace('"', '""') + '"' for name in names if name is not None)
+
+
+def driver_error(error: BaseException) -> BaseException:
+    """The driver's own error, whether SQLAlchemy wrapped it or not."""
+    return error.orig if isinstance(error, sa.exc.StatementError) and error.orig is not None else error
+
+
+def blame(error: BaseException) -> int | None:
+    """The id of the connection that was in use when an error arose. Call it before another is used to clear up."""
+    origin: int | None = vars(error).setdefault("ba_connection", _latest.get())
+    return origin

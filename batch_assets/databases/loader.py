@@ -1,0 +1,151 @@
+"""Writes rows to a table, and singles out those that the database refuses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from collections.abc import Mapping
+from batch_assets.values.tuples import RowTuple
+from batch_assets.values.columns import match
+from batch_assets.databases.catalog import Catalog
+from batch_assets.databases.connection import Connection
+from batch_assets.databases.stores import CopyStore
+from batch_assets.databases.sql import Query
+from batch_assets.model.table import Mode
+from batch_assets.values.columns import Column, Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import tuple_getter
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Refusal(NamedTuple):
+    text: str
+    lacks_parent: bool = False
+    """It broke a foreign key, which a later row of the chunk may mend."""
+
+
+Refusals: TypeAlias = dict[int, Refusal]
+
+
+class Loaded(NamedTuple):
+    written: int
+    """As the database counted them."""
+    refused: Refusals
+
+
+class Staged(NamedTuple):
+    """Rows in a temporary table. `names` pair up with the target's columns, and refusals go by the `number` column."""
+
+    table: str
+    names: Sequence[str]
+    number: str
+    condition: str
+    rows: int
+
+
+ValuesOf: TypeAlias = Callable[[Sequence[int]], Mapping[int, RowTuple]]
+"""Gives the values of some columns, by their indexes, for each row by its number."""
+
+
+class Loader(ABC):
+    """Each method runs inside the chunk's transaction. Refusals go by index, unless `Staged` numbers them."""
+
+    def __init__(self, db: Connection, catalog: Catalog, relation: Relation, mode: Mode, key: Sequence[str]) -> None:
+        self.db = db
+        self.catalog = catalog
+        self.relation = relation
+        self.mode = mode
+        self.key = key
+        self.table = db.quote(relation.schema, relation.name)
+
+    @abstractmethod
+    def load(self, columns: Sequence[Column], tuples: Sequence[RowTuple], plain: bool) -> Loaded:
+        """Write rows of fitted values. `plain` says that all have their kind's Python type."""
+
+    @abstractmethod
+    def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded: ...
+
+    def takes_frame(self, columns: Sequence[Column], frame: "pl.DataFrame", spelling: Spelling) -> bool:
+        """Whether `load_frame` would store each value exactly."""
+        return False
+
+    def load_frame(self, columns: Sequence[Column], frame: "pl.DataFrame") -> Loaded | None:
+        """Write a DataFrame whole, or return None if it must go row by row after all."""
+        return None
+
+    def takes_copy(self, format: str | None, found: Sequence[Column], columns: Sequence[Column]) -> bool:
+        """Whether `load_copy` would store a source's undecoded columns exactly."""
+        return False
+
+    def load_copy(self, columns: Sequence[Column], store: CopyStore) -> Loaded | None:
+        """Write undecoded rows, or return None if they must go row by row after all."""
+        return None
+
+    def names(self, columns: Sequence[Column]) -> str:
+        return ", ".join(self.db.quote(column.name) for column in columns)
+
+    def assigned(self, columns: Sequence[Column]) -> list[Column]:
+        """The columns that an update sets. With nothing but the key, that is the key."""
+        return [column for column in columns if column.name not in self.key] or list(columns)
+
+    def untouched(self) -> Refusal:
+        if self.mode == "update":
+            return Refusal(f"no row of {self.relation} has this {', '.join(self.key)}, so nothing was updated")
+        return Refusal(f"{self.relation} did not store the row: a trigger or rule passed over it")
+
+    def staged_values(self, staged: Staged, indexes: Sequence[int]) -> dict[int, RowTuple]:
+        names = ", ".join(self.db.quote(staged.names[index]) for index in indexes)
+        found = self.db.run(f"SELECT {staged.number}, {names} FROM {staged.table} WHERE {staged.condition}")
+        return {number: tuple(values) for number, *values in found.fetchall()}
+
+    def retry_orphans(
+        self, loaded: Loaded, columns: Sequence[Column], values_of: ValuesOf, write: Callable[[list[int]], Loaded]
+    ) -> Loaded:
+        """A child may stand before its parent, so write rows that lacked one again for as long as that helps."""
+        written, refused = loaded
+        progress, backwards, parents = written, True, None
+        while progress and (orphans := [number for number, refusal in refused.items() if refusal.lacks_parent]):
+            parents = self._parents(orphans, columns, values_of) if parents is None else parents
+            for number in orphans:
+                del refused[number]
+            progress, still = write(_parents_first(sorted(orphans, reverse=backwards), parents))
+            written, backwards = written + progress, not backwards
+            refused.update(still)
+        return Loaded(written, refused)
+
+    def _parents(self, orphans: Sequence[int], columns: Sequence[Column], values_of: ValuesOf) -> dict[int, set[int]]:
+        """For each of some rows, those among them that it seems to refer to. The database has the last word."""
+        names = [column.name for column in columns]
+        parents: dict[int, set[int]] = {number: set() for number in orphans}
+        for own, referred in self.catalog.self_references(self.relation):
+            indexes = [names.index(found) for name in (*own, *referred) if (found := match(name, names))]
+            if len(indexes) < 2 * len(own):
+                continue
+            rows = values_of(indexes)
+            exact = {tuple(map(str, rows[number][len(own) :])): number for number in orphans}
+            alike = {_folded(key): number for key, number in exact.items()}
+            for number in orphans:
+                key = tuple(map(str, rows[number][: len(own)]))
+                parents[number] |= {exact.get(key, alike.get(_folded(key), number))} - {number}
+        return parents
+
+
+def _folded(key: Sequence[str]) -> tuple[str, ...]:
+    """As a lenient collation would compare it."""
+    return tuple(text.rstrip().casefold() for text in key)
+
+
+def _parents_first(numbers: Sequence[int], parents: Mapping[int, set[int]]) -> list[int]:
+    """Rows in a cycle come last."""
+    given, ordered = set(numbers), list[int]()
+    sorter = TopologicalSorter({number: parents.get(number, set()) & given for number in numbers})
+    with suppress(CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        ordered += ready
+        sorter.done(*ready)
+    return list(dict.fromkeys([*ordered, *numbers]))

@@ -1,0 +1,130 @@
+"""Sessions and errors on MariaDB."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import groupby
+from typing import Any
+from uuid import UUID
+import pymysql
+import sqlalchemy as sa
+from batch_assets.errors import ConfigurationError, TransientError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.databases.connection import Connection, Miscounted, driver_error
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.values.tuples import RowTuple
+from batch_assets.databases.database import Database
+from batch_assets.databases.mariadb.catalog import MariaDBCatalog
+from batch_assets.databases.mariadb.values import MariaDBValues
+from batch_assets.databases.mariadb.staging import MariaDBStaging
+from batch_assets.databases.mariadb.stamper import MariaDBStamper
+from batch_assets.databases.mariadb.loader import MariaDBLoader
+from batch_assets.databases.queries import Queries
+from batch_assets.databases.mariadb.errors import REFUSALS, TRANSIENT, error_code
+
+
+SESSIONS_PER_TAG = 4
+
+
+class MariaDB(Database):
+    can_write = True
+    loader_class = MariaDBLoader
+    can_end_sessions = True
+    tokenizer = "mysql"
+    begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
+    clock = "CAST(UNIX_TIMESTAMP(NOW(6)) AS DOUBLE)"
+    preload = ("sqlalchemy.dialects.mysql.pymysql",)
+
+    def __init__(self, url: sa.URL, tag: str) -> None:
+        super().__init__(url.set(drivername="mysql+pymysql").update_query_dict({"charset": "utf8mb4"}), tag)
+        self.catalog = MariaDBCatalog(self)
+        self.values = MariaDBValues(self)
+        self.queries = Queries(self, self.values)
+        self.staging = MariaDBStaging(self, self.catalog)
+        self.stamper = MariaDBStamper(self)
+
+    def __str__(self) -> str:
+        return super().__str__().replace("mysql", "mariadb", 1)
+
+    def engine_options(self) -> dict[str, Any]:
+        return {"isolation_level": "AUTOCOMMIT", "connect_args": {"connect_timeout": 10}}
+
+    def prepare_session(self) -> None:
+        # UTC, because in a zone with summer time two TIMESTAMP values can print alike.
+        self.run(
+            "SET time_zone = '+00:00', sql_mode = CONCAT_WS(',', REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''),"
+            " 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO', 'NO_ENGINE_SUBSTITUTION')"
+        )
+        self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        # A connection's id is used again after a restart. A named lock dies with its connection.
+        for name in _lock_names(self.tag):
+            if self.execute(sa.select(sa.func.get_lock(name, 0))).scalar():
+                break
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        if not self.in_transaction:
+            self.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        with super().snapshot():
+            yield
+
+    @contextmanager
+    def durable_transaction(self, label: str) -> Iterator[None]:
+        with self.transaction(label):
+            yield
+        if not self.in_transaction and self.run("SELECT @@innodb_flush_log_at_trx_commit").fetchall()[0][0] != 1:
+            try:
+                self.run("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS")
+            except pymysql.MySQLError as error:  # it takes the RELOAD privilege
+                if self.is_transient(error):
+                    raise
+
+    @contextmanager
+    def schema_lock(self) -> Iterator[None]:
+        name = "CONCAT('batch_assets ', MD5(DATABASE()))"
+        if not self.run(f"SELECT GET_LOCK({name}, 30)").fetchall()[0][0]:
+            raise TransientError("Another process has been creating the ledger's tables for 30 s.")
+        try:
+            yield
+        finally:
+            self.run(f"DO RELEASE_LOCK({name})")
+
+    def end_sessions(self, tags: Sequence[str]) -> None:
+        for name in (name for tag in tags for name in _lock_names(tag)):
+            session = self.execute(
+                sa.select(sa.func.nullif(sa.func.is_used_lock(name), sa.func.connection_id()))
+            ).scalar()
+            if session:
+                # It may just have ended, or be another user's. Fencing holds without this.
+                with suppress(pymysql.OperationalError):
+                    self.run(f"KILL CONNECTION {int(session)}")
+
+    def free_connections(self) -> int:
+        used = self.run("SHOW GLOBAL STATUS LIKE 'Threads_connected'").fetchall()[0][1]
+        server, user = self.run("SELECT @@max_connections, @@max_user_connections").fetchall()[0]
+        return int(min(server - int(used), user - 1 if user > 0 else server))
+
+    def words(self, error: BaseException) -> str:
+        return str(driver_error(error).args[-1]) if error_code(error) else super().words(error)
+
+    def is_transient(self, error: BaseException) -> bool:
+        return error_code(error) in TRANSIENT or isinstance(driver_error(error), pymysql.InterfaceError)
+
+    def is_refusal(self, error: BaseException) -> bool:
+        # A trigger's SIGNAL may give any number.
+        signalled = getattr(driver_error(error), "sqlstate", None) == "45000"
+        return signalled or error_code(error) in REFUSALS or isinstance(error, UnicodeEncodeError)
+
+    def quote(self, *names: str | None) -> str:
+        return ".".join("`" + name.replace("`", "``") + "`" for name in names if name is not None)
+
+
+def _lock_names(tag: str) -> list[str]:
+    return [f"batch_assets {tag} {slot}" for slot in range(SESSIONS_PER_TAG)]

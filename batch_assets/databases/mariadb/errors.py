@@ -1,0 +1,36 @@
+"""MariaDB's error numbers."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import groupby
+from typing import Any
+from uuid import UUID
+import pymysql
+import sqlalchemy as sa
+from batch_assets.errors import ConfigurationError, TransientError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.databases.connection import Connection, Miscounted, driver_error
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.values.tuples import RowTuple
+
+
+# Too many connections, shutdown, lock wait, deadlock, interrupted, killed, and the client's lost connections.
+TRANSIENT = {1020, 1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 2002, 2003, 2006, 2013, 2055}
+NO_PARENT = {1216, 1452}
+# NULL, duplicate, out of range, cut, wrong value or type, no default, too long, check, no partition, SIGNAL.
+REFUSALS = NO_PARENT | {1048, 1062, 1217, 1263, 1264, 1265, 1292, 1364, 1365, 1366, 1367, 1369, 1406, 1411, 1416, 1451}
+REFUSALS |= {1526, 1586, 1644, 1690, 4025}
+NO_SUCH_TABLE = {1049, 1103, 1146}
+
+
+def error_code(error: BaseException) -> object:
+    raised = driver_error(error)
+    return raised.args[0] if isinstance(raised, pymysql.MySQLError) and raised.args else None

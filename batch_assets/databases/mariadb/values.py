@@ -1,0 +1,115 @@
+"""Values on MariaDB."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import groupby
+from typing import Any
+from uuid import UUID
+import pymysql
+import sqlalchemy as sa
+from batch_assets.errors import ConfigurationError, TransientError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.databases.connection import Connection, Miscounted, driver_error
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.values.tuples import RowTuple
+from batch_assets.databases.values import Values
+from batch_assets.databases.mariadb.catalog import TEXT_BYTES
+
+
+REREADING = ("enum", "set", "year")
+
+
+class MariaDBValues(Values):
+    def selected(self, expression: Expression, column: Column) -> Expression:
+        if column.base == "float":  # the server prints only six digits of it
+            return expression.op("+")(sa.literal_column("0e0"))
+        return expression.op("+")(sa.literal_column("0")) if column.base == "bit" else expression
+
+    def decoder(self, column: Column) -> Callable[[Any], Any] | None:
+        if column.zoned:
+            return lambda value: value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
+        if column.kind is Kind.TIME:
+            return lambda span: span if span.days else (datetime.min + span).time()
+        return UUID if column.kind is Kind.UUID else super().decoder(column)
+
+    def ordered(self, expression: Expression, column: Column) -> Expression:
+        # These sort by their place in the declaration, but compare as text.
+        return sa.func.concat(expression) if column.base in ("enum", "set") else expression
+
+    def width(self, expression: Expression, column: Column) -> Expression | None:
+        wide = column.kind in (Kind.TEXT, Kind.BYTES) and (column.length is None or column.length > 64)
+        return sa.func.length(expression) if wide else None
+
+    def bind(self, value: Any) -> Expression:
+        return bound(_native(value))
+
+    def fit(self, value: Any, column: Column, spelling: Spelling) -> Any:
+        if column.kind is Kind.TIME and isinstance(value, timedelta):
+            fitting.fit(value % timedelta(days=1), column, spelling)
+            return _native(value)
+        if (
+            column.kind in (Kind.DATE, Kind.DATETIME)
+            and isinstance(value, str)
+            and re.match(r"\d{4}(-\d\d)?-00", value)
+        ):
+            return value
+        value = fitting.fit(value, column, spelling)
+        if isinstance(value, float | Decimal) and not math.isfinite(value):
+            raise ValueError("is no finite number, and MariaDB stores only those")
+        if value is not None and _would_be_reread(value, column):
+            raise ValueError(f"would be stored as another value in {column.declared}")
+        if (
+            column.base in TEXT_BYTES
+            and value
+            and value[-1].isspace()
+            and len(value.encode()) > TEXT_BYTES[column.base]
+        ):
+            raise ValueError(f"is too long for {column.declared}")
+        if value is None and column.zoned and not column.nullable:
+            raise ValueError("would be stored as the current time, since the column is NOT NULL")
+        return _native(value)
+
+    def already_fit(self, values: Sequence[Any], column: Column, spelling: Spelling) -> bool:
+        if column.zoned or column.kind is Kind.UUID or not super().already_fit(values, column, spelling):
+            return False
+        if column.base in TEXT_BYTES:  # a character takes up to four bytes
+            return 4 * max(map(len, filter(None, values)), default=0) <= TEXT_BYTES[column.base]
+        if column.base in REREADING:
+            return not any(_would_be_reread(value, column) for value in set(values) - {None})
+        return column.kind is not Kind.FLOAT or all(map(math.isfinite, filter(None, values)))
+
+    def cannot_change(self, found: Column, column: Column) -> bool:
+        if column.zoned and found.nullable and not column.nullable:
+            return False
+        return found.declared == column.declared if column.base in REREADING else super().cannot_change(found, column)
+
+
+def _would_be_reread(value: Any, column: Column) -> bool:
+    """A year 24 becomes 2024. An enum takes 'A' for 'a', and '1' for its first member."""
+    if column.base == "year":
+        return bool(0 < value < 100)
+    if column.base not in REREADING:
+        return False
+    members = [
+        each.replace("''", "'").replace("\\\\", "\\") for each in re.findall("'((?:[^']|'')*)'", column.declared)
+    ]
+    given = [value] if column.base == "enum" else str(value).split(",") if value else []
+    return not set(given) <= set(members)
+
+
+def _native(value: Any) -> Any:
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(value, timedelta):
+        seconds = abs(value) // timedelta(seconds=1)
+        clock = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}.{abs(value).microseconds:06}"
+        return f"-{clock}" if value.days < 0 else clock
+    return str(value) if isinstance(value, UUID) else value

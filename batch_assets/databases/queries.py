@@ -1,0 +1,63 @@
+"""Runs queries, and gives their rows in the form that is asked for."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPICursor
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation, match
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.totals import exact_sum
+from batch_assets.databases.connection import Connection, Miscounted, driver_error
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.values.tuples import RowTuple
+from batch_assets.databases.values import Values
+from batch_assets.databases.stores import CopyStore
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Queries:
+    copy_format: ClassVar[str | None] = None
+    """Names the form in which `fetch_copy` gives rows, if it does."""
+
+    def __init__(self, db: Connection, values: Values) -> None:
+        self.db = db
+        self.values = values
+
+    def fetch(self, query: Query, columns: Sequence[Column] = ()) -> list[RowTuple]:
+        """The rows of a query whose first results are the `selected` forms of `columns`."""
+        return self.values.decoded(self.fetch_raw(query), columns)
+
+    def fetch_raw(self, query: Query) -> list[RowTuple]:
+        return list(map(tuple, self.db.execute(query)))
+
+    def fetch_frame(self, query: Query, columns: Sequence[Column]) -> "pl.DataFrame | None":
+        """A query of plain columns as a DataFrame, where there is a faster way than through Python's rows."""
+        return None
+
+    def fetch_copy(self, query: Query, columns: Sequence[Column]) -> CopyStore:
+        """A query of plain columns in `copy_format`, undecoded."""
+        raise NotImplementedError
+
+    def sum(self, table: sa.FromClause, column: Column, condition: Condition) -> Decimal:
+        """An exact sum, with each float as it prints."""
+        value = table.c[column.name]
+        if self.values.sums_exactly(column):
+            total = Decimal(self.fetch(sa.select(sa.func.sum(value)).select_from(table).where(condition))[0][0] or 0)
+            if total.is_finite():
+                return total
+        query = sa.select(self.values.selected(value, column)).where(condition, value.is_not(None))
+        values = self.stream(query)
+        return exact_sum(map(decode, values) if (decode := self.values.decoder(column)) else values)
+
+    def stream(self, query: Query) -> Iterator[Any]:
+        """The values of a one-column query, in constant memory."""
+        yield from self.db.execute(query.execution_options(yield_per=10_000)).scalars()

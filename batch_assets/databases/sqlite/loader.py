@@ -1,0 +1,73 @@
+"""Writing on SQLite."""
+
+import math
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+import sqlalchemy as sa
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.spelling import Spelling
+from batch_assets.databases.connection import Connection, Miscounted, driver_error
+from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
+from batch_assets.values.tuples import RowTuple
+from batch_assets.databases.statement_loader import StatementLoader
+from batch_assets.databases.catalog import Catalog
+
+
+class SQLiteLoader(StatementLoader):
+    mark = "?"
+
+    def __init__(self, db: Connection, catalog: Catalog, relation: Relation, mode: Mode, key: Sequence[str]) -> None:
+        super().__init__(db, catalog, relation, mode, key)
+        if "DEFERRED" in self._definition:
+            self._check_foreign_keys_at_once()
+
+    @cached_property
+    def _definition(self) -> str:
+        found = self.db.driver.execute("SELECT sql FROM sqlite_master WHERE name = ?", [self.relation.name])
+        return "".join(str(sql) for (sql,) in found.fetchall()).upper()  # a temporary table is not listed
+
+    def verb(self, word: str) -> str:
+        # A table's own ON CONFLICT clause would replace or skip rows in silence.
+        return f"{word} OR ABORT" if re.search(r"ON\s+CONFLICT", self._definition) else word
+
+    def lacks_parent(self, error: Exception) -> bool:
+        return "FOREIGN KEY" in str(error)
+
+    def update_from(self, columns: Sequence[Column], rows: str) -> str:
+        quote = self.db.quote
+        sets = ", ".join(f"{quote(each.name)} = s.{quote(each.name)}" for each in self.assigned(columns))
+        keys = " AND ".join(f"t.{quote(name)} = s.{quote(name)}" for name in self.key)
+        return f"{self.verb('UPDATE')} {self.table} AS t SET {sets} FROM ({rows}) AS s WHERE {keys}"
+
+    def _check_foreign_keys_at_once(self) -> None:
+        """SQLite checks a deferred key only at COMMIT, and names no row. Triggers of this session check it sooner."""
+        quote, ask = self.db.quote, self.db.driver.execute
+        listed = ask('SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?)', [self.relation.name])
+        for (number, parent), group in groupby(listed.fetchall(), lambda each: each[:2]):
+            ours, theirs = zip(*(each[2:] for each in group), strict=True)
+            if None in theirs:
+                theirs = tuple(
+                    name for (name,) in ask("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [parent])
+                )
+            given = " AND ".join(f"NEW.{quote(name)} IS NOT NULL" for name in ours)
+            same = " AND ".join(f"p.{quote(b)} = NEW.{quote(a)}" for a, b in zip(ours, theirs, strict=True))
+            for event in ("INSERT", "UPDATE"):
+                ask(
+                    f"CREATE TEMP TRIGGER IF NOT EXISTS {quote(f'ba_{event}_{number}_{self.relation.name}')} "
+                    f"AFTER {event} ON main.{self.table} "
+                    f"WHEN {given} AND NOT EXISTS (SELECT 1 FROM {quote(parent)} p WHERE {same}) "
+                    "BEGIN SELECT RAISE(ABORT, 'FOREIGN KEY constraint failed'); END"
+                )

@@ -1,0 +1,85 @@
+"""The forms in which a chunk's rows are kept once they are read. Each can give any of them as Python values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+from batch_assets.databases.values import Values
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.fitting import fit
+from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import RowTuple, projected
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Store(ABC):
+    columns: Sequence[Column]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
+        """Some columns of some rows, with the values that a row function would get."""
+
+
+class TupleStore(Store):
+    def __init__(self, columns: Sequence[Column], tuples: list[RowTuple]) -> None:
+        self.columns = columns
+        self._tuples = tuples
+
+    def __len__(self) -> int:
+        return len(self._tuples)
+
+    def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
+        chosen = self._tuples if positions == range(len(self)) else [self._tuples[each] for each in positions]
+        return chosen if columns == self.columns else projected(chosen, list(map(self.columns.index, columns)))
+
+
+class FrameStore(Store):
+    def __init__(self, columns: Sequence[Column], frame: "pl.DataFrame", values: Values) -> None:
+        self.columns = columns
+        self._frame = frame
+        self._values = values
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
+        chosen = self._frame if positions == range(len(self)) else self._frame[list(positions)]
+        return self._values.decoded(list(zip(*(_as_read(chosen[c.name], c) for c in columns), strict=True)), columns)
+
+
+def _as_read(series: "pl.Series", column: Column) -> list[Any]:
+    """A frame holds some of these types as text."""
+    values = series.to_list()
+    if column.kind in (Kind.UUID, Kind.DECIMAL, Kind.TIME):
+        return [fit(value, column, Spelling()) for value in values]
+    return values
+
+
+class CopyStore(Store):
+    """Rows in a database's own bulk format."""
+
+    data: bytearray
+
+
+class SplitStore(Store):
+    """Two stores with different columns of the same rows."""
+
+    def __init__(self, first: Store, second: Store) -> None:
+        self.columns = [*first.columns, *second.columns]
+        self._parts = first, second
+
+    def __len__(self) -> int:
+        return len(self._parts[0])
+
+    def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
+        shares = [[column for column in columns if column in part.columns] for part in self._parts]
+        halves = [part.tuples(share, positions) for part, share in zip(self._parts, shares, strict=True) if share]
+        if len(halves) == 1:
+            return halves[0]
+        return projected(list(map(add, *halves)), list(map((shares[0] + shares[1]).index, columns)))

@@ -1,0 +1,109 @@
+"""Rows that are still in a database, and leave it only in the form that is asked for."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.sql import Condition, Query
+from batch_assets.databases.stores import CopyStore, FrameStore, SplitStore, Store, TupleStore
+from batch_assets.values.columns import Column
+from batch_assets.values.tuples import RowTuple
+
+if TYPE_CHECKING:
+    import polars as pl
+
+ROW, REJECT = "_row", "_reject"
+
+
+class TableRows:
+    """The rows of a table that meet a condition. They are read once, by the first call that needs them."""
+
+    def __init__(self, table: KeyedTable, condition: Condition) -> None:
+        self.table = table
+        self.database = table.database
+        self.columns = table.relation.columns
+        self._condition = condition
+        self._store: Store | None = None
+
+    @property
+    def store(self) -> Store:
+        """The rows as they were read. If nothing has read them yet, as tuples."""
+        if self._store is not None:
+            return self._store
+        query = self.table.select(self.columns).where(self._condition).order_by(*self.table.order)
+        return self._keep(TupleStore(self.columns, self.database.queries.fetch(query, self.columns)))
+
+    def as_frame(self) -> "pl.DataFrame | None":
+        """None if they are read already, or the database has no faster way than through Python's rows."""
+        if self._store is not None:
+            return None
+        if (frame := self.database.queries.fetch_frame(self._query(self.columns), self.columns)) is not None:
+            self._keep(FrameStore(self.columns, frame, self.database.values))
+        return frame
+
+    def as_copy(self, columns: Sequence[Column]) -> CopyStore | None:
+        """Some columns in the database's `copy_format`. None if they are read already."""
+        others = [column for column in self.columns if column not in columns]
+        if self._store is not None or (others and not self.table.key):  # only a key gives one order twice
+            return None
+        fetch = self.database.queries.fetch_copy
+        with self.database.snapshot() if others else nullcontext():
+            wanted = fetch(self._query(columns), columns)
+            whole = SplitStore(wanted, fetch(self._query(others), others)) if others else wanted
+        self._keep(whole)
+        return wanted
+
+    def as_temporary(self, name: str) -> bool:
+        """Keep them in a temporary table, numbered by `_row`. False if they are read already."""
+        if self._store is not None:
+            return False
+        number = sa.func.row_number(type_=sa.Integer).over(order_by=self.table.order) - sa.literal_column("1")
+        count, relation = self.database.staging.create(name, self._query(self.columns).add_columns(number.label(ROW)))
+        self._keep(StagedRows(KeyedTable(self.database, relation, [ROW]), count))
+        return True
+
+    def _query(self, columns: Sequence[Column]) -> Query:
+        """The plain columns, in key order."""
+        chosen = (self.table.table.c[column.name] for column in columns)
+        return sa.select(*chosen).where(self._condition).order_by(*self.table.order)
+
+    def _keep(self, store: Store) -> Store:
+        self.database.catalog.check_unchanged(self.table.relation)
+        self._store = store
+        return store
+
+
+class StagedRows(Store):
+    """The rows of a temporary table whose `_reject`, if it has one, is NULL. Its `_row` holds their positions."""
+
+    def __init__(self, table: KeyedTable, count: int) -> None:
+        self.table = table
+        self.columns = [column for column in table.relation.columns if column.name not in (ROW, REJECT)]
+        self.condition = f"{REJECT} IS NULL" if REJECT in table.relation.names else "1 = 1"
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
+        wanted = sorted(set(positions))
+        query = self._query(columns).where(self._numbered(wanted) if len(wanted) < len(self) else sa.true())
+        found = dict(zip(wanted, self.table.database.queries.fetch(query, columns) if wanted else (), strict=True))
+        return [found[position] for position in positions]
+
+    def fetch(self, columns: Sequence[Column], *conditions: Condition) -> list[RowTuple]:
+        query = self._query(columns).where(sa.text(self.condition), *conditions)
+        return self.table.database.queries.fetch(query, columns)
+
+    def remove(self, positions: Sequence[int]) -> None:
+        self._count -= self.table.database.execute(self.table.table.delete().where(self._numbered(positions))).rowcount
+
+    def _query(self, columns: Sequence[Column]) -> Query:
+        return self.table.select(columns).order_by(*self.table.order)
+
+    def _numbered(self, positions: Sequence[int]) -> Condition:
+        """Written out, since there may be more of them than a statement can have parameters."""
+        return self.table.order[0].bool_op("IN")(sa.literal_column(f"({', '.join(map(str, positions))})"))

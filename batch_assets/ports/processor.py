@@ -1,0 +1,27 @@
+"""What the engine asks of a processor."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from batch_assets.model.context import BatchContext
+from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
+
+
+class ChunkProcessor(Protocol):
+    def process(self, chunk: Chunk, seconds: float) -> Outcome:
+        """Process a chunk, or as much of a divisible one as fits in so many seconds."""
+
+
+class ProcessorFactory(Protocol):
+    def check(self, source: SourceDescription, target: TargetDescription) -> None:
+        """Refuse a source or target that it cannot work with."""
+        return
+
+    def chunk_size(self, source: SourceDescription) -> int:
+        """The size that suits it when the pipeline sets none."""
+
+    def open(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> AbstractContextManager[ChunkProcessor]: ...

@@ -1,0 +1,79 @@
+"""What the engine asks of a source."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.model.context import BatchContext
+from batch_assets.model.messages import Row
+from batch_assets.ports.chunks import Chunk, ListChunk
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.plan import Layout, Plan, PlanRequest
+from batch_assets.values.columns import Column
+from batch_assets.values.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class SourceDescription:
+    """A planned source as it is now."""
+
+    identity: Identity
+    names: Sequence[str] = ()
+    """Of its columns. Empty where only its rows tell."""
+    columns: Sequence[Column] = ()
+    """With their types, where it declares any."""
+    key: Sequence[str] = ()
+    spelling: Spelling = Spelling()  # noqa: RUF009 (frozen)
+    """How its text is read where the target asks for a number or a date."""
+    nulls: Sequence[str] = ()
+    """The texts that stand for no value."""
+    is_text: Callable[[str], bool] = lambda key: False
+    """Whether all values of the row with this SOURCE_KEY are text, as in a CSV file."""
+    live: bool = False
+    """Whether its rows may change after planning. Planning it again then counts them as they are."""
+    table: KeyedTable | None = None
+    """For work that is done inside the database."""
+    stamp: Column | None = None
+
+
+class ChunkReader(Protocol):
+    def read(self, checkpoint: Any, limit: int) -> Chunk | None:
+        """At most `limit` rows from a checkpoint on (None: from the start), or None at the batch's end.
+
+        The checkpoint is the stored one at first, and after that one that the previous chunk gave.
+        """
+
+
+class Source(Protocol):
+    """The defaults suit a source that keeps nothing in its layout, and cannot find a row again."""
+
+    def plan(self, request: PlanRequest) -> Plan:
+        """Check the source and divide it. Writes nothing."""
+
+    def describe(self, layout: Layout) -> SourceDescription: ...
+
+    def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
+        """At a resume: the layout for the place that the code names now. The engine compares the identities."""
+        return layout
+
+    def check(self, layout: Layout, specs: Sequence[Mapping[str, Any]]) -> None:
+        """At a resume: refuse a source from which the open batches can no longer be read as planned."""
+        return
+
+    def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> AbstractContextManager[ChunkReader]: ...
+
+    def open_draft(
+        self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext
+    ) -> AbstractContextManager[ChunkReader]:
+        """Like `open`, for a sample of a plan that is not stored."""
+        return self.open(layout, spec, batch)
+
+    def reread(self, layout: Layout, rows: Sequence[Row]) -> Sequence[Row | None]:
+        """Stored rows as they are now, or None for one that is gone."""
+        return rows
+
+    def chunk_of(self, layout: Layout, keys: Sequence[str], rows: Sequence[Row]) -> Chunk:
+        """Rows that were kept elsewhere, with their SOURCE_KEYs, in the types that `open` gives them."""
+        return ListChunk(keys, rows)

@@ -1,0 +1,91 @@
+"""What the engine asks of a target."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from math import inf
+from typing import Protocol
+
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.model.context import BatchContext
+from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.source import SourceDescription
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What a target asks of the size of its chunks."""
+
+    rows: int | None = None
+    """The most, where the pipeline sets no `chunk_size`."""
+    seconds: float = inf
+    first: int | None = None
+    """Start with so few rows, and never go below that."""
+
+
+@dataclass(frozen=True)
+class TargetDescription:
+    """A target as it is now."""
+
+    identity: Identity
+    names: Sequence[str] = ()
+    """Of the columns that it takes. Empty if it takes any."""
+    key: Sequence[str] = ()
+    pace: Pace = Pace()  # noqa: RUF009 (frozen)
+    count_id: str | None = None
+    """Identifies, across loads, a target that gains exactly one row for each row written."""
+    why_uncounted: str = "it is no table in this database"
+    rehearses: bool = False
+    """Whether `open` and `prepare` change nothing, so that a dry run can have its values checked."""
+    table: KeyedTable | None = None
+    """For work that is done inside the database."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a target holds: its rows, and the exact sums of some columns."""
+
+    rows: int
+    totals: Mapping[str, str] = field(default_factory=dict)
+
+
+class ChunkWriter(Protocol):
+    def limit(self, size: int) -> int:
+        """How many rows it can take next, `size` at most."""
+        return size
+
+    def prepare(self, outcome: Outcome) -> None:
+        """Do what needs no transaction: convert values, or call another system."""
+        return
+
+    def write(self, outcome: Outcome) -> None:
+        """Inside the chunk's transaction: write the rows, set `written` and `path`, and reject what is refused."""
+
+
+class Target(Protocol):
+    """The defaults suit a target that is no table."""
+
+    outside: bool = False
+    """Whether its writes happen outside the ledger's transactions."""
+
+    def describe(self) -> TargetDescription: ...
+
+    def check(self) -> None:
+        """Refuse a target that cannot take any load."""
+        return
+
+    def check_plan(self, plan: Plan, source: SourceDescription) -> Sequence[str]:
+        """Refuse a plan that it cannot take. Returns notes for the operator."""
+        return ()
+
+    def contents(self, totals: Sequence[str]) -> Contents | None:
+        """What it holds now, if it has a `count_id`."""
+        return None
+
+    def open(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter]: ...
+
+    def complete(self) -> None:
+        """Called when the load's last batch has ended."""
+        return

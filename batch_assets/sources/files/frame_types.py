@@ -1,0 +1,63 @@
+"""The types of a file's columns in a DataFrame. Planning fixes them, so that every chunk and every replay agree."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date, datetime, time
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Types: TypeAlias = Mapping[str, Collection[str]]
+"""By column: the `type_name` of each of its values, or ARROW and the type that a Parquet file declares."""
+ARROW = "arrow:"
+POLARS_TYPES: list[tuple[set[str], str]] = [
+    ({"str"}, "String"),
+    ({"int", "int64"}, "Int64"),
+    ({"int", "float"}, "Float64"),
+    ({"date"}, "Date"),
+    ({"date", "datetime"}, "Datetime"),
+    ({"time"}, "Time"),
+    ({"timedelta"}, "Duration"),
+    ({"bool"}, "Boolean"),
+]
+
+
+def type_name(value: object) -> str:
+    """Whole numbers go by size: a float holds only the smaller ones."""
+    if type(value) is int and abs(value) > 2**53:
+        return "int64" if abs(value) < 2**63 else "wide int"
+    return type(value).__name__
+
+
+def frame_of(columns: Mapping[str, Sequence[Any]], types: Types, decimal: str) -> "pl.DataFrame":
+    """Each column in the one type that holds all of its values exactly, which is text where no other does."""
+    import polars as pl
+
+    return pl.DataFrame([_series(name, values, types.get(name, ()), decimal) for name, values in columns.items()])
+
+
+def _series(name: str, values: Sequence[Any], planned: Collection[str], decimal: str) -> "pl.Series":
+    import polars as pl
+
+    if declared := [each.removeprefix(ARROW) for each in planned if each.startswith(ARROW)]:
+        from batch_assets.sources.files.arrow import array_of
+
+        if (array := array_of(values, declared[0])) is not None:
+            return pl.Series(name, array)
+    present = set(map(type, values)) - {type(None)}
+    found = {type_name(each) for each in values if each is not None} if int in present else {t.__name__ for t in present}
+    found.update(each for each in planned if not each.startswith(ARROW))
+    dtype = next((dtype for held, dtype in POLARS_TYPES if found <= held), None)
+    if dtype == "Datetime":
+        return pl.Series(name, [datetime.combine(each, time()) if type(each) is date else each for each in values])
+    if dtype is not None:
+        return pl.Series(name, values, dtype=getattr(pl, dtype))
+    if len(found) == 1 and int not in present:
+        return pl.Series(name, values)
+    return pl.Series(name, [_text(value, decimal) for value in values], dtype=pl.String)
+
+
+def _text(value: Any, decimal: str) -> str | None:
+    if type(value) is float:
+        return str(value).replace(".", decimal)  # or decimal="," would read 1.125 back as 1125
+    return None if value is None else str(value)

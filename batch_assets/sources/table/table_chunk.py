@@ -1,0 +1,83 @@
+"""A key range of a table as a chunk."""
+
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from batch_assets.databases.keyed import Key
+from batch_assets.databases.table_rows import TableRows
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.messages import Row
+from batch_assets.ports.chunks import Chunk
+from batch_assets.values.codec import key_text
+from batch_assets.values.columns import Kind
+from batch_assets.values.tuples import as_rows
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class TableChunk(Chunk):
+    """Its checkpoint is the last key taken, or None at the batch's end."""
+
+    table_rows: TableRows
+
+    def __init__(self, rows: TableRows, end: Key | None, batch_id: int) -> None:
+        self.table_rows = rows
+        self.key_names = rows.table.key_names
+        self.divisible = bool(self.key_names)
+        self._table = rows.table
+        self._columns = rows.columns
+        self._end = end
+        self._batch_id = batch_id
+
+    def __len__(self) -> int:
+        return len(self.table_rows.store)
+
+    def _rows(self, positions: Sequence[int]) -> Iterator[Row]:
+        return as_rows(self._table.relation.names, self.table_rows.store.tuples(self._columns, positions))
+
+    def rows(self) -> Iterator[Row]:
+        rows = self._rows(range(len(self)))
+        # A function that changes a list in place must not change ROW_DATA.
+        lists = [column.name for column in self._columns if column.kind is Kind.ARRAY]
+        return (row | {name: deepcopy(row[name]) for name in lists} for row in rows) if lists else rows
+
+    def row(self, position: int) -> Row:
+        return next(self._rows([position]))
+
+    def key(self, position: int) -> str:
+        return self.pick([position])[0][0]
+
+    def frame(self) -> "pl.DataFrame":
+        from batch_assets.values.frames import frame_of_rows
+
+        frame = self.table_rows.as_frame()
+        return frame_of_rows(list(self.rows()), self._columns) if frame is None else frame
+
+    def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
+        rows = list(self._rows(positions)) if positions else []
+        # In UTC, since each store has a zone of its own.
+        for name in (column.name for column in self._columns if column.zoned and column.kind is Kind.DATETIME):
+            for row in rows:
+                if isinstance(row[name], datetime):
+                    row[name] = row[name].astimezone(UTC)
+        if not self.key_names:
+            return [(f"{self._batch_id}:{position + 1}", row) for position, row in zip(positions, rows, strict=True)]
+        return [(key_text([row[name] for name in self.key_names]), row) for row in rows]
+
+    def values(self, name: str, count: int) -> Sequence[Any]:
+        return [value for (value,) in self.table_rows.store.tuples([self._table.column(name)], range(count))]
+
+    def checkpoint(self, count: int) -> Any:
+        if count == len(self):
+            return {"after": self._end}
+        table = self._table
+        last, following = map(list, self.table_rows.store.tuples(table.key, [count - 1, count]))
+        # Only the database knows which keys are equal: 'a' and 'A' may be.
+        if table.counts(sa.true(), within=table.one_of([following]) & table.between(None, last))[0]:
+            raise ConfigurationError(f"The key {key_text(last)} is not unique in {table.relation}.")
+        return {"after": last}

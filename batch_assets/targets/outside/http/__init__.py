@@ -1,0 +1,17 @@
+"""An HTTP service as a target."""
+
+from batch_assets.errors import require
+from batch_assets.ports.target import Target
+from batch_assets.targets.outside.http.declared import Http
+from batch_assets.targets.outside.target import OutsideTarget
+from batch_assets.targets.registry import TargetContext, bind_target
+
+__all__ = ["Http"]
+
+
+@bind_target.register
+def _bind(declared: Http, context: TargetContext) -> Target:
+    require("http", "ba.Http", "httpx")
+    from batch_assets.targets.outside.http.client import Service
+
+    return OutsideTarget(Service(declared), context)
