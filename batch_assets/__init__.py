@@ -10,9 +10,7 @@ from batch_assets.model.control import Control
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Processor, Reader, Reducer, Writer
 from batch_assets.model.messages import Message, Reject, Row
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.plans import Batch
-from batch_assets.model.plans import Groups
-from batch_assets.model.plans import Ranges
+from batch_assets.model.plans import Batch, Groups, Ranges
 from batch_assets.model.retry import Retry
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary

@@ -7,8 +7,8 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from batch_assets.databases.database import Database
 from batch_assets.databases.connection import blame
+from batch_assets.databases.database import Database
 from batch_assets.databases.generic.database import GenericDatabase
 from batch_assets.errors import ConfigurationError, require
 

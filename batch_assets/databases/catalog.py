@@ -1,27 +1,15 @@
 """What a database knows about its tables."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from decimal import Decimal
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
-import sqlalchemy as sa
-from sqlalchemy.engine.interfaces import DBAPICursor
-from batch_assets.errors import ConfigurationError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation, match
-from batch_assets.values.spelling import Spelling
-from batch_assets.values.totals import exact_sum
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
 import difflib
-from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from batch_assets.errors import TransientError, BatchAssetsError
-from batch_assets.databases.connection import blame
+
+import sqlalchemy as sa
+
+from batch_assets.databases.connection import Connection, blame
+from batch_assets.errors import ConfigurationError, TransientError
+from batch_assets.values.columns import Relation, match
 
 
 class Catalog:

@@ -1,21 +1,16 @@
 """A connection to a database: its transactions, its sessions and its errors."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from decimal import Decimal
+from contextvars import ContextVar
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
+
 import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import DBAPICursor
-from batch_assets.errors import ConfigurationError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation, match
-from batch_assets.values.spelling import Spelling
-from batch_assets.values.totals import exact_sum
-from contextvars import ContextVar
 
+from batch_assets.errors import ConfigurationError
 
 _latest: ContextVar[int | None] = ContextVar("latest", default=None)
 

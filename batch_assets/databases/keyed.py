@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 
 from batch_assets.databases.database import Database
-from batch_assets.values.tuples import RowTuple
 from batch_assets.databases.sql import Condition, Expression, Query, table_of
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CELL_BYTES
 from batch_assets.values.columns import Column, Relation
+from batch_assets.values.tuples import RowTuple
 
 Key: TypeAlias = Sequence[Any]
 

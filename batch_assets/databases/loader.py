@@ -1,22 +1,18 @@
 """Writes rows to a table, and singles out those that the database refuses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
-
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from collections.abc import Mapping
-from batch_assets.values.tuples import RowTuple
-from batch_assets.values.columns import match
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
 from batch_assets.databases.catalog import Catalog
 from batch_assets.databases.connection import Connection
 from batch_assets.databases.stores import CopyStore
-from batch_assets.databases.sql import Query
 from batch_assets.model.table import Mode
-from batch_assets.values.columns import Column, Relation
+from batch_assets.values.columns import Column, Relation, match
 from batch_assets.values.spelling import Spelling
-from batch_assets.values.tuples import tuple_getter
+from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,24 +1,18 @@
 """Runs queries, and gives their rows in the form that is asked for."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar
+
 import sqlalchemy as sa
-from sqlalchemy.engine.interfaces import DBAPICursor
-from batch_assets.errors import ConfigurationError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation, match
-from batch_assets.values.spelling import Spelling
-from batch_assets.values.totals import exact_sum
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
-from batch_assets.databases.values import Values
+
+from batch_assets.databases.connection import Connection
+from batch_assets.databases.sql import Condition, Query
 from batch_assets.databases.stores import CopyStore
+from batch_assets.databases.values import Values
+from batch_assets.values.columns import Column
+from batch_assets.values.totals import exact_sum
+from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
     import polars as pl

@@ -3,13 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from batch_assets.databases.loader import ValuesOf
 from typing import ClassVar, TypeAlias
 
 from batch_assets.databases.connection import Miscounted
-from batch_assets.values.tuples import RowTuple, projected
-from batch_assets.databases.loader import Loaded, Loader, Refusal, Refusals, Staged
+from batch_assets.databases.loader import Loaded, Loader, Refusal, Refusals, Staged, ValuesOf
 from batch_assets.values.columns import Column
+from batch_assets.values.tuples import RowTuple, projected
 
 # After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
 BLOCK = 16

@@ -60,7 +60,9 @@ def note_missing_totals(session: Session, outcome: Outcome) -> None:
     """For a source whose columns planning could not check."""
     for name in session.pipeline.total_names:
         if all(value is None for value in outcome.chunk.values(name, outcome.count)):
-            session.log.warning(f"`totals` names {name}, but none of the first rows has a value for it. Check the name.")
+            session.log.warning(
+                f"`totals` names {name}, but none of the first rows has a value for it. Check the name."
+            )
 
 
 def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]]:

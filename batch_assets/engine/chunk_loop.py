@@ -1,18 +1,15 @@
 """The heart: read, process, write, checkpoint, commit."""
 
-from batch_assets.engine import pins
-from batch_assets.engine.pacer import Pacer
-from batch_assets.errors import TransientError
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
 import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
-from batch_assets.engine import accounts, analysis, rework
+from batch_assets.engine import accounts, analysis, pins, rework
+from batch_assets.engine.pacer import Pacer
 from batch_assets.engine.session import Session
+from batch_assets.errors import TransientError
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import RowMessages
@@ -20,7 +17,8 @@ from batch_assets.model.context import BATCH, LOAD, providing
 from batch_assets.model.messages import Origin
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.source import ChunkReader
+from batch_assets.ports.source import ChunkReader, SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.values.codec import check_storable
 
 
@@ -101,7 +99,9 @@ class ChunkLoop:
             accounts.chunk_counts(outcome),
             checkpoint=checkpoint,
             state=self.context.state,
-            totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline.total_names, self.source.spelling),
+            totals=accounts.add_chunk_sums(
+                batch.totals, outcome, self.session.pipeline.total_names, self.source.spelling
+            ),
             seconds=seconds,
             path=outcome.path,
             filled=outcome.filled,

@@ -1,14 +1,12 @@
 """Divides a load into batches, and stores the plan whole."""
 
-from batch_assets.engine.pins import pins_of
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from batch_assets.engine.accounts import foreign_contents
+from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError, LoadHeld, user_code
 from batch_assets.ledger.loads import Load, StoredPlan
@@ -16,17 +14,12 @@ from batch_assets.ledger.messages import archive_name
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.context import LOAD, providing
 from batch_assets.model.control import ControlRow
-from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.plans import Batch
-from batch_assets.model.plans import Groups
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlanRequest
-from batch_assets.model.plans import Ranges
-from batch_assets.ports.plan import Stamps
-from batch_assets.ports.plan import check_batch_count
+from batch_assets.model.plans import Batch, Groups, Ranges
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import plural
-from batch_assets.model.table import Table
+from batch_assets.ports.plan import Plan, PlanRequest, Stamps, check_batch_count
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.values.codec import check_storable
 from batch_assets.values.columns import loose
 
@@ -65,7 +58,9 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
         raise ConfigurationError(f"`totals` names {lacking[0]}, but the source has only {', '.join(plan.columns)}.")
     source, target = session.source.describe(plan.layout), session.target.describe()
     session.processing.check(source, target)
-    return Draft(plan, source, target, sizes[-1] if sizes else None, [*plan.notes, *session.target.check_plan(plan, source)])
+    return Draft(
+        plan, source, target, sizes[-1] if sizes else None, [*plan.notes, *session.target.check_plan(plan, source)]
+    )
 
 
 def check_parts(session: Session) -> None:
@@ -168,7 +163,9 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
         )
-        load = ledger.loads.store_plan(load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id)
+        load = ledger.loads.store_plan(
+            load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id
+        )
     for note in drafted.notes:
         session.log.warning(note)
     rows = sum(batch.rows or 0 for batch in plan.batches)

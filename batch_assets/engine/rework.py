@@ -1,10 +1,8 @@
 """Batches of rows that were set aside, and now go through the same chunk loop once more."""
 
-from batch_assets.values.columns import value_of
-from functools import partial
-from collections.abc import Callable
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.engine.session import Session
@@ -13,11 +11,11 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.rework import ReworkRow
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import UNREAD, Message, Row
-from batch_assets.ports.plan import PlannedBatch
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.plan import PlannedBatch
 from batch_assets.ports.source import ChunkReader
-from batch_assets.values.columns import Column, loose
+from batch_assets.values.columns import value_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -92,7 +90,9 @@ class ReworkChunk(Chunk):
                 faults[position] = [Message("the row is no longer in the source")]
             elif row.pop(UNREAD, None):
                 faults[position] = [Message(f"the record is still malformed: put its values right and empty {UNREAD}")]
-        self._corrected = chunk_of([each.key for each in stored], [{} if at in faults else row for at, row in enumerate(rows)])
+        self._corrected = chunk_of(
+            [each.key for each in stored], [{} if at in faults else row for at, row in enumerate(rows)]
+        )
         self.key_names = self._corrected.key_names
 
     def __len__(self) -> int:

@@ -11,8 +11,8 @@ from batch_assets.ledger import schema, versions
 from batch_assets.ledger.control_table import Merged
 from batch_assets.model.control import DEFAULT_PARALLEL, SETTINGS, checked
 from batch_assets.model.pipeline import DEFAULT_LOAD
-from batch_assets.ports.plan import PlanRequest
 from batch_assets.model.status import Status
+from batch_assets.ports.plan import PlanRequest
 
 READ_AT_EACH_ITERATION = ("BATCHID_INCR", "DELAY")
 

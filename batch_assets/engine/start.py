@@ -1,12 +1,10 @@
 """A start by hand: take the load, and plan it or resume it. A start by the loop never comes here."""
 
-from batch_assets.engine import pins
-from batch_assets.sources import table_path
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from batch_assets.engine import liveness, planning, reducer_calls, rework
+from batch_assets.engine import liveness, pins, planning, reducer_calls, rework
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.errors import CommitsLost, ConfigurationError, Fenced, LoadHeld, TransientError, UserCodeError
@@ -15,7 +13,7 @@ from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import Row
 from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
 from batch_assets.model.status import BatchKind, Driver, Status
-from batch_assets.model.table import Table
+from batch_assets.sources import table_path
 
 RIVAL = "Another start came in between."
 
@@ -139,7 +137,9 @@ def _resume(session: Session, start: Start, load: Load) -> Taken:
         pins.check_name(session, load)
     load = reducer_calls.close(session, load)
     if not _has_work(session, load, start):
-        return Taken(_pin(session, pins.resumed(session, load, moved=True), start) if start.moved else load, begins=False)
+        return Taken(
+            _pin(session, pins.resumed(session, load, moved=True), start) if start.moved else load, begins=False
+        )
     pinned = check_can_resume(session, load, moved=start.moved, replay=start.replay)
     settings = _merge_control_row(session)
     with _winning(session, start, load):

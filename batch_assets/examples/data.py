@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from batch_assets.databases import Database
 from batch_assets.engine.liveness import holder
-from batch_assets.engine.planning import target_name
 from batch_assets.engine.session import LedgerSession
 from batch_assets.errors import ConfigurationError, LoadHeld
 from batch_assets.examples import tables
@@ -63,8 +62,8 @@ def _database(pipeline: Pipeline, url: str) -> Iterator[Database]:
         access.prepare_ledger()
         database = access.database
         row = access.ledger.control.read(pipeline.name)
-        targets = {load.plan.target for load in access.ledger.loads.all(pipeline.name) if load.plan}
-        if targets - {target_name(pipeline)} or (row and not (row["TABLE_NAME"] or "example_").startswith("example_")):
+        names = [load.plan.target or "" for load in access.ledger.loads.all(pipeline.name) if load.plan]
+        if not all(name.startswith("example_") for name in [*names, (row and row["TABLE_NAME"]) or "example_"]):
             raise ConfigurationError(
                 f"{pipeline.name} is an example, and {database} has a pipeline of your own with that name. "
                 "Name your file with -f, or run the example on another --db."

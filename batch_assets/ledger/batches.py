@@ -1,8 +1,7 @@
 """Batches: their claims, checkpoints and counts."""
 
 from collections import Counter
-from collections.abc import Collection
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +12,9 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.schema import batches
 from batch_assets.ledger.store import Store, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
-from batch_assets.ports.plan import PlannedBatch
 from batch_assets.model.status import BatchKind, Status, check_transition
 from batch_assets.model.summary import BatchCounts, RowCounts
+from batch_assets.ports.plan import PlannedBatch
 
 
 @dataclass(frozen=True)

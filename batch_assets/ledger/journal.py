@@ -23,8 +23,6 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.ports.journal import CallState, Doubt, Entry
-from batch_assets.values.codec import pack
-
 
 
 class CallJournal(Store):
@@ -112,7 +110,9 @@ class CallJournal(Store):
         if self._answer_and_intent is None:
             end = self._end.values({name: _bound(name, "end") for name in answer if name != "hash"}).cte("ended")
             rows = sa.select(*(_bound(name, "new") for name in intent)).select_from(self._claim.cte("claim"))
-            self._answer_and_intent = calls.insert().from_select(list(intent), rows).add_cte(end).returning(calls.c.round)
+            self._answer_and_intent = (
+                calls.insert().from_select(list(intent), rows).add_cte(end).returning(calls.c.round)
+            )
         values = ended | {f"new_{name}": value for name, value in intent.items()} | {"hash": answer["hash"]}
         if self.execute(self._answer_and_intent, values).first() is None:
             raise self._fenced()

@@ -1,9 +1,7 @@
 """Loads: who drives each, and how far it is."""
 
-from batch_assets.ports.identity import Identity
-from dataclasses import asdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 from uuid import uuid4
 
@@ -14,6 +12,7 @@ from batch_assets.ledger.schema import loads
 from batch_assets.ledger.store import Store, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.status import BatchKind, Driver, Status, check_transition
+from batch_assets.ports.identity import Identity
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from typing import Any
 
 import sqlalchemy as sa
-from batch_assets.databases.ddl import BIG_SERIAL, NEVER_REUSED_IDS, OPTIONS, TEXT
 
+from batch_assets.databases.ddl import BIG_SERIAL, NEVER_REUSED_IDS, OPTIONS, TEXT
 from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.values.codec import pack, unpack
 

@@ -14,9 +14,7 @@ REVISIONS = ("0001", "0002")
 VERSION_TABLE = "ba_version"
 SCRIPTS = Path(__file__).with_name("migrations")
 
-_version = sa.Table(
-    VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), **OPTIONS
-)
+_version = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), **OPTIONS)
 
 
 def stored_version(database: Database) -> str | None:

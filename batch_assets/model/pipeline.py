@@ -11,9 +11,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.model.control import Control
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer
-from batch_assets.model.plans import DeclaredPlan
-from batch_assets.model.plans import Groups
-from batch_assets.model.plans import Ranges
+from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
 from batch_assets.model.retry import Retry, exception_classes
 
 DEFAULT_LOAD = "default"

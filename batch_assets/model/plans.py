@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from batch_assets.errors import ConfigurationError
-from batch_assets.limits import MAX_BATCHES
 
 
 @dataclass(frozen=True)
@@ -42,5 +41,3 @@ class Batch:
 
 BatchList: TypeAlias = Sequence[Batch | Mapping[str, Any]]
 DeclaredPlan: TypeAlias = Ranges | Groups | BatchList | Callable[[], BatchList] | None
-
-

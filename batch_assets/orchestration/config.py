@@ -3,12 +3,15 @@
 import dagster as dg
 from pydantic import Field
 
+MOVED = "The source or target has moved since the load was planned: go on in the new place."
+
 
 class LoadConfig(dg.Config):
     """The load is the run's partition, or `default` with none. Sizes and scope are in CT_DEF_BATCH_CONTROL."""
 
     again: bool = Field(False, description="Plan this load anew, though it was planned or completed before.")
     force: bool = Field(False, description="With `again` in insert mode: go ahead although the target has rows.")
+    moved: bool = Field(False, description=MOVED)
 
 
 class LoopConfig(LoadConfig):
@@ -24,3 +27,4 @@ class ReplayConfig(dg.Config):
     corrections: str | None = Field(
         None, description="The path of a report's workbook with corrections typed into it, as the first step sees it."
     )
+    moved: bool = Field(False, description=MOVED)

@@ -8,12 +8,12 @@ import dagster as dg
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.pipeline import Pipeline, in_order
-from batch_assets.model.table import Table
 from batch_assets.orchestration.executor import batch_executor
 from batch_assets.orchestration.ops import Graph
 from batch_assets.orchestration.results import CHECKS
 from batch_assets.orchestration.sensor import loop_sensor
 from batch_assets.orchestration.steps import JobKind
+from batch_assets.sources import table_path
 
 
 def build_definitions(
@@ -105,10 +105,8 @@ def _job(graph: Graph, description: str, options: Mapping[str, Any]) -> dg.JobDe
 
 def _source_key(pipeline: Pipeline) -> list[dg.AssetKey]:
     """An asset of the user's with this key becomes the upstream one. Otherwise Dagster shows an external asset."""
-    if not isinstance(pipeline.source, Table):
-        return []
-    parts = filter(None, [pipeline.source.schema, pipeline.source.name])
-    return [dg.AssetKey([re.sub(r"[^A-Za-z0-9_]", "_", part) for part in parts])]
+    parts = [re.sub(r"[^A-Za-z0-9_]", "_", part) for part in table_path(pipeline.source)]
+    return [dg.AssetKey(parts)] if parts else []
 
 
 def loads_of(pipeline: Pipeline, pipelines: Sequence[Pipeline]) -> dg.DynamicPartitionsDefinition:

@@ -73,7 +73,7 @@ class Step:
         return self.session.retry(lambda: self.session.ledger.loads.latest(self.session.pipeline.name, self.key))
 
     def begin(
-        self, *, again: bool = False, force: bool = False, corrections: str | None = None
+        self, *, again: bool = False, force: bool = False, corrections: str | None = None, moved: bool = False
     ) -> Sequence[Sequence[int]]:
         """The BATCHID ranges of this run."""
         run = self.context.run
@@ -81,7 +81,7 @@ class Step:
             load = self._continue(run.tags[runs.TICKET])
         else:
             # A re-execution resumes what the first run planned, and does not plan it once more.
-            load = self._start(again and self._started_tag not in self._tags, force, corrections)
+            load = self._start(again and self._started_tag not in self._tags, force, corrections, moved)
         if load is None or load.iteration is None or load.run_id != run.run_id:
             return []
         if ranges := load.iteration.ranges:
@@ -101,7 +101,9 @@ class Step:
         )
         return None
 
-    def _start(self, again: bool = False, force: bool = False, corrections: str | None = None) -> Load:
+    def _start(
+        self, again: bool = False, force: bool = False, corrections: str | None = None, moved: bool = False
+    ) -> Load:
         session, instance, run_id = self.session, self.context.instance, self.context.run.run_id
         self.resource._before_start(session.pipeline, self.key)
         instance.add_run_tags(run_id, runs.load_tag(session.pipeline.name, self.key))
@@ -114,6 +116,7 @@ class Step:
             single_run=self.kind is not JobKind.LOOP,
             again=again,
             force=force,
+            moved=moved,
             replay=self.kind is JobKind.REPLAY,
             corrections=read_corrections(session, before, Path(corrections)) if corrections and before else {},
             run_has_ended=partial(runs.has_ended, instance),
@@ -209,7 +212,7 @@ def step_of(
 
 def _check_ledger_is_shared(session: Session) -> None:
     on_celery = "dagster_celery" in sys.modules and sys.modules["celery"].current_task
-    if on_celery and session.database.url.get_backend_name() == "sqlite":
+    if on_celery and not session.database.is_shared:
         raise ConfigurationError(
             f"The ledger is in {session.database}, a file that Celery workers cannot share. Give every worker the "
             "URL of one PostgreSQL or MariaDB database."

@@ -1,17 +1,17 @@
 """The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
 
-from batch_assets.databases.table_rows import StagedRows, TableRows
-from batch_assets.values.columns import Column, Kind, loose, value_of
-from copy import deepcopy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from batch_assets.databases.table_rows import StagedRows, TableRows
 from batch_assets.model.messages import Message, Row
+from batch_assets.values.columns import Column, Kind, loose, value_of
 from batch_assets.values.tuples import as_rows
 
 if TYPE_CHECKING:

@@ -6,9 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.model.plans import Batch
-from batch_assets.model.plans import Groups
-from batch_assets.model.plans import Ranges
+from batch_assets.model.plans import Batch, Groups, Ranges
 
 Layout: TypeAlias = Mapping[str, Any]
 """What a source needs to read any batch, as JSON-able data. No other code looks inside."""

@@ -62,7 +62,9 @@ class Source(Protocol):
         """At a resume: refuse a source from which the open batches can no longer be read as planned."""
         return
 
-    def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> AbstractContextManager[ChunkReader]: ...
+    def open(
+        self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext
+    ) -> AbstractContextManager[ChunkReader]: ...
 
     def open_draft(
         self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext

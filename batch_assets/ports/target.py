@@ -33,7 +33,7 @@ class TargetDescription:
     names: Sequence[str] = ()
     """Of the columns that it takes. Empty if it takes any."""
     key: Sequence[str] = ()
-    pace: Pace = Pace()  # noqa: RUF009 (frozen)
+    pace: Pace = Pace()
     count_id: str | None = None
     """Identifies, across loads, a target that gains exactly one row for each row written."""
     why_uncounted: str = "it is no table in this database"

@@ -1,18 +1,14 @@
 """No processor: rows pass as they are."""
 
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 from batch_assets.databases import Databases
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.table import Table
 from batch_assets.ports.chunks import Chunk, Outcome, RowOutput, Unchanged
-from batch_assets.ports.processor import ChunkProcessor
-from batch_assets.ports.processor import ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.processors.registry import BULK_CHUNK, ROW_CHUNK, bind_processor
 
 
@@ -25,7 +21,9 @@ class Copy(ProcessorFactory):
     def chunk_size(self, source: SourceDescription) -> int:
         return BULK_CHUNK if source.table else ROW_CHUNK
 
-    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> AbstractContextManager[ChunkProcessor]:
+    def open(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> AbstractContextManager[ChunkProcessor]:
         return nullcontext(self)
 
     def process(self, chunk: Chunk, seconds: float) -> Outcome:

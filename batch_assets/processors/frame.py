@@ -1,18 +1,17 @@
 """A function of a Polars DataFrame."""
 
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from batch_assets.databases import Databases
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.processor import ChunkProcessor
-from batch_assets.ports.processor import ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.processors.registry import BULK_CHUNK, bind_processor
 
 if TYPE_CHECKING:
@@ -46,7 +45,9 @@ class Frames(ProcessorFactory):
     def chunk_size(self, source: SourceDescription) -> int:
         return BULK_CHUNK
 
-    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> AbstractContextManager[ChunkProcessor]:
+    def open(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> AbstractContextManager[ChunkProcessor]:
         from batch_assets.processors.frame_processor import FrameProcessor
 
         return nullcontext(FrameProcessor(self.declared.function))

@@ -1,8 +1,5 @@
 """A function of one row."""
 
-from batch_assets.processors.twins import Twins
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -18,9 +15,11 @@ from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Retry, exception_classes
 from batch_assets.ports.chunks import Chunk, Outcome, TupleOutput
-from batch_assets.ports.processor import ChunkProcessor
-from batch_assets.ports.processor import ProcessorFactory
+from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.processors.registry import ROW_CHUNK, bind_processor
+from batch_assets.processors.twins import Twins
 from batch_assets.values.tuples import tuple_getter
 
 RowFunction = Callable[[Row], Any]
@@ -40,7 +39,9 @@ class Rows(ProcessorFactory):
         return ROW_CHUNK
 
     @contextmanager
-    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> Iterator[ChunkProcessor]:
+    def open(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> Iterator[ChunkProcessor]:
         if not (isinstance(self.declared, type) and issubclass(self.declared, Processor)):
             yield RowProcessor(self.declared, self.pipeline, batch, Twins(source, target))
             return

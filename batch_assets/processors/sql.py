@@ -1,12 +1,6 @@
 """A query over the chunk, run where the rows are."""
 
-from batch_assets.ports.chunks import Output
-from batch_assets.model.messages import Row
-from batch_assets.values.tuples import as_rows
 from collections.abc import Sequence
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -14,21 +8,22 @@ from typing import Any
 import sqlalchemy as sa
 
 from batch_assets.databases import Database, Databases, operator_sql
-from batch_assets.databases.table_rows import REJECT, ROW, StagedRows
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, verbatim
+from batch_assets.databases.table_rows import REJECT, ROW, StagedRows
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.messages import Message, Origin
+from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.model.table import Table
-from batch_assets.ports.chunks import Chunk, Outcome
-from batch_assets.ports.processor import ChunkProcessor
-from batch_assets.ports.processor import ProcessorFactory
+from batch_assets.ports.chunks import Chunk, Outcome, Output
+from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.processors import tracing
 from batch_assets.processors.registry import BULK_CHUNK, bind_processor
 from batch_assets.values.columns import Kind
 from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import as_rows
 
 KIND = "ba.Sql"
 CHUNK, RESULT = "ba_chunk", "ba_result"
@@ -77,7 +72,9 @@ class SqlProcessor(ProcessorFactory):
     def chunk_size(self, source: SourceDescription) -> int:
         return BULK_CHUNK
 
-    def open(self, batch: BatchContext, source: SourceDescription, target: TargetDescription) -> AbstractContextManager[ChunkProcessor]:
+    def open(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> AbstractContextManager[ChunkProcessor]:
         self.check(source, target)
         assert source.table is not None
         self.source, self.load = source.table, batch.load
@@ -141,16 +138,17 @@ class SqlProcessor(ProcessorFactory):
             try:
                 if position not in chunk.faults:
                     tuples.append(
-                        [*(database.values.fit(row.get(c.name), c, Spelling()) for c in source.relation.columns), position]
+                        [
+                            *(database.values.fit(row.get(c.name), c, Spelling()) for c in source.relation.columns),
+                            position,
+                        ]
                     )
             except ValueError as error:
                 unfit[position] = Message(f"a corrected value {error}", id=Origin.VALUE)
         if tuples:
             with database.transaction("staging"):
                 loaded = database.loader(relation, "insert", ()).load(relation.columns, list(map(tuple, tuples)), False)
-            unfit |= {
-                tuples[index][-1]: Message(why.text, id=Origin.DATABASE) for index, why in loaded.refused.items()
-            }
+            unfit |= {tuples[index][-1]: Message(why.text, id=Origin.DATABASE) for index, why in loaded.refused.items()}
         return unfit
 
 

@@ -10,7 +10,6 @@ from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.ledger.loads import Load
 from batch_assets.model.messages import Row
-from batch_assets.model.table import Table
 from batch_assets.reports import cells
 from batch_assets.reports.edit_values import Retyper
 

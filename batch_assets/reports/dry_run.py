@@ -16,10 +16,9 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.control import ControlRow
 from batch_assets.model.pipeline import check_load_key
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlannedBatch
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import BatchCounts, RowCounts, Summary
+from batch_assets.ports.plan import Plan, PlannedBatch
 from batch_assets.reports.sample import Sampled, sample
 from batch_assets.values.codec import split
 
@@ -72,7 +71,14 @@ class DryRun:
 
 
 def dry_run(
-    session: Session, key: str, *, single_run: bool = False, again: bool = False, force: bool = False, moved: bool = False, rows: int = 0
+    session: Session,
+    key: str,
+    *,
+    single_run: bool = False,
+    again: bool = False,
+    force: bool = False,
+    moved: bool = False,
+    rows: int = 0,
 ) -> DryRun:
     """`rows` is the size of the sample. The other options are those of a start."""
     check_load_key(key)

@@ -1,9 +1,8 @@
 """Turns a cell that someone edited into the value that the source would have given."""
 
-from batch_assets.ports.source import SourceDescription
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
@@ -11,12 +10,9 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, TypeVar
 
-from batch_assets.databases.sqlite import SQLite
-from batch_assets.engine.session import Session
 from batch_assets.model.messages import UNREAD
+from batch_assets.ports.source import SourceDescription
 from batch_assets.reports import cells
-from batch_assets.sources.files.declared import Files
-from batch_assets.sources.table import TableSource
 from batch_assets.values import fitting
 from batch_assets.values.columns import Column, Kind
 from batch_assets.values.spelling import Spelling

@@ -9,10 +9,9 @@ from batch_assets.engine.accounts import foreign_contents, load_sums, summarize
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
-from batch_assets.ports.plan import PlanRequest
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import RowCounts, Summary
-from batch_assets.model.table import Table
+from batch_assets.ports.plan import PlanRequest
 from batch_assets.values.totals import minus, plus
 
 
@@ -196,7 +195,9 @@ def _check_source(session: Session, load: Load) -> Check:
     try:
         if not session.source.describe(then.layout).live:
             return Check(name, None, "Only a source table is counted again.")
-        now = session.source.plan(PlanRequest(load.load_key, table=then.table, where=then.where, totals=list(then.totals)))
+        now = session.source.plan(
+            PlanRequest(load.load_key, table=then.table, where=then.where, totals=list(then.totals))
+        )
     except Exception as error:
         if (words := session.describe(error)) is None:
             raise

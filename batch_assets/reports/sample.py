@@ -1,23 +1,16 @@
 """Puts the first rows of a plan through the processor, and writes none of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from math import inf
-from typing import Any, Literal
+from typing import Literal
 
-from batch_assets.databases import operator_sql
-from batch_assets.databases.keyed import KeyedTable
-from batch_assets.engine.rework import ReworkChunk
 from batch_assets.engine.session import Session
-from batch_assets.ledger.rework import ReworkRow
 from batch_assets.model.context import BATCH, LOAD, BatchContext, providing
 from batch_assets.model.messages import Message, Row
+from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.plan import Plan
-from batch_assets.model.table import Table
-from batch_assets.ports.chunks import Chunk, Outcome
-from batch_assets.ports.source import ChunkReader
-from batch_assets.values.tuples import as_rows
 
 
 @dataclass(frozen=True)
@@ -61,5 +54,3 @@ def _fates(outcome: Outcome, results: Mapping[int, Row], count: int) -> Iterator
             yield Sampled(key, "rejected", row, None, messages)
         else:
             yield Sampled(key, "written" if position in results else "filtered", row, results.get(position), messages)
-
-

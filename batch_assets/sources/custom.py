@@ -1,33 +1,24 @@
 """A user's own reader as a source."""
 
-from typing import TYPE_CHECKING
-from copy import deepcopy
-from batch_assets.model.messages import UNREAD, Message, Reject
-from batch_assets.ports.plan import Layout
-from batch_assets.ports.identity import Identity
-from batch_assets.ports.source import SourceDescription
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
 
 from batch_assets.databases import Databases
 from batch_assets.errors import ConfigurationError, user_code
 from batch_assets.limits import CELL_BYTES, CHUNK_BYTES
 from batch_assets.model.context import BatchContext
 from batch_assets.model.hooks import Reader
-from batch_assets.model.messages import Row
+from batch_assets.model.messages import UNREAD, Message, Reject, Row
 from batch_assets.model.plans import Batch
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlannedBatch
-from batch_assets.ports.plan import PlanRequest
 from batch_assets.ports.chunks import Chunk
-from batch_assets.ports.source import ChunkReader
-from batch_assets.ports.source import Source
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.plan import Layout, Plan, PlannedBatch, PlanRequest
+from batch_assets.ports.source import ChunkReader, Source, SourceDescription
 from batch_assets.sources.registry import bind_source
-from batch_assets.values.columns import Column
-from batch_assets.values.spelling import Spelling
 
 if TYPE_CHECKING:
     import polars as pl
@@ -87,7 +78,9 @@ class CustomReader:
                 before, self._rejected_at = self._rejected_at, [deepcopy(self.reader.checkpoint())]
                 if before != self._rejected_at:
                     return reject
-                raise ConfigurationError("Its checkpoint stays the same. Move past a record before you reject it.") from reject
+                raise ConfigurationError(
+                    "Its checkpoint stays the same. Move past a record before you reject it."
+                ) from reject
         if not isinstance(row, Mapping | None):
             raise ConfigurationError(f"{name}.read must return a dict or None, not a {type(row).__name__}.")
         self.exhausted, self._rejected_at = row is None, []

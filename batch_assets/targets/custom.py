@@ -1,10 +1,6 @@
 """A user's own writer as a target."""
 
-from batch_assets.ports.identity import Identity
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
-from batch_assets.targets.outside.system import System
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 import sqlalchemy as sa
@@ -15,13 +11,13 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.hooks import Writer
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.target import ChunkWriter
-from batch_assets.ports.target import Target
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import ChunkWriter, Target, TargetDescription
 from batch_assets.targets.outside.functions import FunctionCaller, read_answers
-from batch_assets.targets.outside.system import Caller, CallOptions
+from batch_assets.targets.outside.system import Caller, CallOptions, System
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
-from batch_assets.values.spelling import Spelling
 
 ROWS_PER_WRITE = 1_000
 """Where the pipeline sets no `chunk_size`. So many rows are in doubt after a crash."""

@@ -1,12 +1,11 @@
 """Columns as every database describes them, and how names are matched to them."""
 
-from collections.abc import Mapping
-from typing import Any
 import re
-from functools import lru_cache
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
 
 
 class Kind(Enum):
@@ -100,8 +99,6 @@ def meant(name: str, names: tuple[str, ...]) -> str | None:
     """The one of `names` that `name` stands for, or None if there is none or several."""
     alike = [other for other in names if loose(other) == loose(name)]
     return alike[0] if len(alike) == 1 else match(name, alike)
-
-
 
 
 def value_of(row: Mapping[str, Any], name: str) -> Any:

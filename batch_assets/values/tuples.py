@@ -5,7 +5,6 @@ from functools import cache
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-
 RowTuple: TypeAlias = tuple[Any, ...]
 
 

@@ -116,16 +116,16 @@ def test_a_changed_file_is_refused_and_a_copy_is_not(write, width):
     path.write_text(text.replace("1", "2"))
     os.utime(path, ns=(planned.st_atime_ns, planned.st_mtime_ns))
     with pytest.raises(ConfigurationError, match=r"x\.csv has changed"):
-        load.source.verify(load.layout, load.specs)
+        load.source.check(load.layout, load.specs)
     with pytest.raises(ConfigurationError, match=r"x\.csv has changed"), load.open():
         pass
 
     path.unlink()
     with pytest.raises(ConfigurationError, match=r"x\.csv can no longer be read"):
-        load.source.verify(load.layout, load.specs)
+        load.source.check(load.layout, load.specs)
 
     path.write_text(text)
-    load.source.verify(load.layout, load.specs)
+    load.source.check(load.layout, load.specs)
     assert len(load.read().rows) == 2
 
 

@@ -25,7 +25,8 @@ LONGEST_VALUE = 60
 @click.option("--single-run", is_flag=True, help="Plan as `run --single-run` would.")
 @click.option("--again", is_flag=True, help="Plan as `run --again` would.")
 @click.option("--force", is_flag=True, help="Plan as `run --again --force` would.")
-def plan(options: Options, name: str, sample: int, single_run: bool, again: bool, force: bool) -> int:
+@click.option("--moved", is_flag=True, help="Check a resume as `run --moved` would.")
+def plan(options: Options, name: str, sample: int, single_run: bool, again: bool, force: bool, moved: bool) -> int:
     """Show what a run would do or refuse, and write nothing."""
     from batch_assets.cli.runner.driver import check_ledger_is_named
     from batch_assets.cli.tables import printable
@@ -34,7 +35,9 @@ def plan(options: Options, name: str, sample: int, single_run: bool, again: bool
     if force and not again:
         raise click.UsageError("--force goes with --again.")
     with options.session(name) as session:
-        result = dry_run(session, options.key, single_run=single_run, again=again, force=force, rows=sample)
+        result = dry_run(
+            session, options.key, single_run=single_run, again=again, force=force, moved=moved, rows=sample
+        )
         try:
             if options.db is None and result.plan is not None:
                 check_ledger_is_named(session)

@@ -22,12 +22,14 @@ def report(options: Options, name: str, out: Path | None) -> int:
     """
     from batch_assets.cli import display
     from batch_assets.cli.tables import show, table
+    from batch_assets.engine import pins
     from batch_assets.reports.reconciliation import reconcile
 
     with options.session(name) as session:
         load = options.find_load(session, name)
         if load.plan is None:
             raise LoadHeld(f"{load} has not been planned yet, so there is nothing to report.")
+        pins.warn(session, load)
         if out is None:
             result = reconcile(session, load, deep=True)
         else:

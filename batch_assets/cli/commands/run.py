@@ -9,6 +9,8 @@ import click
 from batch_assets.cli.options import Options, shared_options
 from batch_assets.model.status import Driver
 
+moved_option = click.option("--moved", is_flag=True, help="The source or target has moved: go on in the new place.")
+
 
 @click.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
@@ -16,14 +18,15 @@ from batch_assets.model.status import Driver
 @click.option("--single-run", is_flag=True, help="Do the whole load in one Dagster run, not one for each iteration.")
 @click.option("--again", is_flag=True, help="Plan the load anew, though it was planned or completed before.")
 @click.option("--force", is_flag=True, help="With --again in insert mode: go ahead although the target has rows.")
-def run(options: Options, names: Sequence[str], single_run: bool, again: bool, force: bool) -> int:
+@moved_option
+def run(options: Options, names: Sequence[str], single_run: bool, again: bool, force: bool, moved: bool) -> int:
     """Plan or resume a load, and run it to its end.
 
     Several pipelines run side by side, each after those that its `after=` names.
     """
     if force and not again:
         raise click.UsageError("--force goes with --again.")
-    how = {"single_run": single_run, "again": again, "force": force}
+    how = {"single_run": single_run, "again": again, "force": force, "moved": moved}
     if len(set(names)) == 1:
         return drive(options, names[0], None, **how)
     from batch_assets.cli.runner.subcommands import Subcommands
@@ -40,9 +43,10 @@ def run(options: Options, names: Sequence[str], single_run: bool, again: bool, f
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A report's workbook, with corrections typed into it.",
 )
-def replay(options: Options, name: str, corrections: Path | None) -> int:
+@moved_option
+def replay(options: Options, name: str, corrections: Path | None, moved: bool) -> int:
     """Process a load's open rejects again."""
-    return drive(options, name, corrections, single_run=True, replay=True)
+    return drive(options, name, corrections, single_run=True, replay=True, moved=moved)
 
 
 def drive(options: Options, name: str, corrections: Path | None, **how: Any) -> int:

@@ -13,6 +13,7 @@ import click
 from batch_assets.cli.options import EXIT_CODES, OK, STOPPED, Options, shared_options
 from batch_assets.errors import BatchAssetsError
 from batch_assets.model.status import Status
+from batch_assets.model.summary import plural
 
 if TYPE_CHECKING:
     from batch_assets.cli.tables import Value
@@ -105,6 +106,8 @@ def _print_load(found: "LoadStatus", whole: bool) -> None:
 
     now, summary = found.standing, found.standing.summary
     display.print_summary(summary, [each._replace(text=printable(each.text)) for each in found.reasons])
+    if paths := found.paths:
+        show("Write path: " + ", ".join(f"{name} ({plural(rows, 'row')})" for name, rows in paths.items()))
     if found.batches:
         headers = ["BATCHID", "status", "planned", "written", "filtered", "rejected", "attempts", "seconds"]
         folded = not whole and len(found.batches) > MOST_LINES

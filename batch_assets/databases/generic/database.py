@@ -1,26 +1,12 @@
 """Reads through SQLAlchemy alone, with values as the driver gives them."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from decimal import Decimal
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 import sqlalchemy as sa
-from sqlalchemy.engine.interfaces import DBAPICursor
-from batch_assets.errors import ConfigurationError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation, match
-from batch_assets.values.spelling import Spelling
-from batch_assets.values.totals import exact_sum
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
+
 from batch_assets.databases.catalog import Catalog
-from batch_assets.databases.values import Values
-from batch_assets.databases.queries import Queries
 from batch_assets.databases.database import Database
+from batch_assets.databases.queries import Queries
+from batch_assets.databases.values import Values
+from batch_assets.values.columns import Column, Kind, Relation
 
 
 class GenericCatalog(Catalog):

@@ -1,28 +1,17 @@
 """Tables as MariaDB describes them."""
 
-import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from itertools import groupby
-from typing import Any
-from uuid import UUID
+
 import pymysql
 import sqlalchemy as sa
-from batch_assets.errors import ConfigurationError, TransientError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
+
 from batch_assets.databases.catalog import Catalog
 from batch_assets.databases.mariadb.errors import NO_SUCH_TABLE, error_code
-
+from batch_assets.errors import ConfigurationError
+from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.tuples import RowTuple
 
 KINDS = {
     "(tiny|small|medium|big)?int|year|bit": Kind.INTEGER,

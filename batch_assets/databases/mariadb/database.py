@@ -1,34 +1,22 @@
 """Sessions and errors on MariaDB."""
 
-import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from itertools import groupby
 from typing import Any
-from uuid import UUID
+
 import pymysql
 import sqlalchemy as sa
-from batch_assets.errors import ConfigurationError, TransientError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
+
+from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
 from batch_assets.databases.mariadb.catalog import MariaDBCatalog
-from batch_assets.databases.mariadb.values import MariaDBValues
+from batch_assets.databases.mariadb.errors import REFUSALS, TRANSIENT, error_code
+from batch_assets.databases.mariadb.loader import MariaDBLoader
 from batch_assets.databases.mariadb.staging import MariaDBStaging
 from batch_assets.databases.mariadb.stamper import MariaDBStamper
-from batch_assets.databases.mariadb.loader import MariaDBLoader
+from batch_assets.databases.mariadb.values import MariaDBValues
 from batch_assets.databases.queries import Queries
-from batch_assets.databases.mariadb.errors import REFUSALS, TRANSIENT, error_code
-
+from batch_assets.errors import TransientError
 
 SESSIONS_PER_TAG = 4
 

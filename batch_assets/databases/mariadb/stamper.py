@@ -1,26 +1,10 @@
 """Stamps on MariaDB."""
 
-import math
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from itertools import groupby
-from typing import Any
-from uuid import UUID
-import pymysql
 import sqlalchemy as sa
-from batch_assets.errors import ConfigurationError, TransientError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
+
+from batch_assets.databases.sql import Condition
 from batch_assets.databases.stamper import Stamper
+from batch_assets.values.columns import Column, Relation
 
 
 class MariaDBStamper(Stamper):

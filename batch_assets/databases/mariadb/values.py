@@ -2,27 +2,20 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from itertools import groupby
 from typing import Any
 from uuid import UUID
-import pymysql
-import sqlalchemy as sa
-from batch_assets.errors import ConfigurationError, TransientError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
-from batch_assets.databases.values import Values
-from batch_assets.databases.mariadb.catalog import TEXT_BYTES
 
+import sqlalchemy as sa
+
+from batch_assets.databases.mariadb.catalog import TEXT_BYTES
+from batch_assets.databases.sql import Expression, bound
+from batch_assets.databases.values import Values
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.spelling import Spelling
 
 REREADING = ("enum", "set", "year")
 

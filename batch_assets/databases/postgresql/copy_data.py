@@ -1,31 +1,20 @@
 """Rows as COPY sends them. They pass to another COPY as they are, and only those that are asked for are decoded."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
-import psycopg
-import sqlalchemy as sa
-from psycopg.abc import AdaptContext, Buffer
-from psycopg.adapt import Loader, Transformer
-from psycopg.pq import Format
-from batch_assets.model.table import Mode
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from dataclasses import replace
-from typing import Any
-import psycopg
-from batch_assets.values.columns import Column, Kind, Relation
-from functools import cached_property
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
 import struct
 from array import array
-from psycopg.pq import ExecStatus
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.abc import AdaptContext, Buffer
+from psycopg.adapt import Loader, Transformer
+from psycopg.pq import ExecStatus, Format
+
 from batch_assets.databases.stores import CopyStore
 from batch_assets.databases.values import Values
-
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.tuples import RowTuple
 
 FORMAT = "postgresql"
 HEADER_BYTES = 19

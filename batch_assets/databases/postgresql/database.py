@@ -1,34 +1,20 @@
 """Sessions and errors on PostgreSQL."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
 import psycopg
 import sqlalchemy as sa
-from psycopg.abc import AdaptContext, Buffer
-from psycopg.adapt import Loader, Transformer
-from psycopg.pq import Format
-from batch_assets.model.table import Mode
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from dataclasses import replace
-from typing import Any
-import psycopg
-from batch_assets.values.columns import Column, Kind, Relation
-from functools import cached_property
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
+
+from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
 from batch_assets.databases.postgresql.catalog import PostgreSQLCatalog
-from batch_assets.databases.postgresql.values import PostgreSQLValues
+from batch_assets.databases.postgresql.loader import CopyLoader, is_refusal_code
+from batch_assets.databases.postgresql.queries import PostgreSQLQueries
 from batch_assets.databases.postgresql.staging import PostgreSQLStaging
 from batch_assets.databases.postgresql.stamper import PostgreSQLStamper
-from batch_assets.databases.postgresql.loader import CopyLoader
-from batch_assets.databases.postgresql.queries import PostgreSQLQueries
-from batch_assets.databases.postgresql.loader import is_refusal_code
-
+from batch_assets.databases.postgresql.values import PostgreSQLValues
 
 # Lost connections, serialization, deadlock, too many connections, lock time-out, shutdown, start-up, idle sessions.
 TRANSIENT = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")

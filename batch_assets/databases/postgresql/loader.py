@@ -2,23 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeAlias
 
-import psycopg
 from psycopg import sql
-from psycopg.pq import ExecStatus
 
 from batch_assets.databases.connection import Miscounted
-from batch_assets.values.tuples import RowTuple
-from batch_assets.databases.stores import CopyStore
-from batch_assets.databases.postgresql.copy_data import FORMAT, is_binary
-from functools import partial
 from batch_assets.databases.loader import Loaded, Loader, Refusal, Staged
-from batch_assets.databases.sql import Query
-from batch_assets.errors import TransientError
+from batch_assets.databases.postgresql.copy_data import FORMAT, is_binary
+from batch_assets.databases.stores import CopyStore
 from batch_assets.values.columns import Column, Kind
 from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
     import polars as pl

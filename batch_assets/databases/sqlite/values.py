@@ -2,28 +2,20 @@
 
 import math
 import re
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import cached_property
-from itertools import groupby
-from pathlib import Path
 from typing import Any
 from uuid import UUID
-import sqlalchemy as sa
-from batch_assets.errors import ConfigurationError
-from batch_assets.model.table import Mode
-from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind, Relation
-from batch_assets.values.spelling import Spelling
-from batch_assets.databases.connection import Connection, Miscounted, driver_error
-from batch_assets.databases.sql import Condition, Expression, Prefixed, Query, bound, table_of
-from batch_assets.values.tuples import RowTuple
-from batch_assets.databases.values import Values
 
+import sqlalchemy as sa
+
+from batch_assets.databases.sql import Expression, bound
+from batch_assets.databases.values import Values
+from batch_assets.values import fitting
+from batch_assets.values.columns import Column, Kind
+from batch_assets.values.spelling import Spelling
 
 AFFINITIES = (Kind.TEXT, Kind.BYTES, Kind.ANY, Kind.FLOAT)
 """All other kinds store a value as a NUMERIC column does."""

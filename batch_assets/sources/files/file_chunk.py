@@ -1,17 +1,15 @@
 """Records of a file as a chunk."""
 
-from batch_assets.values.columns import meant
-from batch_assets.ports.chunks import ListChunk
-from batch_assets.sources.files.frame_types import Types, frame_of
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, time
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.model.messages import UNREAD, Row
-from batch_assets.ports.chunks import Chunk
+from batch_assets.ports.chunks import Chunk, ListChunk
 from batch_assets.sources.files.formats import Malformed, PlannedFile, Record
+from batch_assets.sources.files.frame_types import Types, frame_of
 from batch_assets.sources.files.names import LooseRow
+from batch_assets.values.columns import meant
 
 if TYPE_CHECKING:
     import polars as pl

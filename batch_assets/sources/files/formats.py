@@ -1,18 +1,16 @@
 """What the source asks of each file format."""
 
-from batch_assets.ports.chunks import Chunk
-from batch_assets.sources.files.frame_types import Types
-from collections.abc import Collection
-from dataclasses import field
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.messages import Message
+from batch_assets.ports.chunks import Chunk
 from batch_assets.sources.files.declared import Files
+from batch_assets.sources.files.frame_types import Types
 
 Mark: TypeAlias = Sequence[Any]
 """A place that reading can start from, as JSON-able data. Its first item is the number of records before it."""

@@ -45,7 +45,9 @@ def _series(name: str, values: Sequence[Any], planned: Collection[str], decimal:
         if (array := array_of(values, declared[0])) is not None:
             return pl.Series(name, array)
     present = set(map(type, values)) - {type(None)}
-    found = {type_name(each) for each in values if each is not None} if int in present else {t.__name__ for t in present}
+    found = (
+        {type_name(each) for each in values if each is not None} if int in present else {t.__name__ for t in present}
+    )
     found.update(each for each in planned if not each.startswith(ARROW))
     dtype = next((dtype for held, dtype in POLARS_TYPES if found <= held), None)
     if dtype == "Datetime":

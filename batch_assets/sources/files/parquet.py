@@ -1,6 +1,5 @@
 """The format of Parquet files. A record's line is its number in the file, from 1."""
 
-from batch_assets.sources.files.frame_types import ARROW
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, groupby
@@ -17,6 +16,7 @@ from batch_assets.sources.files.alignment import fault
 from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.file_chunk import FileChunk
 from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
+from batch_assets.sources.files.frame_types import ARROW
 
 if TYPE_CHECKING:
     import polars as pl

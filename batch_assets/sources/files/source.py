@@ -1,34 +1,27 @@
 """Files behind the `Source` protocol."""
 
-from contextlib import suppress
-from batch_assets.errors import ConfigurationError
-from batch_assets.ports.plan import Layout
-from batch_assets.ports.identity import Identity
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.chunks import Chunk
-from batch_assets.sources.files.globs import find_files
-from batch_assets.sources.files.formats import is_text
-from batch_assets.sources.files.file_chunk import KeptRecords
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from batch_assets.databases import Databases
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlanRequest
-from batch_assets.ports.source import ChunkReader
-from batch_assets.ports.source import Source
+from batch_assets.ports.chunks import Chunk
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.plan import Layout, Plan, PlanRequest
+from batch_assets.ports.source import ChunkReader, Source, SourceDescription
 from batch_assets.sources.files.declared import Files
+from batch_assets.sources.files.file_chunk import KeptRecords
 from batch_assets.sources.files.fingerprints import Watch
-from batch_assets.sources.files.formats import PlannedFile
+from batch_assets.sources.files.formats import PlannedFile, is_text
+from batch_assets.sources.files.globs import find_files
 from batch_assets.sources.files.names import LooseRow
 from batch_assets.sources.files.reader import FileReader
 from batch_assets.sources.files.survey import plan_files
 from batch_assets.sources.registry import bind_source
-from batch_assets.values.columns import Column
 from batch_assets.values.spelling import Spelling
 
 

@@ -1,22 +1,19 @@
 """Checks every file, counts its records, and divides the files into batches."""
 
-from collections import defaultdict
-from itertools import repeat
-from batch_assets.sources.files.frame_types import Types
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from operator import itemgetter
 from pathlib import Path
 
 from batch_assets.errors import ConfigurationError
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlannedBatch
-from batch_assets.ports.plan import PlanRequest
-from batch_assets.ports.plan import check_batch_count
+from batch_assets.ports.plan import Plan, PlannedBatch, PlanRequest, check_batch_count
 from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.fingerprints import Fingerprint, fingerprinting
 from batch_assets.sources.files.formats import Survey, format_of
+from batch_assets.sources.files.frame_types import Types
 from batch_assets.sources.files.globs import find_files
 from batch_assets.sources.files.names import check_same, respell
 
@@ -62,7 +59,11 @@ def plan_files(files: Files, request: PlanRequest) -> Plan:
         notes[_MAX_NOTES:] = [f"There are {len(notes) - _MAX_NOTES:,} more such notes on the files."]
     cut = any(len(file.cuts(size)) > 1 for file in found)
     return Plan(
-        layout={"columns": columns, "comma_suspected": any(file.survey.comma_suspected for file in found), "types": _types(found)},
+        layout={
+            "columns": columns,
+            "comma_suspected": any(file.survey.comma_suspected for file in found),
+            "types": _types(found),
+        },
         batches=[batch for file in found for batch in _batches(file, size, columns)],
         method=f"files, cut at {size:,} rows" if cut else "one batch per file",
         source_rows=total,

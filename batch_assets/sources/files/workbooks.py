@@ -1,6 +1,5 @@
 """The format of xlsx workbooks."""
 
-from batch_assets.sources.files.frame_types import type_name
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -13,6 +12,7 @@ from batch_assets.sources.files.alignment import align, fault
 from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.file_chunk import FileChunk
 from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
+from batch_assets.sources.files.frame_types import type_name
 from batch_assets.sources.files.headers import SAMPLE_ROWS, Line, find_header, loosely
 from batch_assets.sources.files.sheets import NoValue, Workbook, open_workbook
 from batch_assets.values.numerals import needs_decimal_comma

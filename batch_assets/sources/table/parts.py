@@ -11,11 +11,8 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.model.plans import Batch
-from batch_assets.model.plans import Groups
-from batch_assets.ports.plan import PlanRequest
-from batch_assets.model.plans import Ranges
-from batch_assets.ports.plan import check_batch_count
+from batch_assets.model.plans import Batch, Groups, Ranges
+from batch_assets.ports.plan import PlanRequest, check_batch_count
 from batch_assets.values.columns import Kind
 
 CONDITIONS_PER_PASS = 200

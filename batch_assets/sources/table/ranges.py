@@ -11,11 +11,8 @@ from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES, MAX_KEYLESS_BYTES
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlannedBatch
-from batch_assets.ports.plan import PlanRequest
-from batch_assets.ports.plan import check_batch_count
 from batch_assets.model.table import Table
+from batch_assets.ports.plan import Plan, PlannedBatch, PlanRequest, check_batch_count
 from batch_assets.sources.table.parts import divide, part_condition
 from batch_assets.sources.table.stamps import TableStamps
 from batch_assets.values.codec import key_text
@@ -48,7 +45,13 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
                 spec = {"part": part.spec, "after": after, "upto": upto}
                 batches.append(PlannedBatch(spec, min(size, part.rows - index * size), part.properties))
         totals = {name: str(database.queries.sum(table.table, table.column(name), scope)) for name in request.totals}
-    layout = {"declared": str(declared), "table": relation.name, "schema": relation.schema, "key": table.key_names, "where": where}
+    layout = {
+        "declared": str(declared),
+        "table": relation.name,
+        "schema": relation.schema,
+        "key": table.key_names,
+        "where": where,
+    }
     return Plan(
         layout=layout | {"stamp": stamp and stamp.name, "widest": table.widest_row() if _is_indexed(table) else None},
         batches=batches,
@@ -61,7 +64,9 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         totals=totals,
         notes=_advice(table, stamp),
         stable_keys=bool(table.key),
-        table_id=database.catalog.table_id(relation) if local else f"{_place(database)} {database.catalog.table_id(relation)}",
+        table_id=database.catalog.table_id(relation)
+        if local
+        else f"{_place(database)} {database.catalog.table_id(relation)}",
         by_value=request.division is not None and stamp is None,
         stamps=TableStamps(table, stamp, scope, request.load, batches, size, declared.stamp is True, local)
         if stamp
@@ -158,7 +163,9 @@ def _bounds(table: KeyedTable, condition: Condition, size: int, count: int) -> S
     # With no index each step of that walk would sort the table. This is slower than a walk, but sorts it once.
     number = sa.func.row_number(type_=sa.BigInteger).over(order_by=table.order)
     *values, place = table.select(table.key).add_columns(number.label("ba_number")).where(condition).subquery().c
-    return table.database.queries.fetch(sa.select(*values).where(place % size == 0).order_by(place).limit(count), table.key)
+    return table.database.queries.fetch(
+        sa.select(*values).where(place % size == 0).order_by(place).limit(count), table.key
+    )
 
 
 def _is_indexed(table: KeyedTable) -> bool:

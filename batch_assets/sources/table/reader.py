@@ -1,31 +1,28 @@
 """Reads one batch of a table, a key range at a time."""
 
-from batch_assets.sources.table.table_chunk import TableChunk
-from batch_assets.ports.plan import Layout
-from batch_assets.ports.chunks import ListChunk
-from batch_assets.values.tuples import as_rows
 from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from batch_assets.databases import operator_sql
-from batch_assets.databases.table_rows import TableRows
 from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.table_rows import TableRows
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.context import BatchContext
-from batch_assets.ports.chunks import Chunk
+from batch_assets.ports.chunks import Chunk, ListChunk
+from batch_assets.ports.plan import Layout
 from batch_assets.sources.table.parts import part_condition
 from batch_assets.sources.table.stamps import census, key_print, stamp_value
+from batch_assets.sources.table.table_chunk import TableChunk
+from batch_assets.values.tuples import as_rows
 
 
 class TableReader:
     """A chunk is a range of keys and not a LIMIT, so rows whose keys compare equal always stay together."""
 
-    def __init__(
-        self, table: KeyedTable, layout: Layout, spec: Mapping[str, Any], batch: BatchContext
-    ) -> None:
+    def __init__(self, table: KeyedTable, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> None:
         self.table = table
         self.spec = spec
         self.batch_id = batch.id

@@ -12,8 +12,7 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, Expression
 from batch_assets.errors import TransientError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.ports.plan import Plan
-from batch_assets.ports.plan import PlannedBatch
+from batch_assets.ports.plan import Plan, PlannedBatch
 from batch_assets.sources.table.parts import part_condition
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Column, Kind
@@ -35,7 +34,9 @@ def key_print(table: KeyedTable, spec: Mapping[str, Any]) -> str | None:
         return None
     inside = table.between(spec["after"], spec["upto"])
     if table.key[-1].kind is Kind.INTEGER:  # remainders, so that the sum cannot overflow
-        return str(table.database.queries.fetch(sa.select(sa.func.sum(table.order[-1] % 1_000_003)).where(inside))[0][0])
+        return str(
+            table.database.queries.fetch(sa.select(sa.func.sum(table.order[-1] % 1_000_003)).where(inside))[0][0]
+        )
     last = table.select(table.key).where(inside).order_by(*map(sa.desc, table.order)).limit(1)
     return next(map(key_text, table.database.queries.fetch(last, table.key)), None)
 
@@ -59,7 +60,10 @@ class TableStamps:
         column = self.source.table.c[self.stamp.name]
         # Business data may have any number of values, and one more than a plan can have shows that it is not ours.
         query = sa.select(column, sa.func.count()).group_by(column).limit(MAX_BATCHES + 2)
-        return {value if value is None else _number(value): count for value, count in self.source.database.queries.fetch(query)}
+        return {
+            value if value is None else _number(value): count
+            for value, count in self.source.database.queries.fetch(query)
+        }
 
     def found(self) -> dict[str, int]:
         return {value: count for value, count in self._counts().items() if value is not None}
@@ -83,7 +87,9 @@ class TableStamps:
                 for _, group in groupby(enumerate(self.batches, 1), lambda pair: id(pair[1].spec["part"])):
                     numbered = list(group)
                     first, batch = numbered[0]
-                    count = database.stamper.stamp_unkeyed(source, self.stamp, self._part(batch), first, self.size)
+                    count = database.stamper.stamp_unkeyed(
+                        source.relation, source.table, self.stamp, self._part(batch), first, self.size
+                    )
                     if count > len(numbered) * self.size:
                         raise TransientError(f"{self.table} gained rows while it was being planned.")
             return self._recounted(plan)

@@ -1,6 +1,5 @@
 """A function of the user's as a target."""
 
-from batch_assets.targets.outside.system import System
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +10,7 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.target import Target
 from batch_assets.targets.outside.functions import FunctionCaller
-from batch_assets.targets.outside.system import Caller, CallOptions, Per
+from batch_assets.targets.outside.system import Caller, CallOptions, Per, System
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
 

@@ -1,9 +1,5 @@
 """A system outside the database as a target: the journal says what became of each row of a chunk."""
 
-from batch_assets.ports.identity import Identity
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import Pace, TargetDescription
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,11 +7,12 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.plan import Plan
 from batch_assets.ports.chunks import Outcome, RowOutput
+from batch_assets.ports.identity import Identity
 from batch_assets.ports.journal import Doubt, Entry, RowSums
-from batch_assets.ports.target import ChunkWriter
-from batch_assets.ports.target import Target
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import ChunkWriter, Pace, Target, TargetDescription
 from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender
 from batch_assets.targets.outside.system import System
 from batch_assets.targets.registry import TargetContext

@@ -1,29 +1,23 @@
 """A table as a target."""
 
-from batch_assets.ports.identity import Identity
-from batch_assets.ports.source import SourceDescription
-from batch_assets.ports.target import TargetDescription
-from batch_assets.targets.table.fitter import Fitter
-from batch_assets.values.columns import meant
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 
 import sqlalchemy as sa
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.ports.plan import Plan
 from batch_assets.model.table import Table
-from batch_assets.ports.target import ChunkWriter
-from batch_assets.ports.target import Contents
-from batch_assets.ports.target import Target
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext, bind_target
+from batch_assets.targets.table.fitter import Fitter
 from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
 from batch_assets.targets.table.writer import TableWriter
-from batch_assets.values.columns import Relation
-from batch_assets.values.spelling import Spelling
+from batch_assets.values.columns import meant
 
 
 @bind_target.register

@@ -1,8 +1,8 @@
 """Which of a processor's columns goes to which of the target's."""
 
-from typing import TypeAlias
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
@@ -23,7 +23,13 @@ def left_out_note(target: Relation, source_columns: Iterable[str]) -> list[str]:
 
 
 class ColumnMatcher:
-    def __init__(self, target: KeyedTable, source_columns: Sequence[str], note: Callable[[str], None] | None = None, stamp: str | None = None) -> None:
+    def __init__(
+        self,
+        target: KeyedTable,
+        source_columns: Sequence[str],
+        note: Callable[[str], None] | None = None,
+        stamp: str | None = None,
+    ) -> None:
         self.target = target
         self.source_columns = list(source_columns)
         self.note = note

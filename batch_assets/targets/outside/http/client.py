@@ -1,10 +1,7 @@
 """The requests of `Http`."""
 
-import os
-from hashlib import sha256
-from urllib.parse import urlsplit
-from batch_assets.targets.outside.system import System
 import logging
+import os
 import re
 import ssl
 from base64 import b64encode
@@ -12,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -20,11 +19,11 @@ from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.retry import Backoff
-from batch_assets.targets.outside.http import exact_json, responses
 from batch_assets.targets.outside.functions import read_answers
+from batch_assets.targets.outside.http import exact_json, responses
 from batch_assets.targets.outside.http.declared import Http
 from batch_assets.targets.outside.http.secrets import VARIABLE, Secrets
-from batch_assets.targets.outside.system import Caller, NoAnswer
+from batch_assets.targets.outside.system import Caller, NoAnswer, System
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 SECRET_NAME = re.compile("auth|token|key|secret|pass|cookie|sig", re.I)
@@ -47,7 +46,9 @@ class Service(System):
         public = sorted(each for each in query if each and not SECRET_NAME.search(each.partition("=")[0]))
         shown = "?".join(filter(None, [str(self.declared), "&".join(public)]))
         try:
-            url = httpx.URL(VARIABLE.sub(lambda v: "-" if SECRET_NAME.search(v[1]) else os.environ[v[1]].strip(), shown))
+            url = httpx.URL(
+                VARIABLE.sub(lambda v: "-" if SECRET_NAME.search(v[1]) else os.environ[v[1]].strip(), shown)
+            )
         except (KeyError, httpx.InvalidURL):  # a report needs no secrets, and a start checks them
             return shown, None
         kept = sorted(pair for pair in url.params.multi_items() if not SECRET_NAME.search(pair[0]))

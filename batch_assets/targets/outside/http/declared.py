@@ -4,12 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from batch_assets.errors import ConfigurationError, require
+from batch_assets.errors import ConfigurationError
 from batch_assets.limits import PATIENCE_SECONDS
-from batch_assets.ports.target import Target
 from batch_assets.targets.outside.system import CallOptions, Per
-from batch_assets.targets.outside.target import OutsideTarget
-from batch_assets.targets.registry import TargetContext, bind_target
 
 if TYPE_CHECKING:
     import httpx
@@ -77,5 +74,3 @@ def _template(text: str) -> str:
     """Dagster's EnvVar is a text too, but that text is the variable's name."""
     name = getattr(text, "env_var_name", None)
     return text if name is None else f"${{{name}}}"
-
-
