@@ -218,7 +218,7 @@ def test_large_values_make_smaller_chunks(planned):
 )
 def test_a_decimal_comma_is_suspected_from_the_file(planned, content, options, expected):
     load = planned(content, **options)
-    assert load.source.spelling(load.layout).comma_suspected is expected
+    assert load.source.describe(load.layout).spelling.comma_suspected is expected
 
 
 def test_csv_spectrum(sample_data):

@@ -139,7 +139,8 @@ def test_a_file_that_changes_under_its_reader_is_refused(write):
 
 
 def test_a_replay_gets_the_stored_rows_under_the_present_options():
-    [row] = FileSource(Files("*.csv", null="-")).reread({}, [{"Post Code": "-", "tags": ["a"]}])
+    stored = {"Post Code": "-", "tags": ["a"]}
+    [row] = FileSource(Files("*.csv", null="-")).chunk_of({"columns": list(stored)}, ["a.csv:2"], [stored]).rows()
     assert (row["post_code"], row["tags"]) == (None, ["a"])
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from batch_assets.targets.outside.http import client as http_client
@@ -12,4 +14,4 @@ def service():
 
 @pytest.fixture(autouse=True)
 def _short_back_off(monkeypatch):
-    monkeypatch.setattr(http_client, "FIRST_PAUSE", 0.002)
+    monkeypatch.setattr(http_client, "BACKOFF", replace(http_client.BACKOFF, first=0.002))

@@ -101,16 +101,14 @@ def test_a_worker_that_lost_its_batch_calls_no_more_but_leaves_its_answer(db):
     ids = []
 
     def call(row):
-        ids.append(row["id"])
+        ids.append((row["id"], ba.current_batch().attempt))
         if row["id"] == 3:
             db.execute("update ba_batches set attempt = attempt + 1, worker = 'another'")
         return row["id"]
 
     declared = sending(ba.Call(call))
-    assert fates(run(declared, db)) == ("FAILED", 1, 0, 0)
-    assert ids == [1, 2, 3]
     assert fates(run(declared, db)) == ("COMPLETED", 5, 0, 0)
-    assert ids == [1, 2, 3, 4, 5]
+    assert ids == [(1, 1), (2, 1), (3, 1), (4, 3), (5, 3)]
 
 
 @pytest.mark.parametrize("cut", list(Cut))
