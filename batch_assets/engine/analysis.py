@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from batch_assets.engine.session import Session
-from batch_assets.errors import Abort, user_code
+from batch_assets.errors import Abort, call_user, original
 from batch_assets.ledger.analyses import EVENTS_PER_TRANSACTION, Event
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
@@ -62,8 +62,7 @@ def collect(session: Session, load: Load, batch: BatchContext, outcome: Outcome)
         return
     chunk = Collected(batch, outcome)
     try:
-        with user_code("in the collector"):
-            data = collector(chunk)
+        data = call_user("in the collector", collector, chunk)
     finally:
         if chunk.fault is not None:
             raise chunk.fault from None
@@ -110,15 +109,14 @@ def _deliver(
     try:
         try:
             if event.status is None:
-                analyzer.on_data(batch, event.data)
+                call_user("in on_data", analyzer.on_data, batch, event.data)
             else:
-                analyzer.on_status(batch, Status(event.status))
+                call_user("in on_status", analyzer.on_status, batch, Status(event.status))
         except Abort as abort:
             failure = f"The analyzer aborted the load at batch {batch.id}: {abort}"
         check_storable(analyzer.state, "The analyzer's state")
-    except Exception as error:
-        return (
-            None,
-            f"The analyzer raised {type(error).__name__} at batch {batch.id}: {error}\n{traceback.format_exc()}",
-        )
+    except Exception as marked:
+        error = original(marked)
+        trace = "".join(traceback.format_exception(error))
+        return None, f"The analyzer raised {type(error).__name__} at batch {batch.id}: {error}\n{trace}"
     return analyzer.state, failure

@@ -11,7 +11,7 @@ from batch_assets.engine.session import Session
 from batch_assets.engine.signals import deferred_signals
 from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
-from batch_assets.errors import Fenced, LoadFailed, LoadHeld, UserCodeError
+from batch_assets.errors import Fenced, LoadFailed, LoadHeld, original
 from batch_assets.ledger.loads import Load
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline
 from batch_assets.model.status import Driver, Status
@@ -48,7 +48,7 @@ def run_here(pipeline: Pipeline, url: str, start: Start, *, raise_on_error: bool
                 raise LoadHeld(f"{load} was taken over by another start, while this one gave no sign of life.")
             load, summary = session.retry(partial(_summarize, session, load))
     if summary.status is Status.FAILED and raise_on_error:
-        cause = cause.__cause__ if isinstance(cause, UserCodeError) else cause
+        cause = cause and original(cause)
         raise LoadFailed(f"{load} failed. {(summary.error or '').splitlines()[0]}") from cause
     return summary
 

@@ -8,7 +8,7 @@ from typing import Any
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
-from batch_assets.errors import ConfigurationError, LoadHeld, user_code
+from batch_assets.errors import ConfigurationError, LoadHeld, call_user
 from batch_assets.ledger.loads import Load, StoredPlan
 from batch_assets.ledger.messages import archive_name
 from batch_assets.ledger.stamps import StoredStamps
@@ -74,8 +74,8 @@ def _division(session: Session, key: str) -> Ranges | Groups | Sequence[Batch] |
     if declared is None or isinstance(declared, Ranges | Groups):
         return declared
     if callable(declared):
-        with providing(LOAD, key), user_code("in the plan function"):
-            declared = declared()
+        with providing(LOAD, key):
+            declared = call_user("in the plan function", declared)
     if not isinstance(declared, Sequence) or not all(isinstance(each, Batch | Mapping) for each in declared):
         raise ConfigurationError("A plan must be a list, with a ba.Batch or a dict of properties for each batch.")
     check_batch_count(len(declared))

@@ -10,7 +10,7 @@ from batch_assets.engine import analysis, liveness
 from batch_assets.engine.chunk_loop import ChunkLoop
 from batch_assets.engine.iteration_end import reject_room
 from batch_assets.engine.session import Faults, Session
-from batch_assets.errors import Fenced, RowError, UserCodeError
+from batch_assets.errors import Fenced, RowError, UserCodeError, original
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.model.status import Status
@@ -136,9 +136,8 @@ class Worker:
         """How long to wait before the next attempt. None if there is to be none."""
         if isinstance(error, Fenced) or self.session.is_transient(error):
             return faults.pause()
-        cause = error.__cause__ if isinstance(error, UserCodeError) and error.__cause__ else error
         retry = self.session.pipeline.retry
-        if retry and isinstance(cause, retry.errors) and not isinstance(error, RowError):
+        if retry and isinstance(original(error), retry.errors) and not isinstance(error, RowError):
             return retry.pause(faults.count) if faults.count < retry.attempts else None
         return None
 

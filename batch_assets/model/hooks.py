@@ -1,9 +1,11 @@
 """The classes that users subclass. Readers, processors and writers are made anew for each attempt at a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from batch_assets.errors import call_user, check_plain
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Reject, Row
@@ -19,6 +21,18 @@ class BatchScoped:
 
     def close(self) -> None:
         """Called when the batch ends, however it ends."""
+
+
+Scoped = TypeVar("Scoped", bound=BatchScoped)
+
+
+@contextmanager
+def instance_for(batch: BatchContext, declared: type[Scoped]) -> Iterator[Scoped]:
+    instance = call_user(f"in {declared.__name__}.__init__", declared, batch)
+    try:
+        yield instance
+    finally:
+        call_user(f"in {declared.__name__}.close", instance.close)
 
 
 class Reader(BatchScoped, ABC):
@@ -114,3 +128,12 @@ class Reducer:
 
     def after_completion(self, status: Status) -> None:
         """Called last, with the load's status."""
+
+
+def check_hook(declared: object, name: str) -> None:
+    """Refuse a function, or a method that we call of one of the classes above, that is async or a generator."""
+    check_plain(declared, name)
+    kind = declared if isinstance(declared, type) else type(declared)
+    for base in (BatchScoped, Reader, Processor, Writer, Analyzer, Reducer):
+        for method in vars(base) if issubclass(kind, base) else ():
+            check_plain(getattr(declared, method, None), f"{kind.__name__}.{method}")

@@ -10,7 +10,7 @@ from typing import Any
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.model.control import Control
-from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer
+from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer, check_hook
 from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
 from batch_assets.model.retry import Retry, exception_classes
 
@@ -65,6 +65,8 @@ class Pipeline:
                     f"Pipeline {self.name}: `{keyword}` must be {expected}, not {getattr(self, keyword)!r}."
                 )
         exception_classes(self.reject_on, "reject_on")
+        for keyword in ("source", "process", "target", "plan", "collector", "analyzer", "reducer"):
+            check_hook(getattr(self, keyword), f"Pipeline {self.name}: `{keyword}`")
 
     @property
     def total_names(self) -> tuple[str, ...]:

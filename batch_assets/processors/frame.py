@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from batch_assets.databases import Databases
-from batch_assets.errors import ConfigurationError, require
+from batch_assets.errors import ConfigurationError, check_plain, require
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
@@ -30,6 +30,7 @@ class Frame:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise ConfigurationError(f"ba.Frame takes a function of a DataFrame, not {self.function!r}.")
+        check_plain(self.function, "The function of ba.Frame")
 
 
 @bind_processor.register

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from batch_assets.databases.table_rows import REJECT, ROW
-from batch_assets.errors import ConfigurationError, user_code
+from batch_assets.errors import ConfigurationError, call_user, user_code
 from batch_assets.model.messages import Message, Row
 from batch_assets.ports.chunks import Chunk, Outcome, Output
 from batch_assets.processors import tracing
@@ -30,8 +30,8 @@ class FrameProcessor:
             given = given.filter(~pl.col(ROW).is_in(list(chunk.faults)))
         if given.is_empty():
             return Outcome(chunk, FrameOutput(given))
+        result = call_user(f"in the function of {KIND}", self.function, given.clone())
         with user_code(f"in the function of {KIND}"):
-            result = self.function(given.clone())
             result = result.collect() if isinstance(result, pl.LazyFrame) else result
         if not isinstance(result, pl.DataFrame):
             raise ConfigurationError(f"The function of {KIND} must return a DataFrame, not a {type(result).__name__}.")

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
 from math import inf
 from typing import Any
 
 from batch_assets.databases import Databases
-from batch_assets.errors import ConfigurationError, RowError, user_code
+from batch_assets.errors import ConfigurationError, RowError, call_user, check_has_run
 from batch_assets.model.context import WARNINGS, BatchContext, providing
-from batch_assets.model.hooks import Processor
+from batch_assets.model.hooks import Processor, instance_for
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Retry, exception_classes
@@ -45,9 +45,8 @@ class Rows(ProcessorFactory):
         if not (isinstance(self.declared, type) and issubclass(self.declared, Processor)):
             yield RowProcessor(self.declared, self.pipeline, batch, Twins(source, target))
             return
-        with closing(self.declared(batch)) as instance:
-            with user_code(f"in {self.declared.__name__}.open"):
-                instance.open()
+        with instance_for(batch, self.declared) as instance:
+            call_user(f"in {self.declared.__name__}.open", instance.open)
             yield RowProcessor(instance.process, self.pipeline, batch, Twins(source, target))
 
 
@@ -72,7 +71,9 @@ class RowProcessor:
                     continue
                 try:
                     result = function(row)
-                except Exception as error:
+                except KeyboardInterrupt:
+                    raise
+                except BaseException as error:
                     outcome.tell(position, self._rejection(error, chunk, position))
                 else:
                     if result is None:
@@ -97,7 +98,7 @@ class RowProcessor:
         outcome.taken, outcome.output = position + 1, self.twins.merged(output, chunk)
         return outcome
 
-    def _rejection(self, error: Exception, chunk: Chunk, position: int) -> list[Message]:
+    def _rejection(self, error: BaseException, chunk: Chunk, position: int) -> list[Message]:
         if isinstance(error, Reject):
             return error.messages
         if isinstance(error, self.reject_on):
@@ -125,6 +126,7 @@ class RowProcessor:
 
 
 def _as_row(result: object, chunk: Chunk, position: int) -> Row:
+    check_has_run(result, "in the row function")
     if not isinstance(result, Mapping):
         raise ConfigurationError(
             f"The row function returned a {type(result).__name__} for the row with key {chunk.key(position)}. "

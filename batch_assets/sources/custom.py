@@ -3,15 +3,15 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.databases import Databases
-from batch_assets.errors import ConfigurationError, user_code
+from batch_assets.errors import ConfigurationError, call_user, check_has_run, user_code
 from batch_assets.limits import CELL_BYTES, CHUNK_BYTES
 from batch_assets.model.context import BatchContext
-from batch_assets.model.hooks import Reader
+from batch_assets.model.hooks import Reader, instance_for
 from batch_assets.model.messages import UNREAD, Message, Reject, Row
 from batch_assets.model.plans import Batch
 from batch_assets.ports.chunks import Chunk
@@ -48,7 +48,7 @@ class CustomSource(Source):
 
     @contextmanager
     def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
-        with closing(self.reader(batch)) as reader:
+        with instance_for(batch, self.reader) as reader:
             yield CustomReader(reader, batch.id)
 
 
@@ -61,8 +61,7 @@ class CustomReader:
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
         if not self.opened:
-            with user_code(f"in {type(self.reader).__name__}.open"):
-                self.reader.open(checkpoint and checkpoint["reader"])
+            call_user(f"in {type(self.reader).__name__}.open", self.reader.open, checkpoint and checkpoint["reader"])
             self.opened = True
         chunk = CustomChunk(self, checkpoint["rows"] if checkpoint else 0, limit)
         return chunk if chunk.extend() else None
@@ -82,6 +81,7 @@ class CustomReader:
                     "Its checkpoint stays the same. Move past a record before you reject it."
                 ) from reject
         if not isinstance(row, Mapping | None):
+            check_has_run(row, f"in {name}.read")
             raise ConfigurationError(f"{name}.read must return a dict or None, not a {type(row).__name__}.")
         self.exhausted, self._rejected_at = row is None, []
         return None if row is None else dict(row)
@@ -136,8 +136,7 @@ class CustomChunk(Chunk):
 
     def checkpoint(self, count: int) -> Any:
         assert count == len(self._rows)
-        with user_code(f"in {type(self._owner.reader).__name__}.checkpoint"):
-            checkpoint = self._owner.reader.checkpoint()
+        checkpoint = call_user(f"in {type(self._owner.reader).__name__}.checkpoint", self._owner.reader.checkpoint)
         if checkpoint is None:
             raise ConfigurationError(
                 f"{type(self._owner.reader).__name__}.checkpoint returned None, so a resume would start from the top."

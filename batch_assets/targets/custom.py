@@ -1,14 +1,14 @@
 """A user's own writer as a target."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
 from batch_assets.databases import Database
-from batch_assets.errors import ConfigurationError, user_code
+from batch_assets.errors import ConfigurationError, call_user
 from batch_assets.model.context import BatchContext
-from batch_assets.model.hooks import Writer
+from batch_assets.model.hooks import Writer, instance_for
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.identity import Identity
@@ -34,9 +34,8 @@ def _bind(declared: type, context: TargetContext) -> Target:
 
 @contextmanager
 def _opened(declared: type[Writer], batch: BatchContext) -> Iterator[Writer]:
-    with closing(declared(batch)) as writer:
-        with user_code(f"in {declared.__name__}.open"):
-            writer.open()
+    with instance_for(batch, declared) as writer:
+        call_user(f"in {declared.__name__}.open", writer.open)
         yield writer
 
 

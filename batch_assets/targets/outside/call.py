@@ -1,11 +1,10 @@
 """A function of the user's as a target."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from batch_assets.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError, check_plain
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.target import Target
@@ -31,10 +30,9 @@ class Call:
         idempotent: bool = False,
         rate: float | None = None,
     ) -> None:
-        # Calling one of these runs none of its code.
-        deferred = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-        if not callable(function) or any(test(function) for test in deferred):
-            raise ConfigurationError(f"ba.Call takes a plain function, with no async or yield, not {function!r}.")
+        if not callable(function):
+            raise ConfigurationError(f"ba.Call takes a plain function, not {function!r}.")
+        check_plain(function, "The function of ba.Call")
         self.function = function
         self.options = CallOptions(per, idempotent, rate)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from batch_assets.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError, check_has_run
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import WARNINGS, providing
 from batch_assets.model.messages import Message, Origin, Reject, Row
@@ -58,6 +58,7 @@ def _is_lost(error: BaseException) -> bool:
 
 def read_answers(returned: object, per: Per, rows: int) -> list[Answer]:
     """What the user's code returned, as an answer for each row."""
+    check_has_run(returned, "of the target")
     if per == "row" or returned is None:
         return [_answer(returned)] * rows
     if isinstance(returned, Mapping) and all(type(index) is int and 0 <= index < rows for index in returned):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from batch_assets.errors import ConfigurationError
+from batch_assets.errors import ConfigurationError, check_plain
 from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.targets.outside.system import CallOptions, Per
 
@@ -53,6 +53,7 @@ class Http:
         self.method = method
         self.headers = {name: _template(value) for name, value in headers.items()}
         self.auth = auth and (_template(auth[0]), _template(auth[1]))
+        check_plain(answer, "The `answer` of ba.Http")
         self.answer = answer
         self.options = CallOptions(per, idempotent, rate)
         self.timeout = timeout
