@@ -1,18 +1,23 @@
 """The journal of calls to a system outside the database, as reports and the operator see it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import row_from_text
+from batch_assets.ledger.paging import pages, size_of
 from batch_assets.ledger.schema import batches, calls, rework
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.model.messages import Row
 from batch_assets.ports.journal import CallState, RowSums
 
 PAGE = 500
+IS_IN_DOUBT = calls.c.state.in_([CallState.IN_DOUBT, CallState.RESEND])
+DOUBTS = sa.select(*(calls.c[name] for name in ("source_key", "batch_id", "call_key", "why", "state", "sums")))
+"""Without the row and what was sent, which may be large."""
 
 
 class InDoubt(NamedTuple):
@@ -21,15 +26,13 @@ class InDoubt(NamedTuple):
     batch_id: int
     idempotency_key: str
     why: str
-    row: Row
-    """As the source gave it."""
     resend: bool
     """Whether the operator has settled that the next run sends it again."""
     sums: Mapping[str, RowSums]
 
 
 class Calls(Store):
-    def _pages(self, load: Load, query: sa.Select[Any], *of_batch: sa.ColumnElement[bool]) -> Iterator[sa.Row[Any]]:
+    def _pages(self, load: Load, query: Any, *of_batch: sa.ColumnElement[bool]) -> Iterator[Any]:
         """In the order of the source, reading a span of row numbers at a time."""
         c = calls.c
         ids = sa.select(batches.c.id).where(batches.c.load_id == load.id, batches.c.attempt > 0, *of_batch)
@@ -42,8 +45,18 @@ class Calls(Store):
 
     def in_doubt(self, load: Load) -> Iterator[InDoubt]:
         """The rows that the load's counts have in doubt, in constant memory."""
-        query = calls.select().where(calls.c.state.in_([CallState.IN_DOUBT, CallState.RESEND]))
+        query = DOUBTS.where(IS_IN_DOUBT)
         return map(_in_doubt, self._pages(load, query, batches.c.in_doubt > 0))
+
+    def rows_in_doubt(self, load: Load) -> Iterator[tuple[InDoubt, Row]]:
+        """Each with its row, as the source gave it."""
+        c = calls.c
+        heads = self._pages(load, sa.select(c.key_hash, size_of(c.row_data)).where(IS_IN_DOUBT), batches.c.in_doubt > 0)
+        query = DOUBTS.add_columns(c.row_data, c.row_types).where(c.load_id == load.id, IS_IN_DOUBT)
+        while sized := list(islice(heads, PAGE)):
+            for hashes in pages((row.key_hash, row.size) for row in sized):
+                for found in self.execute(query.where(c.key_hash.in_(hashes)).order_by(c.batch_id, c.row_no)).all():
+                    yield _in_doubt(found), row_from_text(found.row_data, found.row_types)
 
     def unanswered(self, load: Load) -> Iterator[str]:
         """The SOURCE_KEYs that were sent with no answer, in a chunk that did not commit."""
@@ -62,7 +75,7 @@ class Calls(Store):
 
     def unsettled(self, load: Load, keys: Sequence[str]) -> list[InDoubt]:
         """Those of some rows, a page at most, that are in doubt and not yet to be sent again."""
-        return [_in_doubt(row) for row in self.execute(calls.select().where(self._unsettled(load, keys)))]
+        return [_in_doubt(row) for row in self.execute(DOUBTS.where(self._unsettled(load, keys)))]
 
     def any_unsettled(self, load: Load) -> bool:
         return any(not doubt.resend for doubt in self.in_doubt(load))
@@ -85,8 +98,7 @@ class Calls(Store):
         self.execute(calls.update().where(chosen).values(state=CallState.RESEND))
 
 
-def _in_doubt(found: sa.Row[Any]) -> InDoubt:
-    row = row_from_text(found.row_data, found.row_types)
+def _in_doubt(found: Any) -> InDoubt:
     sums = {name: RowSums(*terms) for name, terms in (found.sums or {}).items()}
     resend = found.state == CallState.RESEND
-    return InDoubt(found.source_key, found.batch_id, found.call_key, found.why, row, resend, sums)
+    return InDoubt(found.source_key, found.batch_id, found.call_key, found.why, resend, sums)

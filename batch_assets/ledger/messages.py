@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger.loads import Load
+from batch_assets.ledger.paging import PAGE_ROWS, pages, size_of
 from batch_assets.ledger.schema import message_table, messages
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.ledger.versions import create_if_missing
@@ -131,20 +132,25 @@ class Messages(Store):
         queries = [sa.select(sa.func.count()).where(open, is_reject(t)) for t, open in self._open(load)]
         return sum(self.execute(query).scalar_one() for query in queries)
 
-    def open_rejects(self, load: Load, page: int = 2_000) -> Iterator[RowMessages]:
-        """In constant memory. Call it inside a snapshot."""
+    def open_rejects(self, load: Load) -> Iterator[list[RowMessages]]:
+        """A page at a time. Call it inside a snapshot."""
         for table, open in self._open(load):
             c = table.c
-            for batch_id in (
-                self.execute(sa.select(c.BATCHID).where(open).distinct().order_by(c.BATCHID)).scalars().all()
-            ):
+            batch_ids = self.execute(sa.select(c.BATCHID).where(open).distinct().order_by(c.BATCHID)).scalars().all()
+            for batch_id in batch_ids:
                 inside, done = open & (c.BATCHID == batch_id), 0
-                heads = sa.select(c.ROW_NO).where(inside, is_reject(table)).order_by(c.ROW_NO).limit(page)
-                while numbers := self.execute(heads.where(c.ROW_NO > done)).scalars().all():
-                    query = table.select().where(inside, c.ROW_NO.in_(numbers)).order_by(c.ROW_NO, c.MSG_NO)
-                    rows = list(as_rows(c.keys(), self.execute(query)))
-                    yield from (_remark(list(group)) for _, group in groupby(rows, lambda row: row["ROW_NO"]))
-                    done = numbers[-1]
+                heads = sa.select(c.ROW_NO, size_of(c.ROW_DATA)).where(inside, is_reject(table)).order_by(c.ROW_NO)
+                while sized := self.execute(heads.where(c.ROW_NO > done).limit(PAGE_ROWS)).all():
+                    for numbers in pages((row.ROW_NO, row.size) for row in sized):
+                        yield self._read(table, inside & c.ROW_NO.in_(numbers))
+                    done = sized[-1].ROW_NO
+
+    def _read(self, table: sa.Table, chosen: sa.ColumnElement[bool]) -> list[RowMessages]:
+        c = table.c
+        # Each message repeats its row, which is read with the first alone.
+        columns = [sa.case((c.MSG_NO == 1, each)) if each is c.ROW_DATA else each for each in c]
+        rows = as_rows(c.keys(), self.execute(sa.select(*columns).where(chosen).order_by(c.ROW_NO, c.MSG_NO)))
+        return [_remark(list(group)) for _, group in groupby(rows, lambda row: row["ROW_NO"])]
 
     def mark_replayed(self, load: Load, origins: Sequence[tuple[int, int]], batch_id: int) -> None:
         table = archive_table(load.archive or "")

@@ -1,18 +1,17 @@
 """Rows that are to be processed once more, and the corrections that people typed for them."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import archive_table, is_reject, row_from_text
+from batch_assets.ledger.paging import PAGE_ROWS, pages, size_of
 from batch_assets.ledger.schema import corrections, rework
 from batch_assets.ledger.store import Store, digest
 from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.messages import Row
-
-PAGE = 500
 
 
 class ReworkRow(NamedTuple):
@@ -47,9 +46,12 @@ class Rework(Store):
     def rows(self, load: Load, round: int, first: int, last: int) -> list[ReworkRow]:
         """The rows from `first` on, up to `last` or as many as fit in a chunk."""
         chosen = self._of(load, round) & rework.c.number.between(first, last)
-        size = self.execute(sa.select(sa.func.sum(sa.func.length(rework.c.row_data))).where(chosen)).scalar()
-        if size and size > CHUNK_BYTES and last > first:
-            return self.rows(load, round, first, (first + last) // 2)
+        heads = sa.select(rework.c.number, rework.c.source_key, size_of(rework.c.row_data)).where(chosen)
+        found = self.execute(heads.order_by(rework.c.number)).all()
+        corrected = self.correction_sizes(load, [row.source_key for row in found])
+        sized = ((row.number, row.size + corrected.get(row.source_key, 0)) for row in found)
+        numbers = next(pages(sized, CHUNK_BYTES), [0])
+        chosen &= rework.c.number <= numbers[-1]
         return [
             ReworkRow(r.number, (r.origin_batch, r.origin_row), r.source_key, row_from_text(r.row_data, r.row_types))
             for r in self.execute(rework.select().where(chosen).order_by(rework.c.number))
@@ -57,19 +59,29 @@ class Rework(Store):
 
     def corrections(self, load: Load, keys: Sequence[str]) -> dict[str, Row]:
         """The changed values, by SOURCE_KEY."""
-        found = {}
-        for start in range(0, len(keys), PAGE):
-            hashed = {digest(key): key for key in keys[start : start + PAGE]}
-            query = corrections.select().where(corrections.c.load_id == load.id, corrections.c.key_hash.in_(hashed))
-            found.update({hashed[row.key_hash]: row.changes for row in self.execute(query)})
+        return self._by_key(load, keys, corrections.c.changes)
+
+    def correction_sizes(self, load: Load, keys: Sequence[str]) -> dict[str, int]:
+        return self._by_key(load, keys, size_of(corrections.c.changes))
+
+    def _by_key(self, load: Load, keys: Sequence[str], value: sa.ColumnElement[Any]) -> dict[str, Any]:
+        found, c = {}, corrections.c
+        for start in range(0, len(keys), PAGE_ROWS):
+            hashed = {digest(key): key for key in keys[start : start + PAGE_ROWS]}
+            query = sa.select(c.key_hash, value.label("value")).where(c.load_id == load.id, c.key_hash.in_(hashed))
+            found.update({hashed[row.key_hash]: row.value for row in self.execute(query)})
         return found
+
+    def correction_pages(self, load: Load, keys: Sequence[str]) -> Iterator[tuple[list[str], dict[str, Row]]]:
+        """The keys a page at a time, with the corrections of that page."""
+        for start in range(0, len(keys), PAGE_ROWS):
+            sizes = self.correction_sizes(load, some := keys[start : start + PAGE_ROWS])
+            for page in pages((key, sizes.get(key, 0)) for key in some):
+                yield page, self.corrections(load, [key for key in page if key in sizes])
 
     def correct(self, load: Load, changes: Mapping[str, Row]) -> None:
         """Add to the corrections that the rows already have."""
-        keys = list(changes)
-        for start in range(0, len(keys), PAGE):
-            some = keys[start : start + PAGE]
-            earlier = self.corrections(load, some)
+        for some, earlier in self.correction_pages(load, list(changes)):
             hashes = corrections.c.key_hash.in_([digest(key) for key in earlier])
             self.execute(corrections.delete().where(corrections.c.load_id == load.id, hashes))
             rows = [{"key_hash": digest(key), "changes": earlier.get(key, {}) | changes[key]} for key in some]

@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from batch_assets.reports.edits import Edit
 
 MOST_FAULTS = 20
-PAGE = 500
 
 
 def read_corrections(session: Session, load: Load, path: Path | str) -> dict[str, Row]:
@@ -52,8 +50,8 @@ def _typed(
 
     layout = load.planned.layout
     retyper = Retyper(session.source.describe(layout))
-    edited = (pair for pair in corrected_rejects(session, load) if label(pair[0].key) in edits)
-    while page := list(islice(edited, PAGE)):
+    edited = ([pair for pair in page if label(pair[0].key) in edits] for page in corrected_rejects(session, load))
+    for page in filter(None, edited):
         stored = [remark.row for remark, _ in page]
         current = session.source.reread(layout, stored)
         for (remark, earlier), source_row in zip(page, current, strict=True):

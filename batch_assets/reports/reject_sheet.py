@@ -5,7 +5,7 @@ That record tells an edit from a value that has changed since, however the rows 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,6 @@ SHEET, RECORD = "Rejects", "_batch_assets"
 KEY, MESSAGE, FIELD = OWN_HEADERS = ("SOURCE_KEY", "MESSAGE", "FIELD")
 LONGEST_NAME = 200
 SAMPLE_ROWS = 500
-PAGE = 500
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,12 @@ def label(name: str) -> str:
     return text if text and text == name else f"{text} #{digest(cells.visible(ascii(name)))[:12]}".strip()
 
 
-def corrected_rejects(access: LedgerSession, load: Load) -> Iterator[tuple[RowMessages, Row]]:
-    """Each open reject with the corrections that it already has."""
-    rejects = access.ledger.messages.open_rejects(load, PAGE)
-    while page := list(islice(rejects, PAGE)):
-        corrections = access.ledger.rework.corrections(load, [reject.key for reject in page])
-        yield from ((reject, corrections.get(reject.key, {})) for reject in page)
+def corrected_rejects(access: LedgerSession, load: Load) -> Iterator[list[tuple[RowMessages, Row]]]:
+    """Each open reject with the corrections that it already has, a page at a time."""
+    for page in access.ledger.messages.open_rejects(load):
+        rejects = iter(page)
+        for keys, corrections in access.ledger.rework.correction_pages(load, [reject.key for reject in page]):
+            yield [(next(rejects), corrections.get(key, {})) for key in keys]
 
 
 def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
@@ -59,7 +58,7 @@ def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
     widths = dict.fromkeys(load.planned.columns, 8)
     not_text: set[str] = set()
     own = dict.fromkeys(OWN_HEADERS, 8)
-    for number, reject in enumerate(access.ledger.messages.open_rejects(load, PAGE)):
+    for number, reject in enumerate(chain.from_iterable(access.ledger.messages.open_rejects(load))):
         widths |= dict.fromkeys((name for name in reject.row if name not in widths), 8)
         not_text.update(name for name, value in reject.row.items() if not isinstance(value, str | None))
         if number < SAMPLE_ROWS:
@@ -71,7 +70,7 @@ def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
     record = sheets.Listing(book, RECORD, {"Do not edit": 20}, hidden=True)
     record.add(["load", *_parts(pack([load.uid, str(load), headers]).encode().hex())])
 
-    for reject, corrections in corrected_rejects(access, load):
+    for reject, corrections in chain.from_iterable(corrected_rejects(access, load)):
         row = reject.row | corrections
         blamed = {loose(each.field) for each in reject.messages if each.field and each.type == "E"}
         styles: list[sheets.Style] = [{**sheets.WRAPPED, "bg_color": "#F2F2F2"}] * len(OWN_HEADERS)

@@ -91,9 +91,9 @@ def _list_reasons(book: Book, name: str, reasons: Sequence[Reason]) -> Any:
 
 def _write_calls(book: Book, session: Session, load: Load) -> None:
     doubts = Listing(book, "In doubt", {"Source key": 24, "Batch": 8, "Idempotency key": 40, "Why": 70, "Row": 80})
-    for call in session.ledger.calls.in_doubt(load):
+    for call, row in session.ledger.calls.rows_in_doubt(load):
         why = f"{call.why} (the next run sends it again)" if call.resend else call.why
-        doubts.add([call.key, call.batch_id, call.idempotency_key, why, call.row], [PLAIN] * 3 + [WRAPPED, PLAIN])
+        doubts.add([call.key, call.batch_id, call.idempotency_key, why, row], [PLAIN] * 3 + [WRAPPED, PLAIN])
     doubts.finish()
     keys = Listing(book, "Result keys", {"Source key": 30, "Result key": 30})
     for pair in session.ledger.calls.result_keys(load):

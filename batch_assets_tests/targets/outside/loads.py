@@ -1,6 +1,7 @@
 """What the tests do to a load with a target outside the database, and ask about it."""
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import batch_assets as ba
 from batch_assets.engine import accounts, settlement
@@ -41,7 +42,8 @@ def opened(declared, db):
 
 def doubts(declared, db):
     with opened(declared, db) as (session, load):
-        return {doubt.key: doubt for doubt in session.ledger.calls.in_doubt(load)}
+        found = session.ledger.calls.rows_in_doubt(load)
+        return {doubt.key: SimpleNamespace(**doubt._asdict(), row=row) for doubt, row in found}
 
 
 def result_keys(declared, db):
