@@ -19,6 +19,8 @@ from batch_assets.model.status import Status
 from batch_assets.ports.chunks import Outcome
 from batch_assets.values.codec import check_storable, pack, unpack
 
+ABORTED = "The analyzer aborted the load"
+
 
 class Collected:
     def __init__(self, batch: BatchContext, outcome: Outcome) -> None:
@@ -113,7 +115,7 @@ def _deliver(
             else:
                 call_user("in on_status", analyzer.on_status, batch, Status(event.status))
         except Abort as abort:
-            failure = f"The analyzer aborted the load at batch {batch.id}: {abort}"
+            failure = f"{ABORTED} at batch {batch.id}: {abort}"
         check_storable(analyzer.state, "The analyzer's state")
     except Exception as marked:
         error = original(marked)

@@ -29,6 +29,11 @@ def started_tag(pipeline: str) -> str:
     return f".dagster/batch_assets_started_{pipeline}"
 
 
+def stopped_tag(load: Load) -> dict[str, str]:
+    """On a run during which the load was asked to stop. Its status forgets that when a batch fails too."""
+    return {f".dagster/batch_assets_stopped_{load.pipeline}": f"{load.uid}:{load.epoch}"}
+
+
 def ticket_tags(load: Load) -> dict[str, str]:
     """For a run that is to do the load's next iteration."""
     return {PARTITION: load.load_key, TICKET: load.ticket, **load_tag(load.pipeline, load.load_key)}

@@ -13,6 +13,7 @@ from pathlib import Path
 import dagster as dg
 
 from batch_assets.engine import iterations, liveness, reducer_calls
+from batch_assets.engine.analysis import ABORTED
 from batch_assets.engine.iteration_end import end_iteration
 from batch_assets.engine.processes import Life, Process
 from batch_assets.engine.session import Session
@@ -24,7 +25,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.limits import LEASE_SECONDS
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline, check_load_key
 from batch_assets.model.status import Driver, Status
-from batch_assets.orchestration import runs
+from batch_assets.orchestration import private, runs
 from batch_assets.orchestration.logs import StepLog
 from batch_assets.orchestration.resource import BatchControlResource
 from batch_assets.reports.corrections import read_corrections
@@ -108,6 +109,10 @@ class Step:
         self.resource._before_start(session.pipeline, self.key)
         instance.add_run_tags(run_id, runs.load_tag(session.pipeline.name, self.key))
         before = self.load() if session.has_ledger() else None
+        if before is not None and self._must_not_resume(before):
+            session.log.warning(f"{before} was ended on purpose, so an automatic retry does not resume it.")
+            has_ended = partial(runs.has_ended, instance)
+            return iterations.decide(session, before, run_is_over=False, run_has_ended=has_ended)[1]
         start = Start(
             driver=Driver.SENSOR if self.kind is JobKind.LOOP else Driver.RUN,
             key=self.key,
@@ -126,6 +131,18 @@ class Step:
             displaced = before.run_id if before and before.run_id != run_id else None
             runs.close_dead_runs(instance, load.pipeline, self.key, displaced)
             return self._begin_iteration(load) if load.status is Status.RUNNING and load.run_id == run_id else load
+
+    def _must_not_resume(self, load: Load) -> bool:
+        """Dagster's `run_retries` may resume after a crash or a failed batch, but not after a stop or an abort."""
+        run = self.context.run
+        parent = self.context.instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
+        if not private.is_automatic_retry(run, parent) or load.run_id == run.run_id:
+            return False
+        return (
+            (load.stop_request or load.status) in (Status.STOPPED, Status.ABANDONED)
+            or (load.error or "").startswith(ABORTED)
+            or runs.stopped_tag(load).items() <= self._tags.items()
+        )
 
     def _begin_iteration(self, load: Load) -> Load:
         run_id, single_run = self.context.run.run_id, self.kind is not JobKind.LOOP
@@ -186,6 +203,8 @@ class Step:
             for first, last in iteration.ranges if iteration else ():
                 self.process(first, last)
         if (load := self._own_load()) is not None:
+            if load.stop_request is Status.STOPPED:
+                self.context.instance.add_run_tags(self.context.run.run_id, runs.stopped_tag(load))
             return end_iteration(self.session, load)
         load = self.load()
         return reducer_calls.close(self.session, load) if load and self.context.retry_number else load

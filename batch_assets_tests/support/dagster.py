@@ -66,6 +66,10 @@ class Dev:
         )
         return launched["run"]["id"]
 
+    def reexecute(self, run_id):
+        query = "mutation($run: ReexecutionParams) {launchRunReexecution(reexecutionParams: $run) {__typename}}"
+        self.ask(query, run={"parentRunId": run_id, "strategy": "FROM_FAILURE"})
+
     def terminate(self, run_id):
         self.ask("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=run_id)
 
