@@ -1,5 +1,6 @@
 """Every error that we raise on purpose. Each takes one message, so each can be pickled."""
 
+import errno
 import importlib.util
 import inspect
 import shlex
@@ -108,6 +109,12 @@ def check_plain(function: object, name: str) -> None:
     tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if callable(function) and any(test(function) or test(type(function).__call__) for test in tests):
         raise ConfigurationError(f"{name} is async or a generator, so calling it would run none of its code. {PLAIN}")
+
+
+def lacks_resources(error: BaseException) -> bool:
+    """Whether the machine has run out of disk or memory, or its disk fails. No change of configuration mends that."""
+    codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOMEM)
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in codes)
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:

@@ -1,6 +1,8 @@
 """The `batch-assets` command."""
 
+import json
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -31,6 +33,18 @@ class Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"{__name__}.commands.{COMMANDS[cmd_name]}"), cmd_name)
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """A command line that cannot be parsed gets its JSON object too."""
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                from batch_assets.cli.options import failure_json
+
+                click.echo(json.dumps(failure_json("", None, error.format_message())))
+            raise
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -4,13 +4,19 @@ import difflib
 import importlib
 import importlib.util
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from batch_assets.errors import BatchAssetsError, ConfigurationError, UserCodeError
 from batch_assets.model.pipeline import Pipeline, in_order
+
+if TYPE_CHECKING:
+    import dagster as dg
 
 EXAMPLES = "batch_assets.examples"
 
@@ -33,36 +39,66 @@ class Location:
         return _import(self)
 
     def pipelines(self) -> list[Pipeline]:
-        """Those at the module's level, also inside a list, tuple or dict; each behind those that it comes after."""
-        found = []
-        for value in vars(self.imported()).values():
-            inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
-            found += [each for each in inner if isinstance(each, Pipeline)]
+        """Those at the module's level, also inside a list, tuple, dict or Dagster's definitions, in `after=` order."""
+        values = [each for value in list(vars(self.imported()).values()) for each in _members(value)]
+        found = [each for each in values if isinstance(each, Pipeline)]
+        if "dagster" in sys.modules:  # or else there are no definitions, and its slow import is spared
+            import dagster as dg
+
+            from batch_assets.orchestration.ops import pipelines_in
+
+            built = [each for each in (self.definitions(), *values) if isinstance(each, dg.Definitions)]
+            inside = {each.name: each for definitions in reversed(built) for each in pipelines_in(definitions)}
+            declared = {each.name for each in found}
+            found += [each for name, each in inside.items() if name not in declared]
         return in_order(found)
+
+    def definitions(self) -> "dg.Definitions | None":
+        """The result of the module's function under `@dg.definitions`, or else its `defs`."""
+        return _definitions(self)
 
     def pipeline(self, name: str) -> Pipeline:
         named = {pipeline.name: pipeline for pipeline in self.pipelines()}
         if name in named:
             return named[name]
         close = difflib.get_close_matches(name, named, 1)
-        known = f"It has: {', '.join(named)}." if named else "It declares no ba.Pipeline at its top level."
+        known = f"It has: {', '.join(named)}." if named else "It has no ba.Pipeline at its top level or in `defs`."
         hint = f" Did you mean {close[0]}?" if close else " Name your own file with -f." * self.is_examples
         raise ConfigurationError(f"There is no pipeline {name} in {self}. {known}{hint}")
 
 
+def _members(value: object) -> Iterable[object]:
+    if isinstance(value, tuple):  # Dagster's records are tuples that refuse to be iterated
+        return [value, *tuple.__iter__(value)]
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+
+
 @cache
 def _import(location: Location) -> ModuleType:
-    try:
+    with _loading(location):
         return _import_file(Path(location.file)) if location.file else _import_module(location.module)
-    except BatchAssetsError:
+
+
+@cache
+def _definitions(location: Location) -> "dg.Definitions | None":
+    import dagster as dg
+
+    from batch_assets.orchestration.private import is_lazy_definitions
+
+    names = vars(location.imported())
+    lazy = next(filter(is_lazy_definitions, names.values()), None)
+    with _loading(location):
+        found = names.get("defs") if lazy is None else lazy()
+    return found if isinstance(found, dg.Definitions) else None
+
+
+@contextmanager
+def _loading(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except (BatchAssetsError, KeyboardInterrupt):
         raise
-    except Exception as error:
-        if (
-            isinstance(error, ModuleNotFoundError)
-            and not location.file
-            and f"{location.module}.".startswith(f"{error.name}.")
-        ):
-            raise ConfigurationError(f"There is no module {location.module}. For a file, use -f.") from None
+    except BaseException as error:  # also a sys.exit()
         raise UnloadableCode(f"{location} could not be imported: {type(error).__name__}: {error}") from error
 
 
@@ -72,7 +108,12 @@ class UnloadableCode(UserCodeError, ConfigurationError):
 
 def _import_module(name: str) -> ModuleType:
     sys.path.insert(0, str(Path.cwd()))
-    return importlib.import_module(name)
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise ConfigurationError(f"There is no module {name}. For a file, use -f.") from None
+        raise
 
 
 def _import_file(path: Path) -> ModuleType:

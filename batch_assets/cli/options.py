@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 import click
 
 from batch_assets.cli.location import EXAMPLES, Location
-from batch_assets.errors import BatchAssetsError, ConfigurationError, UserCodeError
+from batch_assets.errors import BatchAssetsError, ConfigurationError, UserCodeError, lacks_resources
 from batch_assets.model.home import DB_VARIABLE, default_url
 from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
 from batch_assets.model.status import Status
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound="LedgerSession")
 
+INTERRUPTED = "It was interrupted."
 OK, FAILED, MISUSED, STOPPED = 0, 1, 2, 3
 EXIT_CODES = {
     Status.COMPLETED: OK,
@@ -47,6 +49,7 @@ class Options:
     json: bool
     out: TextIO
     """The real standard output. With --json, `sys.stdout` is standard error."""
+    has_emitted: bool = False
 
     @property
     def url(self) -> str:
@@ -57,9 +60,10 @@ class Options:
         return check_load_key(DEFAULT_LOAD if self.load is None else self.load)
 
     def emit(self, data: Mapping[str, Any]) -> None:
-        """Print the one JSON object, if it was asked for."""
-        if self.json:
-            print(json.dumps(data), file=self.out, flush=True)
+        """Print the one JSON object, if it was asked for and is not printed yet."""
+        if self.json and not self.has_emitted:
+            text, self.has_emitted = json.dumps(data), True
+            print(text, file=self.out, flush=True)
 
     @contextmanager
     def access(self) -> Iterator["LedgerSession"]:
@@ -106,17 +110,44 @@ def _explaining(access: A) -> Iterator[A]:
         except Exception as error:
             if isinstance(error, BatchAssetsError) or (message := access.describe(error)) is None:
                 raise
-            raise (BatchAssetsError if access.is_transient(error) else ConfigurationError)(message) from None
+            is_operational = access.is_transient(error) or access.lacks_resources(error)
+            raise (BatchAssetsError if is_operational else ConfigurationError)(message) from None
 
 
-def exit_code_of(error: BatchAssetsError) -> int:
-    return MISUSED if isinstance(error, ConfigurationError) else FAILED
+def exit_code_of(error: BaseException) -> int:
+    return MISUSED if isinstance(error, ConfigurationError | click.UsageError) else FAILED
 
 
-def print_error(error: BatchAssetsError) -> None:
-    if isinstance(error, UserCodeError):
-        click.echo(error.user_traceback(), err=True)
-    click.echo(f"Error: {error}", err=True)
+def print_error(error: BaseException) -> str:
+    """Returns the message. Only the user's own exceptions and unforeseen ones get a traceback."""
+    if isinstance(error, click.ClickException):
+        error.show()
+        return error.format_message()
+    if isinstance(error, KeyboardInterrupt):
+        message = INTERRUPTED
+    elif isinstance(error, BatchAssetsError):
+        message = str(error)
+        if isinstance(error, UserCodeError):
+            click.echo(error.user_traceback(), err=True)
+    else:
+        message = f"{type(error).__name__}: {error}".removesuffix(": ")
+        if not lacks_resources(error):
+            traceback.print_exception(error)
+    click.echo(f"Error: {message}", err=True)
+    return message
+
+
+def failure_json(name: str, load: str | None, message: str) -> dict[str, Any]:
+    return Summary(name, load or DEFAULT_LOAD, Status.FAILED, error=message).as_json()
+
+
+def _reserve_stdout() -> TextIO:
+    """Standard output for us alone. Descriptor 1 stays standard error, since C buffers and atexit write late."""
+    if sys.stdout is not sys.__stdout__:  # whoever called us in their own process keeps their descriptors
+        return sys.stdout
+    reserved = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    return reserved
 
 
 class ToStandardError(logging.Handler):
@@ -156,15 +187,16 @@ def shared_options(function: Callable[..., int]) -> Callable[..., None]:
     def command(
         file: str | None, module: str | None, db: str | None, load: str | None, as_json: bool, **own: Any
     ) -> None:
-        options = Options(location_of(file, module), db, load, as_json, sys.stdout)
+        options = Options(Location(), db, load, as_json, _reserve_stdout() if as_json else sys.stdout)
         show_log("batch_assets")
         try:
             with redirect_stdout(sys.stderr) if as_json else nullcontext():
+                options.location = location_of(file, module)
                 code = function(options, **own)
-        except BatchAssetsError as error:
-            print_error(error)
-            name = own.get("name") or " ".join(own.get("names", ()))
-            options.emit(Summary(name, load or DEFAULT_LOAD, Status.FAILED, error=str(error)).as_json())
+        except BaseException as error:  # also a sys.exit(0) in the user's code
+            if isinstance(error, BrokenPipeError) and not as_json:
+                raise  # as in `status | head`, which click ends quietly
+            options.emit(failure_json(own.get("name") or " ".join(own.get("names", ())), load, print_error(error)))
             code = exit_code_of(error)
         sys.exit(code)
 

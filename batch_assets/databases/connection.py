@@ -88,6 +88,8 @@ class Connection:
         try:
             self.connection  # noqa: B018
         except sa.exc.DBAPIError as error:
+            if self.lacks_resources(error):
+                raise
             raise ConfigurationError(
                 f"Cannot connect to {self}: {self.words(error)}. Check the URL, and that the database is running."
             ) from None
@@ -185,6 +187,10 @@ class Connection:
 
     def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
+
+    def lacks_resources(self, error: BaseException) -> bool:
+        """Whether the database has run out of disk or memory, or its disk fails."""
+        return False
 
     def lacks_connections(self, error: BaseException) -> bool:
         return (

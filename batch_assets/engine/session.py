@@ -93,6 +93,10 @@ class LedgerSession:
             owner is not None and owner.is_transient(error)
         )
 
+    def lacks_resources(self, error: BaseException) -> bool:
+        owner = self.databases.owner(error)
+        return owner is not None and owner.lacks_resources(error)
+
     def describe(self, error: BaseException) -> str | None:
         """An error of ours or of a database as one message. None for any other, which needs its traceback."""
         if (owner := self.databases.owner(error)) is not None:
@@ -100,6 +104,8 @@ class LedgerSession:
         return str(error) if isinstance(error, BatchAssetsError) else None
 
     def _advice(self, error: BaseException) -> str:
+        if self.lacks_resources(error):
+            return ". Its disk or memory may be full: make room, then start again"
         if self.database.lacks_connections(error):
             return ". The server has too few connections for BATCHID_INCR: lower that, or allow more connections"
         if self.database.can_end_sessions or not self.is_transient(error):

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from batch_assets.engine import liveness, pins, planning, reducer_calls, rework
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
-from batch_assets.errors import CommitsLost, ConfigurationError, Fenced, LoadHeld, TransientError, UserCodeError
+from batch_assets.errors import (
+    BatchAssetsError,
+    CommitsLost,
+    ConfigurationError,
+    Fenced,
+    LoadHeld,
+    TransientError,
+    UserCodeError,
+)
 from batch_assets.ledger.loads import Load
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import Row
@@ -80,7 +88,8 @@ def reporting_errors(session: Session) -> Iterator[None]:
         if isinstance(error, UserCodeError):
             raise
         prefix = f"Pipeline {session.pipeline.name}: "
-        raise ConfigurationError(prefix + message.removeprefix(prefix)) from None
+        kind = BatchAssetsError if session.lacks_resources(error) else ConfigurationError
+        raise kind(prefix + message.removeprefix(prefix)) from None
 
 
 def declared_control(session: Session) -> dict[str, object]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dagster as dg
 
 from batch_assets.model.pipeline import Pipeline, check_load_key
 from batch_assets.model.status import Status
-from batch_assets.orchestration import results, runs
+from batch_assets.orchestration import private, results, runs
 from batch_assets.orchestration.config import LoadConfig, LoopConfig, ReplayConfig
 from batch_assets.orchestration.steps import JobKind, Step, step_of
 
@@ -21,6 +22,12 @@ CONFIGS: dict[JobKind, type[dg.Config]] = {
     JobKind.LOOP: LoopConfig,
     JobKind.REPLAY: ReplayConfig,
 }
+_PIPELINES: WeakKeyDictionary[dg.OpDefinition, Pipeline] = WeakKeyDictionary()
+
+
+def pipelines_in(definitions: dg.Definitions) -> list[Pipeline]:
+    """Those that `build_definitions` was given, however its result was merged or picked from since."""
+    return list(dict.fromkeys(_PIPELINES[op] for op in private.ops_in(definitions) if op in _PIPELINES))
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Graph:
             for first, last in ranges:
                 yield dg.DynamicOutput(None, f"BATCHID_{first}" if first == last else f"BATCHID_{first}_to_{last}")
 
+        _PIPELINES[begin_iteration] = self.pipeline
         return begin_iteration
 
     def _process_op(self) -> dg.OpDefinition:

@@ -12,7 +12,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from batch_assets.errors import ConfigurationError
+from batch_assets.errors import BatchAssetsError, ConfigurationError, lacks_resources
 from batch_assets.reports import cells
 
 SHEET_ROWS = 1_048_576
@@ -147,7 +147,7 @@ def writing(path: Path, sheet_rows: int = SHEET_ROWS) -> Iterator[Book]:
             draft.replace(path)
     except (OSError, FileCreateError) as error:
         cause = error if isinstance(error, OSError) else error.args[0]
-        raise ConfigurationError(
+        raise (BatchAssetsError if lacks_resources(cause) else ConfigurationError)(
             f"The report cannot be written to {path}: {cause.strerror or cause}. "
             "Name a file in a folder that exists and has room, and close it if it is open in Excel."
         ) from None

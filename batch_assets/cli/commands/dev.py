@@ -44,13 +44,11 @@ def dev(file: str | None, module: str | None, db: str | None, port: int) -> None
 
 def _code_location(location: Location) -> tuple[list[str], "dg.Definitions"]:
     """Dagster's options that name it, and what it holds. A user's own `defs` are served as they are."""
-    import dagster as dg
-
     from batch_assets.cli.runner import launcher
 
     if location.is_examples:
         location = Location(module="batch_assets.definitions")
-    if isinstance(own := getattr(location.imported(), "defs", None), dg.Definitions):
+    if (own := location.definitions()) is not None:
         return ["-f", location.file] if location.file else ["-m", location.module], own
     if os.environ.get(BROKER_VARIABLE):
         raise ConfigurationError(
@@ -72,7 +70,7 @@ def _check_ledger_is_named(location: Location) -> None:
     from batch_assets.cli.runner.driver import check_ledger_is_named
     from batch_assets.engine.session import Session
 
-    if not hasattr(location.imported(), "defs"):
+    if location.definitions() is None:
         for pipeline in location.pipelines():
             check_ledger_is_named(Session(pipeline, default_url()))
 

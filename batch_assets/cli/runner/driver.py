@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
-from batch_assets.cli.options import Options
+from batch_assets.cli.options import INTERRUPTED, Options
 from batch_assets.cli.runner.forkserver import WARM_UP
 from batch_assets.engine import iterations
 from batch_assets.engine.session import Session
@@ -17,7 +17,6 @@ from batch_assets.errors import BatchAssetsError, ConfigurationError
 from batch_assets.ledger.loads import Load
 from batch_assets.model.status import Status
 
-INTERRUPTED = "It was interrupted."
 OnIteration = Callable[[Session, Load], None]
 
 

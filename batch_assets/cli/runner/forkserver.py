@@ -19,9 +19,6 @@ WARM_UP = "batch_assets.cli.runner.warm_up"
 def fork_server(options: Options) -> Iterator[psutil.Process]:
     os.environ[DB_VARIABLE] = options.url  # not through Dagster's run config, which is stored and shown
     os.environ.pop(BROKER_VARIABLE, None)  # Celery workers would have neither this --db nor this file
-    if options.json:  # what steps print, too, must stay out of the JSON
-        options.out = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)
     multiprocessing.set_forkserver_preload([WARM_UP])
     # It inherits this, and so outlives a signal to the whole group. Were it to die, its steps would seem dead.
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -1,6 +1,11 @@
 """The command line's own Dagster runs."""
 
 import os
+import re
+import shutil
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +16,7 @@ from filelock import FileLock
 
 from batch_assets.cli.location import Location
 from batch_assets.cli.options import show_log
-from batch_assets.errors import ConfigurationError
+from batch_assets.errors import BatchAssetsError, ConfigurationError
 from batch_assets.ledger.loads import Load
 from batch_assets.model.home import DB_VARIABLE, HOME
 from batch_assets.orchestration import BatchControlResource, batch_executor, build_definitions, logs, runs
@@ -19,23 +24,54 @@ from batch_assets.orchestration.factory import loads_of
 from batch_assets.orchestration.private import NO_COMPUTE_LOGS
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+MIN_FREE_BYTES = 2**20
+# As text, because that is how a step's error reaches the run's process.
+NO_ROOM = re.compile("database or disk is full|disk I/O error|No space left on device|quota exceeded|File too large")
 
 
 def dagster_home() -> Path:
-    """The user's DAGSTER_HOME as it is, or else a folder of ours, which gets our settings once."""
-    if named := os.environ.get("DAGSTER_HOME"):
-        return Path(named)
-    home = (HOME / "dagster").absolute()
-    home.mkdir(parents=True, exist_ok=True)
-    if not (home / "dagster.yaml").exists():
-        (home / "dagster.yaml").write_text(files("batch_assets.cli").joinpath("dagster.yaml").read_text())
-    return home
+    """The user's DAGSTER_HOME, or else a folder of ours."""
+    return Path(os.environ.get("DAGSTER_HOME") or (HOME / "dagster").absolute())
 
 
-def open_instance() -> dg.DagsterInstance:
+@contextmanager
+def open_instance() -> Iterator[dg.DagsterInstance]:
+    with _explaining_home():
+        instance = _instance()
+    with instance:
+        yield instance
+
+
+@contextmanager
+def _explaining_home() -> Iterator[None]:
+    """A full disk under Dagster's home becomes one message, wherever Dagster has wrapped the error."""
+    try:
+        yield
+    except Exception as error:
+        if (found := NO_ROOM.search("".join(traceback.format_exception(error)))) is None:
+            raise
+        raise BatchAssetsError(_no_room(found[0])) from None
+
+
+def _no_room(cause: str) -> str:
+    return f"Dagster cannot write to {dagster_home()}: {cause}. Make room on that disk, then start again."
+
+
+def _check_room(home: Path) -> None:
+    """On a disk that fills up meanwhile, Dagster would leave its tables half made."""
+    if shutil.disk_usage(home).free < MIN_FREE_BYTES:
+        raise BatchAssetsError(_no_room("its disk is full"))
+
+
+def _instance() -> dg.DagsterInstance:
     home = dagster_home()
+    if not os.environ.get("DAGSTER_HOME"):
+        home.mkdir(parents=True, exist_ok=True)
     if not home.is_absolute() or not home.is_dir():
         raise ConfigurationError(f"DAGSTER_HOME is {home}, and must be the absolute path of a folder. Or unset it.")
+    _check_room(home)
+    if not os.environ.get("DAGSTER_HOME") and not (home / "dagster.yaml").exists():
+        (home / "dagster.yaml").write_text(files("batch_assets.cli").joinpath("dagster.yaml").read_text())
     # Dagster logs each step's start to the terminal, whatever the run's config says, unless the instance sets a level.
     overrides: dict[str, Any] = {}
     if not (home / "dagster.yaml").exists() or "python_logs" not in (home / "dagster.yaml").read_text():
@@ -75,7 +111,8 @@ def launch(instance: dg.DagsterInstance, location: Location, kind: str, load: Lo
     """Execute one run of a load. Returns the error that failed it, if one did."""
     arguments: Any = (location.file, location.module, load.pipeline, kind)
     reconstructable = dg.build_reconstructable_job(__name__, job_of.__name__, arguments)
-    with dg.execute_job(reconstructable, instance, run_config=QUIET, tags=runs.ticket_tags(load)) as result:
+    tags = runs.ticket_tags(load)
+    with _explaining_home(), dg.execute_job(reconstructable, instance, run_config=QUIET, tags=tags) as result:
         errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
         errors += [event.job_failure_data.error for event in result.all_events if event.is_run_failure]
         return next(((error.cause or error).message.strip() for error in errors if error), None)

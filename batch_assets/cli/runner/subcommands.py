@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from batch_assets.cli.options import FAILED, MISUSED, OK, STOPPED, Options
+from batch_assets.cli.options import FAILED, INTERRUPTED, MISUSED, OK, STOPPED, Options
 from batch_assets.cli.progress import LoadProgress
-from batch_assets.cli.runner.driver import INTERRUPTED
 from batch_assets.cli.runner.supervisor import POLL_SECONDS, poll_loads
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import LedgerSession

@@ -10,9 +10,9 @@ import click
 import psutil
 
 from batch_assets.cli import display
-from batch_assets.cli.options import EXIT_CODES, STOPPED, exit_code_of, print_error
+from batch_assets.cli.options import EXIT_CODES, INTERRUPTED, STOPPED, exit_code_of, print_error
 from batch_assets.cli.progress import LoadProgress
-from batch_assets.cli.runner.driver import INTERRUPTED, CommandDriver
+from batch_assets.cli.runner.driver import CommandDriver
 from batch_assets.cli.runner.forkserver import end_steps
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.session import LedgerSession
@@ -37,19 +37,20 @@ def supervise(driver: CommandDriver, server: psutil.Process) -> int:
                 while handled < signals():
                     handled += 1
                     driver.stopping = True
-                    _on_signal(handled, server)
+                    _on_signal(handled, driver, server)
                 poll_loads(access, [driver.load] if driver.load else [], progress, driver.stopping)
         summary, code = _report(access, driver)
     driver.options.emit(summary.as_json())
     return code
 
 
-def _on_signal(count: int, server: psutil.Process) -> None:
+def _on_signal(count: int, driver: CommandDriver, server: psutil.Process) -> None:
     if count == 1:
         click.echo("Stopping at the next chunk boundary. Press Ctrl-C again to roll the open chunks back.", err=True)
         return
     end_steps(server)
     if count > 2:
+        driver.options.emit(Summary(driver.name, driver.start.key, Status.STOPPED, error=INTERRUPTED).as_json())
         os._exit(STOPPED)  # as safe as any kill
 
 

@@ -19,6 +19,8 @@ from batch_assets.databases.queries import Queries
 from batch_assets.errors import TransientError
 
 SESSIONS_PER_TAG = 4
+# Errors of reading and writing files, a full disk or table, and no memory.
+NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
 
 
 class MariaDB(Database):
@@ -104,6 +106,9 @@ class MariaDB(Database):
 
     def is_transient(self, error: BaseException) -> bool:
         return error_code(error) in TRANSIENT or isinstance(driver_error(error), pymysql.InterfaceError)
+
+    def lacks_resources(self, error: BaseException) -> bool:
+        return error_code(error) in NO_RESOURCES
 
     def is_refusal(self, error: BaseException) -> bool:
         # A trigger's SIGNAL may give any number.

@@ -106,6 +106,11 @@ class PostgreSQL(Database):
             raised.sqlstate.startswith(TRANSIENT) if raised.sqlstate else isinstance(raised, psycopg.OperationalError)
         )
 
+    def lacks_resources(self, error: BaseException) -> bool:
+        code = getattr(driver_error(error), "sqlstate", None)
+        # An error at connecting has no code.
+        return code in ("53000", "53100", "53200", "58030") if code else "No space left" in str(error)
+
     def is_refusal(self, error: BaseException) -> bool:
         raised = driver_error(error)
         if isinstance(raised, psycopg.DataError | UnicodeEncodeError):

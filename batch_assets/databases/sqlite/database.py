@@ -34,6 +34,11 @@ class SQLite(Database):
     def __init__(self, url: sa.URL, tag: str) -> None:
         if url.database in (None, "", ":memory:"):
             raise ConfigurationError("A SQLite database in memory cannot be shared or resumed. Name a file.")
+        if sqlite3.sqlite_version_info < (3, 37):  # for pragma_table_list
+            raise ConfigurationError(
+                f"SQLite 3.37 or later is needed, and this Python has {sqlite3.sqlite_version}. "
+                "Use a Python with a newer one, or PostgreSQL or MariaDB."
+            )
         self.path = Path(str(url.database)).resolve()
         super().__init__(url.set(drivername="sqlite", database=str(self.path)), tag)
         self.catalog = SQLiteCatalog(self)
@@ -56,6 +61,8 @@ class SQLite(Database):
         try:
             self.run("PRAGMA schema_version")
         except sqlite3.DatabaseError as error:
+            if self.lacks_resources(error):
+                raise
             if not self.is_transient(error):
                 raise ConfigurationError(f"Cannot open {self}: {error}.") from None
 
@@ -67,6 +74,10 @@ class SQLite(Database):
 
     def is_transient(self, error: BaseException) -> bool:
         return getattr(driver_error(error), "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
+
+    def lacks_resources(self, error: BaseException) -> bool:
+        name = getattr(driver_error(error), "sqlite_errorname", "")
+        return name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_NOMEM"))
 
     def is_refusal(self, error: BaseException) -> bool:
         return isinstance(driver_error(error), sqlite3.IntegrityError | sqlite3.DataError | UnicodeEncodeError)
