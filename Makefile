@@ -4,7 +4,7 @@ RUNS ?= 3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: setup demo lint test test-all bench chaos constraints
+.PHONY: setup demo lint test test-all test-oldest bench chaos constraints
 
 setup: .venv/.installed
 
@@ -28,6 +28,14 @@ test: lint
 
 test-all: setup
 	$(BIN)/pytest -m services
+
+# The lowest versions that pyproject.toml allows, in an environment of their own.
+test-oldest: setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct \
+		-e '.[postgres,mariadb,frames,excel,http,celery]'
+	$(BIN)/uv pip install --quiet --python .venv/oldest duckdb-engine hypothesis pytest pytest-timeout pytest-xdist
+	.venv/oldest/bin/pytest -n 2 -m "not services" $(TESTS)
 
 bench: setup
 	$(PIP_INSTALL) -e '.[dev,bench]'

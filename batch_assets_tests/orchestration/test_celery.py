@@ -209,6 +209,30 @@ def test_sqlite_is_refused_as_ledger_and_as_storage(site, tmp_path):
     assert not list(tmp_path.rglob("ledger.db"))
 
 
+def test_a_broker_with_tls_is_used_and_its_certificate_checked(site, postgres, tmp_path):
+    postgres.execute(
+        "create table src (id integer primary key)",
+        "insert into src values (1), (2)",
+        "create table gates (pipeline text, id integer, machine text)",
+        "create table broken ()",
+        "create table failing (id integer, machine text)",
+    )
+    with redis_server(tmp_path, SECRET, tls=True) as url:
+        variables = site.variables | {"BATCH_ASSETS_BROKER": url, "BATCH_ASSETS_DB": postgres.url}
+        machine = Machine(tmp_path / "tls", **variables)
+        machine.start()
+        try:
+            done = shell(
+                tmp_path, "dagster", "job", "execute", "-m", MODULE, "-a", "defs", "-j", "failing", **variables
+            )
+        finally:
+            machine.kill()
+        connect = "from batch_assets.orchestration.celery import app; app.connection().connect()"
+        untrusted = shell(tmp_path, "python", "-c", connect, BATCH_ASSETS_BROKER=url.partition("?")[0])
+    assert postgres.rows("select * from failing order by id") == [(1, "tls"), (2, "tls")], done.stderr
+    assert "certificate verify failed" in untrusted.stderr
+
+
 def test_dev_needs_defs_and_run_stays_on_this_machine(site, tmp_path):
     assert shell(tmp_path, "batch-assets", "init", ".").returncode == 0
     assert shell(tmp_path, "python", "seed.py").returncode == 0

@@ -12,11 +12,18 @@ from batch_assets_tests.support.servers import free_port
 
 
 @contextmanager
-def redis_server(folder, password):
-    """Gives its URL."""
+def redis_server(folder, password, *, tls=False):
+    """Gives its URL. With `tls`, that names the server's self-signed certificate."""
     port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", password]
     url = f"redis://:{password}@127.0.0.1:{port}/0"
+    if tls:
+        certificate = folder / "certificate.pem"
+        request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(["openssl", *request.split(), "-out", certificate], cwd=folder, check=True, capture_output=True)
+        options += ["--port", "0", "--tls-port", str(port), "--tls-auth-clients", "no"]
+        options += ["--tls-cert-file", certificate, "--tls-key-file", folder / "key.pem"]
+        url = f"{url.replace('redis', 'rediss', 1)}?ssl_ca_certs={certificate}"
 
     def answers():
         with suppress(redis.ConnectionError), redis.from_url(url) as client:
