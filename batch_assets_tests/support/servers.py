@@ -41,6 +41,8 @@ class Server:
 
     name: str
     defaults: ClassVar[dict]
+    unsynced: ClassVar = {}
+    """The settings that `keep_commits_in_memory()` needs."""
     stop_signal: signal.Signals
     abort_signal: str
 
@@ -157,6 +159,7 @@ class Server:
 class PostgresServer(Server):
     name = "PostgreSQL"
     defaults: ClassVar = {"fsync": "off", "max_connections": 200, "timezone": "UTC"}
+    unsynced: ClassVar = {"synchronous_commit": "off"}
     stop_signal = signal.SIGINT
     abort_signal = "QUIT"
 
@@ -178,6 +181,34 @@ class PostgresServer(Server):
 
     def drop_database(self, url):
         self.admin.execute(f"drop database if exists {url.rpartition('/')[2]} with (force)")
+
+    def keep_commits_in_memory(self):
+        """Until the next `kill()`. Those made so far are on disk."""
+        self.admin.execute("checkpoint")
+        writer = self.admin.value("select pid from pg_stat_activity where backend_type = 'walwriter'")
+        while True:
+            os.kill(writer, signal.SIGSTOP)
+            if self.admin.value(f"select wait_event from pg_stat_activity where pid = {writer}") == "WalWriterMain":
+                return
+            os.kill(writer, signal.SIGCONT)  # it may hold a lock that every commit needs
+
+    def make_replica(self):
+        """A standby that has the commits up to now, and gets no more."""
+        replica = self.folder / "replica"
+        shutil.rmtree(replica, ignore_errors=True)
+        options = ["--checkpoint=fast", "--no-sync", "--no-manifest", f"--dbname={self.url('postgres')}"]
+        if self._spawn([self.program("pg_basebackup"), "-D", replica, *options]).wait() != 0:
+            raise self._failure("could not be copied")
+        (replica / "standby.signal").touch()
+        promotion = "recovery_target = immediate\nrecovery_target_action = promote\nhot_standby = off\n"
+        (replica / "postgresql.auto.conf").write_text(promotion)
+
+    def fail_over(self):
+        """Kills the server, and promotes the replica at its address."""
+        self.kill()
+        shutil.rmtree(self.data)
+        (self.folder / "replica").rename(self.data)
+        self.start()
 
     def _install_command(self):
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
@@ -214,6 +245,16 @@ class MariaDbServer(Server):
 
     def url(self, database):
         return f"mariadb://root@127.0.0.1:{self.port}/{database}"
+
+    def drop_database(self, url):
+        self.admin.execute(f"drop database if exists {url.rpartition('/')[2]}")
+
+    def keep_commits_in_memory(self, seconds=2700):
+        """Until the next `kill()`, each for so long at most. Those made so far are on disk."""
+        self.admin.execute(
+            "flush engine logs",
+            f"set global innodb_flush_log_at_timeout = {seconds}, innodb_flush_log_at_trx_commit = 0",
+        )
 
     def _install_command(self):
         options = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"]

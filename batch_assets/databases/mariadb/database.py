@@ -1,5 +1,6 @@
 """Sessions and errors on MariaDB."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -21,6 +22,7 @@ from batch_assets.errors import TransientError
 SESSIONS_PER_TAG = 4
 # Errors of reading and writing files, a full disk or table, and no memory.
 NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
+LOG_WAIT_SECONDS = 3
 
 
 class MariaDB(Database):
@@ -69,12 +71,16 @@ class MariaDB(Database):
     def durable_transaction(self, label: str) -> Iterator[None]:
         with self.transaction(label):
             yield
-        if not self.in_transaction and self.run("SELECT @@innodb_flush_log_at_trx_commit").fetchall()[0][0] != 1:
-            try:
-                self.run("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS")
-            except pymysql.MySQLError as error:  # it takes the RELOAD privilege
-                if self.is_transient(error):
-                    raise
+        if self.in_transaction or self.run("SELECT @@innodb_flush_log_at_trx_commit").fetchall()[0][0] != 0:
+            return
+        # No session can ask for the log to be written, but the server does it by itself, by default each second.
+        committed, until = self._log_position("current"), time.monotonic() + LOG_WAIT_SECONDS
+        while self._log_position("flushed") < committed and time.monotonic() < until:
+            time.sleep(0.05)
+
+    def _log_position(self, which: str) -> int:
+        """0 on MySQL, which does not tell."""
+        return sum(int(value) for _, value in self.run(f"SHOW GLOBAL STATUS LIKE 'Innodb_lsn_{which}'").fetchall())
 
     @contextmanager
     def schema_lock(self) -> Iterator[None]:
