@@ -42,7 +42,7 @@ bench: setup
 	$(BIN)/python -m benchmarks --rows $(ROWS) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))
 
 chaos: setup
-	$(BIN)/python -m batch_assets_tests.chaos
+	$(BIN)/python -m batch_assets_tests.chaos $(CHAOS)
 
 # Keeps the present pins where it can; UPGRADE=1 takes the newest versions.
 constraints:

@@ -1,1 +1,1 @@
-"""Seeded random kills over real `batch-assets run` loads: `make chaos`."""
+"""Seeded random faults under real loads: `make chaos`."""

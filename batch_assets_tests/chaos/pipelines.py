@@ -1,12 +1,10 @@
 """The load that is shaken."""
 
+import json
 import os
 import time
 
 import batch_assets as ba
-
-ROWS = 30_000
-SHAKEN = "CHAOS_SHAKEN" in os.environ
 
 
 def process(row):
@@ -17,41 +15,77 @@ def process(row):
     return row if row["id"] % 17 else None
 
 
-def collector(chunk):
-    if SHAKEN:
-        time.sleep(0.01)  # with rows written and not committed, where a kill has most to break
-    return len(chunk.written)
+def process_frame(frame):
+    import polars as pl
+
+    bad = pl.col("id") % 13 == 0
+    return frame.filter(bad | (pl.col("id") % 17 != 0)).with_columns(_reject=pl.when(bad).then(pl.lit("a thirteenth")))
+
+
+PROCESS_SQL = """select id, name, amount, quantity, price, case when id % 13 = 0 then 'a thirteenth' end as _reject
+from {chunk} where id % 13 = 0 or id % 17 <> 0"""
+PROCESSORS = {"rows": process, "copy": None, "frame": ba.Frame(process_frame), "sql": ba.Sql(PROCESS_SQL)}
 
 
 class Total(ba.Analyzer):
-    def on_data(self, batch, data):
-        self.state["written"] = self.state.get("written", 0) + data
+    def __init__(self, pause):
+        self.pause = pause
+
+    def on_data(self, batch, ids):
+        time.sleep(self.pause)  # where a worker reconnects in silence
+        self.state["written"] = self.state.get("written", 0) + len(ids)
+        self.state["sum"] = self.state.get("sum", 0) + sum(ids)
+
+    def on_status(self, batch, status):
+        self.state["completed"] = self.state.get("completed", 0) + (status == "COMPLETED")
 
 
 def commit_rows_apart_from_the_checkpoint():
-    """The fault that the whole design is there to prevent. With it, the check must fail."""
-    from batch_assets.engine.chunk_loop import ChunkLoop
+    """The fault that the whole design is there to prevent."""
+    from batch_assets.ledger.batches import Batches
 
-    record_messages = ChunkLoop._record_messages
+    checkpoint = Batches.checkpoint
 
-    def commit_first(loop, outcome):
-        loop.session.database.run("COMMIT")
-        loop.session.database.run(loop.session.database.begin)
-        record_messages(loop, outcome)
+    def commit_first(batches, *arguments, **options):
+        batches.database.run("COMMIT")
+        time.sleep(0.01)
+        batches.database.run(batches.database.begin)
+        return checkpoint(batches, *arguments, **options)
 
-    ChunkLoop._record_messages = commit_first
+    Batches.checkpoint = commit_first
 
 
-if os.environ.get("CHAOS_SABOTAGE"):
-    commit_rows_apart_from_the_checkpoint()
+def fence_on_the_attempt_alone():
+    """Enough against a replaced worker, and not against a server that loses commits."""
+    from batch_assets.ledger import batches
 
-p = ba.Pipeline(
-    "p",
-    source=ba.Table("src"),
-    process=process,
-    target=ba.Table("dst"),
-    control=ba.Control(parallel=3, max_loops=3),
-    chunk_size=10 if SHAKEN else None,
-    collector=collector,
-    analyzer=Total(),
-)
+    stored = batches.batches.c
+    batches.fence = lambda it: (stored.load_id == it.load_id) & (stored.id == it.id) & (stored.attempt == it.attempt)
+
+
+SABOTAGES = {"checkpoint": commit_rows_apart_from_the_checkpoint, "fence": fence_on_the_attempt_alone}
+
+
+def declare(processor="rows", shaken=False, sabotage=None):
+    """With a sabotage, the check must fail."""
+    if sabotage:
+        SABOTAGES[sabotage]()
+    pause = 0.005 if shaken else 0
+
+    def collector(chunk):
+        time.sleep(pause)  # with rows written and not committed, where a kill has most to break
+        return [row["id"] for row in chunk.written]
+
+    return ba.Pipeline(
+        "p",
+        source=ba.Table("src"),
+        process=PROCESSORS[processor],
+        target=ba.Table("dst"),
+        control=ba.Control(parallel=3, max_loops=3),
+        chunk_size=10 if shaken else None,
+        collector=collector,
+        analyzer=Total(pause),
+    )
+
+
+p = declare(**json.loads(os.environ.get("CHAOS", "{}")))

@@ -1,4 +1,4 @@
-"""Kills things while a load is writing, and compares the outcome with an undisturbed load's."""
+"""Breaks things while a load is writing, and counts what is wrong once it has completed."""
 
 import json
 import os
@@ -8,118 +8,143 @@ import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import psycopg
 import pymysql
 
-from batch_assets_tests.chaos import pipelines
-from batch_assets_tests.support.running import Running
-from batch_assets_tests.support.tables import archived, numbers
+from batch_assets_tests.chaos.pipelines import PROCESSORS
+from batch_assets_tests.chaos.tables import Tables
 
 AT_WORK = "select w.process, b.id, b.chunks from ba_batches b join ba_workers w on w.tag = b.worker order by b.id"
 STALL_SECONDS = 240
 MOST_GIVEN_UP = 10
 
+# The rest are kills of workers, which cost the least time.
+SHARES = {"run": 0.05, "process tree": 0.05, "alter": 0.15, "server": 0.02, "lost commits": 0.07, "replica": 0.03}
+LACKING = {"sqlite": {"server", "lost commits", "replica"}, "mariadb": {"replica"}, "postgres": set()}
+FAULTS = ["worker", *SHARES]
+
 
 @dataclass
 class Score:
-    kills: Counter = field(default_factory=Counter)
+    faults: Counter = field(default_factory=Counter)
+    wrong: Counter = field(default_factory=Counter)
+    """Rows that are lost, repeated or changed, and loads that are miscounted."""
     loads: int = 0
-    lost: int = 0
-    repeated: int = 0
-    miscounted: int = 0
-    """Loads whose counts or analysis differ from the undisturbed load's."""
     given_up: int = 0
-    """Commands that ended with an error, though only a worker or the server was killed."""
+    """Commands that ended with an error, though they were not killed."""
 
 
-class Load:
-    def __init__(self, folder, db, stamped):
-        self.folder = folder
-        self.db = db
-        numbers(db, pipelines.ROWS, stamped=stamped)
-        db.execute("drop table dst", "create table dst (id integer, name varchar(50), check (id % 19 <> 0))")
+def deal(count, random, database, chosen):
+    """At least one of every kind. With no workers to kill, the others share the count."""
+    shares = {kind: share for kind, share in SHARES.items() if kind in chosen and kind not in LACKING[database]}
+    whole = 1 if "worker" in chosen else sum(shares.values())
+    faults = [kind for kind, share in shares.items() for _ in range(max(1, round(count * share / whole)))]
+    faults += ["worker"] * max(1, count - len(faults)) * ("worker" in chosen)
+    random.shuffle(faults)
+    return faults
 
-    def start(self, *options, **environment):
-        return Running(self.folder, pipelines.__file__, self.db, *options, **environment)
 
-    def finish(self):
-        """The rows of target and archive, and the figures."""
-        with self.start("--single-run") as command:
-            code, summary = command.result()
-            assert code == 0, command.log
-        assert self.db.value("select count(*) from DMS_ERRORMESSAGES") == 0
-        messages = archived(self.db, "BATCHID, ROW_NO, MSG_NO, SOURCE_KEY, MSG_TYPE, MSG_ID, ROW_DATA")
-        return Counter(self.db.rows("select * from dst") + messages), (summary["rows"], summary["analysis"])
+class Shaker:
+    """For one database server. `launch` takes a database, whether it is a single run, and the pipeline's options."""
 
-    def writing_workers(self, command):
+    def __init__(self, server, launch, faults, random, sabotage):
+        self.server = server
+        self.launch = launch
+        self.faults = faults
+        self.random = random
+        self.sabotage = sabotage
+        self.score = Score()
+        self.tables = self.command = None
+
+    def shake_loads(self, new_db, rows):
+        processors = cycle(self.random.sample(list(PROCESSORS), len(PROCESSORS)))
+        while self.faults:
+            db, processor = new_db(), next(processors)
+            self.tables = Tables(db, rows, stamped=self.random.random() < 0.5)
+            self._shake({"processor": processor, "shaken": True, "sabotage": self.sabotage})
+            with self.launch(db, True, {"processor": processor}) as command:
+                summary = command.summary()
+                assert summary["status"] == "COMPLETED", f"{summary}\n{command.log}"
+            if wrong := +self.tables.compare(processor, summary["rows"], summary["analysis"]):
+                print(f"A load on {db.kind} through {processor} is wrong: {dict(wrong)}", flush=True)
+            self.score.wrong += wrong
+            self.score.loads += 1
+            if self.server:
+                self.server.drop_database(db.url)
+        return self.score
+
+    def _shake(self, options):
+        """Takes faults off the list until it is empty or the load has completed."""
+        with ExitStack() as commands:  # the workers of a killed run live on, and must be fenced
+            self.command = None
+            while self.faults:
+                if self.command is None:
+                    single_run = self.random.random() < 0.5
+                    self.command = commands.enter_context(self.launch(self.tables.db, single_run, options))
+                if (workers := self._writing_workers()) is not None:
+                    time.sleep(self.random.uniform(0, 0.03))
+                    if self._strike(self.faults[-1], workers):
+                        self.score.faults[self.faults.pop()] += 1
+                elif (summary := self.command.summary())["status"] == "COMPLETED":
+                    return
+                else:
+                    print(f"A command gave up: {summary['error']}\n{self.command.log[-2000:]}", flush=True)
+                    self.score.given_up += 1
+                    assert self.score.given_up < MOST_GIVEN_UP
+                    self.command = None
+            if self.command is not None:
+                self._writing_workers()  # the last fault too must be survived
+
+    def _writing_workers(self):
         """Waits for workers of the command to commit chunks, and gives their ids. None once the command has ended."""
         deadline, first = time.monotonic() + STALL_SECONDS, {}
-        while not command.has_ended:
-            assert time.monotonic() < deadline, f"The load has stalled:\n{command.log}"
+        while not self.command.has_ended:
+            assert time.monotonic() < deadline, f"The load has stalled:\n{self.command.log}"
             with suppress(sqlite3.Error, psycopg.Error, pymysql.Error):  # there is no ledger yet
                 moved = [
                     json.loads(process)["pid"]
-                    for process, batch, chunks in self.db.rows(AT_WORK)
+                    for process, batch, chunks in self.tables.db.rows(AT_WORK)
                     if chunks > first.setdefault((process, batch), chunks)
                 ]
-                if moved and (own := sorted({each.pid for each in command.processes()}.intersection(moved))):
+                if moved and (own := sorted({each.pid for each in self.command.processes()}.intersection(moved))):
                     return own
             time.sleep(0.05)
         return None
 
-
-def shake(load, server, kills, random, score, environment):
-    """Takes kills off the list until it is empty or the load has completed."""
-    with ExitStack() as commands:  # the workers of a killed run live on, and must be fenced
-        command = None
-        while kills:
-            if command is None:
-                options = ["--single-run"] * (random.random() < 0.5)
-                command = commands.enter_context(load.start(*options, CHAOS_SHAKEN="1", **environment))
-            if (workers := load.writing_workers(command)) is None:
-                if command.main.returncode == 0:
-                    return
-                print(f"A command gave up:\n{command.log[-2000:]}", flush=True)
-                score.given_up += 1
-                assert score.given_up < MOST_GIVEN_UP
-                command = None
-                continue
-            time.sleep(random.uniform(0, 0.03))
-            kind = kills[-1]
-            if kind == "worker":
+    def _strike(self, fault, workers):
+        """Returns whether it came about."""
+        match fault:
+            case "worker":
                 try:
-                    os.kill(random.choice(workers), signal.SIGKILL)
+                    os.kill(self.random.choice(workers), signal.SIGKILL)
                 except ProcessLookupError:
-                    continue
-            elif kind == "server":
-                server.kill()
-                server.start()
-            else:
-                command.main.kill() if kind == "run" else command.kill()
-                command.main.wait()
-                command = None
-            score.kills[kills.pop()] += 1
+                    return False
+            case "run" | "process tree":
+                self.command.kill_driver() if fault == "run" else self.command.kill()
+                self.command = None
+            case "alter":
+                self.tables.alter(self.random)
+            case "server":
+                self.server.keep_commits_in_memory()  # so that the tables themselves are on disk
+                self._restart()
+            case "lost commits":
+                return self._lose_commits(self.server.keep_commits_in_memory, self._restart)
+            case "replica":
+                return self._lose_commits(self.server.make_replica, self.server.fail_over)
+        return True
 
+    def _restart(self):
+        self.server.kill()
+        self.server.start()
 
-def deal(count, random, *, has_server):
-    """Mostly workers, whose kills cost the least time, and at least one of every kind."""
-    others = {"run": 0.06, "process tree": 0.06} | ({"server": 0.15} if has_server else {})
-    kills = [kind for kind, share in others.items() for _ in range(max(1, round(count * share)))]
-    kills += ["worker"] * max(1, count - len(kills))
-    random.shuffle(kills)
-    return kills
-
-
-def shake_loads(folder, new_db, server, count, random, score, *, sabotage):
-    stamped = random.random() < 0.5
-    expected, figures = Load(folder, new_db(), stamped).finish()
-    kills = deal(count, random, has_server=server is not None)
-    while kills:
-        load = Load(folder, new_db(), stamped)
-        shake(load, server, kills, random, score, {"CHAOS_SABOTAGE": "1"} if sabotage else {})
-        found, found_figures = load.finish()
-        score.loads += 1
-        score.lost += (expected - found).total()
-        score.repeated += (found - expected).total()
-        score.miscounted += found_figures != figures
+    def _lose_commits(self, keep, lose):
+        """It counts only if a mark is gone, after which workers were seen to commit chunks."""
+        db = self.tables.db
+        keep()
+        db.execute("insert into marks values (1)")
+        marks = db.value("select count(*) from marks")
+        workers = self._writing_workers()
+        lose()
+        return workers is not None and db.value("select count(*) from marks") < marks

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 pytestmark = pytest.mark.services
+CLEAN = "lost rows: 0\nrepeated rows: 0\nchanged rows: 0\nloads with wrong counts: 0\ncommands that gave up: 0"
 
 
 def chaos(*options):
@@ -13,14 +14,24 @@ def chaos(*options):
     return subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
 
 
-def test_no_row_is_lost_or_repeated():
-    ended = chaos("--kills", "16", "--database", "postgres")
+@pytest.mark.parametrize("options", ["--faults 16 --database postgres", "--faults 90 --no-dagster"])
+def test_no_row_is_lost_repeated_or_changed(options):
+    ended = chaos(*options.split())
     assert ended.returncode == 0, ended.stdout
-    assert "kills: 16 (worker 12, server 2, " in ended.stdout
-    assert "lost rows: 0\nrepeated rows: 0\nloads with wrong counts: 0\ncommands that gave up: 0" in ended.stdout
+    kinds = r"worker \d+, run \d+, process tree \d+, alter \d+, server \d+, lost commits \d+, replica \d+"
+    assert re.search(rf"faults: {options.split()[1]} \({kinds}\)", ended.stdout)
+    assert CLEAN in ended.stdout
+
+
+def sabotaged(part, fault, count):
+    ended = chaos("--no-dagster", "--database=postgres", f"--sabotage={part}", f"--only={fault}", f"--faults={count}")
+    assert ended.returncode == 1
+    return ended.stdout
 
 
 def test_it_fails_when_rows_commit_apart_from_their_checkpoint():
-    ended = chaos("--kills", "24", "--database", "postgres", "--sabotage")
-    assert ended.returncode == 1
-    assert re.search("repeated rows: [1-9]", ended.stdout)
+    assert re.search("repeated rows: [1-9]", sabotaged("checkpoint", "worker", 40))
+
+
+def test_it_fails_when_the_fence_overlooks_lost_commits():
+    assert re.search("lost rows: [1-9]", sabotaged("fence", "lost commits", 10))
