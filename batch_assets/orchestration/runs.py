@@ -29,6 +29,11 @@ def started_tag(pipeline: str) -> str:
     return f".dagster/batch_assets_started_{pipeline}"
 
 
+def epoch_tag(pipeline: str) -> str:
+    """On the same run. Its value is the id and the epoch of the load as it started it, such as `7:2`."""
+    return f".dagster/batch_assets_epoch_{pipeline}"
+
+
 def stopped_tag(load: Load) -> dict[str, str]:
     """On a run during which the load was asked to stop. Its status forgets that when a batch fails too."""
     return {f".dagster/batch_assets_stopped_{load.pipeline}": f"{load.uid}:{load.epoch}"}

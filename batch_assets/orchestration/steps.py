@@ -21,7 +21,7 @@ from batch_assets.engine.signals import deferred_signals
 from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
 from batch_assets.errors import ConfigurationError, Fenced, UserCodeError
-from batch_assets.ledger.loads import Load
+from batch_assets.ledger.loads import Load, start_is_lost
 from batch_assets.limits import LEASE_SECONDS
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline, check_load_key
 from batch_assets.model.status import Driver, Status
@@ -127,7 +127,8 @@ class Step:
             run_has_ended=partial(runs.has_ended, instance),
         )
         with started(session, start) as load:
-            instance.add_run_tags(run_id, {self._started_tag: run_id})
+            epoch = {runs.epoch_tag(load.pipeline): f"{load.id}:{load.epoch}"}
+            instance.add_run_tags(run_id, {self._started_tag: run_id} | epoch)
             displaced = before.run_id if before and before.run_id != run_id else None
             runs.close_dead_runs(instance, load.pipeline, self.key, displaced)
             return self._begin_iteration(load) if load.status is Status.RUNNING and load.run_id == run_id else load
@@ -206,8 +207,15 @@ class Step:
             if load.stop_request is Status.STOPPED:
                 self.context.instance.add_run_tags(self.context.run.run_id, runs.stopped_tag(load))
             return end_iteration(self.session, load)
-        load = self.load()
+        if (load := self.load()) is not None:
+            self._check_start_is_kept(load)
         return reducer_calls.close(self.session, load) if load and self.context.retry_number else load
+
+    def _check_start_is_kept(self, load: Load) -> None:
+        """If the server has lost it, the completed load before a replay or an `again` would pass for this run's."""
+        started = self._stored_run().tags.get(runs.epoch_tag(load.pipeline))
+        if started and [load.id, load.epoch] < [int(number) for number in started.split(":")]:
+            raise start_is_lost(load)
 
 
 @contextmanager

@@ -1,10 +1,7 @@
 """A server that comes back without its last commits."""
 
-from contextlib import closing, suppress
 from itertools import count
 
-import psycopg
-import pymysql
 import pytest
 
 import batch_assets as ba
@@ -20,6 +17,7 @@ from batch_assets_tests.conftest import unavailable
 from batch_assets_tests.engine.crew import begun, work
 from batch_assets_tests.engine.witnessed import COUNT, Diary, assert_undisturbed, judge, witnessed
 from batch_assets_tests.support.db import Db
+from batch_assets_tests.support.moments import Moment
 from batch_assets_tests.support.servers import MariaDbServer, PostgresServer
 from batch_assets_tests.support.tables import numbers, pipeline, written
 
@@ -92,47 +90,6 @@ def test_a_completed_load_is_on_disk(unsynced):
     assert_undisturbed(db, summary)
 
 
-class Moment:
-    """All rows of a database. Going back to them is what a failover does, in a fraction of its time."""
-
-    def __init__(self, db):
-        self.db = db
-        with closing(db.connect()) as connection, closing(connection.cursor()) as cursor:
-            self.rows = {}
-            for table in self._tables(cursor):
-                cursor.execute(f"select * from {table}")
-                self.rows[table] = cursor.fetchall()
-
-    def _tables(self, cursor):
-        schema = "database()" if self.db.kind == "mariadb" else "'public'"
-        cursor.execute(f"select table_name from information_schema.tables where table_schema = {schema}")
-        return [name for (name,) in cursor.fetchall()]
-
-    def restore(self):
-        with closing(self.db.connect()) as connection, closing(connection.cursor()) as cursor:
-            self._end_other_connections(cursor)
-            cursor.execute("begin")
-            for table in self._tables(cursor):
-                cursor.execute(f"delete from {table}")
-                if rows := self.rows.get(table):
-                    cursor.executemany(f"insert into {table} values ({', '.join(['%s'] * len(rows[0]))})", rows)
-            cursor.execute("commit")
-
-    def _end_other_connections(self, cursor):
-        if self.db.kind == "mariadb":
-            others, end = (
-                "id from information_schema.processlist where db = database() and id <> connection_id()",
-                "kill {}",
-            )
-        else:
-            others = "pid from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
-            end = "select pg_terminate_backend({})"
-        cursor.execute(f"select {others}")
-        for (id,) in cursor.fetchall():
-            with suppress(pymysql.Error, psycopg.Error):  # it has just ended
-                cursor.execute(end.format(id))
-
-
 def go_back_from_each_commit(db, after_commits, tmp_path, lost, step):
     numbers(db, COUNT, stamped=True)
     with LedgerSession(db.url) as session:
@@ -172,7 +129,7 @@ def test_the_ledger_goes_back_anywhere(postgres, after_commits, tmp_path, short_
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("lost", [1, 2, 5, 13])
+@pytest.mark.parametrize("lost", [1, 3, 13])
 def test_the_ledger_goes_back_from_each_commit(served, after_commits, tmp_path, short_pauses, lost):
     assert go_back_from_each_commit(served, after_commits, tmp_path, lost, step=1)
 

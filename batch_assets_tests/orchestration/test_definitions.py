@@ -9,6 +9,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets.orchestration import BatchControlResource, build_definitions
+from batch_assets_tests.support.moments import Moment
 from batch_assets_tests.support.tables import archived, control, failing_once_at, numbers, pipeline, written
 
 ROOT = Path(__file__).parents[2]
@@ -266,3 +267,17 @@ def test_the_examples_load_and_their_schedule_books_yesterday(instance):
 
 def test_the_command_line_uses_the_same_instance_settings():
     assert (ROOT / "dagster.yaml").read_text() == (ROOT / "batch_assets/cli/dagster.yaml").read_text()
+
+
+def test_a_run_whose_start_the_server_has_lost_is_not_green(postgres, instance):
+    numbers(postgres, 10)
+    ba.run(pipeline(process=reject_three), postgres.url)
+    moments = [Moment(postgres)]
+
+    def process(row):
+        if moments:
+            moments.pop().restore()
+        return row
+
+    result = execute(with_ledger(postgres, build_definitions([pipeline(process=process)])), "p_replay", instance)
+    assert "has lost the commits that started it" in failure(result)
