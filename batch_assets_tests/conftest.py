@@ -73,6 +73,12 @@ def db(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(params=["postgres", "mariadb"])
+def served(request):
+    """A fresh database on each of the servers in turn."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture(scope="session")
 def sample_data():
     """The folder of public sample data, which is kept outside the repository."""

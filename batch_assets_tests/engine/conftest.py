@@ -14,12 +14,6 @@ from batch_assets_tests.support.forks import DIED
 TWICE = CHUNK | {"before reducer", "after reducer"}
 
 
-@pytest.fixture(params=["postgres", "mariadb"])
-def served(request):
-    """A fresh database on each of the servers in turn."""
-    return request.getfixturevalue(request.param)
-
-
 @pytest.fixture
 def short_pauses(monkeypatch):
     """Back-off takes no time."""

@@ -1,8 +1,10 @@
 """A function of a row."""
 
+import pytest
+
 import batch_assets as ba
 from batch_assets_tests.support.paths import fails, load, row_data
-from batch_assets_tests.support.tables import archived, numbers, written
+from batch_assets_tests.support.tables import archived, numbers, pipeline, written
 
 ONE_BATCH = ba.Control(max_batch_size=10)
 
@@ -77,3 +79,24 @@ def test_a_processor_is_opened_and_closed_for_each_batch(sqlite):
 
     fails(sqlite, "ZeroDivisionError", process=Traced, control=ba.Control(parallel=1, max_batch_size=2))
     assert calls == ["open 1", "close 1", "open 2", "close 2"]
+
+
+def assign(row):
+    row["city"] = "Gent"
+    return row
+
+
+@pytest.mark.parametrize(
+    ("process", "sent"),
+    [
+        (assign, {"City": "Gent", "Post Code": "9000"}),
+        (lambda row: {**row, "CITY": "Gent"}, {"City": "Gent", "Post Code": "9000"}),
+        (lambda row: {**row, "post_code": "B-9000"}, {"City": "Ghent", "post_code": "B-9000"}),
+        (lambda row: {"city": row["city"]}, {"city": "Ghent"}),
+    ],
+)
+def test_a_column_in_another_spelling_is_the_same_column(sqlite, tmp_path, process, sent):
+    (tmp_path / "a.csv").write_text("City,Post Code\nGhent,9000\n")
+    received = []
+    ba.run(pipeline(source=ba.Files(tmp_path / "a.csv"), process=process, target=ba.Call(received.append)), sqlite.url)
+    assert received == [sent]
