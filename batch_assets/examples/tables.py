@@ -4,12 +4,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from batch_assets.databases.ddl import BIG_SERIAL
+
 metadata = sa.MetaData()
 TEXT = sa.String(80)
 
 
 def _table(name: str, *columns: sa.Column[Any], **types: Any) -> sa.Table:
-    key = sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True, autoincrement=False)
+    key = sa.Column("id", BIG_SERIAL, primary_key=True, autoincrement=False)
     plain = (sa.Column(column, kind) for column, kind in types.items())
     return sa.Table(f"example_{name}", metadata, key, *plain, *columns, mysql_charset="utf8mb4")
 
