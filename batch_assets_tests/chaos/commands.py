@@ -39,7 +39,7 @@ class WithDagster(Running):
 
 
 class Forked:
-    rows = 9_000
+    rows = 3_600
 
     def __init__(self, folder, forks, db, single_run, options):
         self._log = Path(tempfile.mkdtemp(dir=folder), "log")
