@@ -30,6 +30,9 @@ class WithDagster(Running):
     def __init__(self, folder, forks, db, single_run, options):
         super().__init__(folder, pipelines.__file__, db, *["--single-run"] * single_run, CHAOS=json.dumps(options))
 
+    def has_process(self, pid):
+        return pid in [each.pid for each in self.processes()]
+
     def kill_driver(self):
         self.main.kill()
         self.main.wait()
@@ -61,15 +64,15 @@ class Forked:
     def log(self):
         return self._log.read_text()
 
-    def processes(self):
+    def has_process(self, pid):
         with suppress(psutil.NoSuchProcess):
-            return self._driver.process.children()
-        return []
+            return psutil.Process(pid).ppid() == self._driver.pid
+        return False
 
     def kill_driver(self):
         with suppress(psutil.NoSuchProcess):
             self._driver.process.suspend()  # so that it forks no child that the list would miss
-            self._orphans += self.processes()
+            self._orphans += self._driver.process.children()
             self._driver.process.kill()
         wait_for(lambda: self.has_ended)
 

@@ -48,7 +48,7 @@ def commit_rows_apart_from_the_checkpoint():
 
     def commit_first(batches, *arguments, **options):
         batches.database.run("COMMIT")
-        time.sleep(0.01)
+        time.sleep(0.1)
         batches.database.run(batches.database.begin)
         return checkpoint(batches, *arguments, **options)
 

@@ -6,7 +6,7 @@ import signal
 import sqlite3
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from itertools import cycle
 
@@ -100,17 +100,20 @@ class Shaker:
     def _writing_workers(self):
         """Waits for workers of the command to commit chunks, and gives their ids. None once the command has ended."""
         deadline, first = time.monotonic() + STALL_SECONDS, {}
-        while not self.command.has_ended:
-            assert time.monotonic() < deadline, f"The load has stalled:\n{self.command.log}"
-            with suppress(sqlite3.Error, psycopg.Error, pymysql.Error):  # there is no ledger yet
-                moved = [
-                    json.loads(process)["pid"]
-                    for process, batch, chunks in self.tables.db.rows(AT_WORK)
-                    if chunks > first.setdefault((process, batch), chunks)
-                ]
-                if moved and (own := sorted({each.pid for each in self.command.processes()}.intersection(moved))):
-                    return own
-            time.sleep(0.05)
+        with closing(self.tables.db.connect()) as connection:
+            while not self.command.has_ended:
+                assert time.monotonic() < deadline, f"The load has stalled:\n{self.command.log}"
+                with suppress(sqlite3.Error, psycopg.Error, pymysql.Error):  # there is no ledger yet
+                    cursor = connection.cursor()
+                    cursor.execute(AT_WORK)
+                    moved = [
+                        json.loads(process)["pid"]
+                        for process, batch, chunks in cursor.fetchall()
+                        if chunks > first.setdefault((process, batch), chunks)
+                    ]
+                    if own := sorted(filter(self.command.has_process, moved)):
+                        return own
+                time.sleep(0.03)
         return None
 
     def _strike(self, fault, workers):
