@@ -42,17 +42,17 @@ class Total(ba.Analyzer):
 
 def commit_rows_apart_from_the_checkpoint():
     """The fault that the whole design is there to prevent."""
-    from batch_assets.ledger.batches import Batches
+    from batch_assets.ledger.messages import Messages
 
-    checkpoint = Batches.checkpoint
+    add = Messages.add
 
-    def commit_first(batches, *arguments, **options):
-        batches.database.run("COMMIT")
-        time.sleep(0.1)
-        batches.database.run(batches.database.begin)
-        return checkpoint(batches, *arguments, **options)
+    def commit_first(messages, *arguments):
+        messages.database.run("COMMIT")
+        time.sleep(0.05)
+        messages.database.run(messages.database.begin)
+        add(messages, *arguments)
 
-    Batches.checkpoint = commit_first
+    Messages.add = commit_first
 
 
 def fence_on_the_attempt_alone():

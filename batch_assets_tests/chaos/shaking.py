@@ -84,7 +84,7 @@ class Shaker:
                     single_run = self.random.random() < 0.5
                     self.command = commands.enter_context(self.launch(self.tables.db, single_run, options))
                 if (workers := self._writing_workers()) is not None:
-                    time.sleep(self.random.uniform(0, 0.03))
+                    time.sleep(self.random.uniform(0, 0.12))  # longer than a chunk, so that it may land anywhere in one
                     if self._strike(self.faults[-1], workers):
                         self.score.faults[self.faults.pop()] += 1
                 elif (summary := self.command.summary())["status"] == "COMPLETED":
