@@ -60,12 +60,6 @@ def test_what_is_written_to_descriptor_1_goes_to_standard_error(command, argumen
     [
         ("import sys; sys.exit(0)", ["run", "p"], 2, "could not be imported: SystemExit: 0"),
         ("raise KeyboardInterrupt", ["plan", "p"], 1, "interrupted"),
-        (
-            f"import batch_assets as ba\nprocess = lambda _: exit(0)\n{PIPELINE}",
-            ["plan", "p", "--sample=1"],
-            1,
-            "Exit",
-        ),
         ("", ["run", "p", "--force"], 2, "--force goes with --again"),
         ("", ["status", "-m", "other"], 2, "not both"),
         ("", ["replay", "p", "--from", "nonesuch.xlsx"], 2, "does not exist"),
@@ -78,6 +72,12 @@ def test_any_failure_gives_an_object_and_no_exit_0(command, text, arguments, exp
     assert (code, summary["status"]) == (expected, "FAILED")
     assert cause in summary["error"]
     assert cause in log
+
+
+def test_an_exit_in_a_sampled_row_is_a_refusal(command):
+    text = f"import batch_assets as ba\nprocess = lambda row: exit(0)\n{PIPELINE}"
+    code, plan, _ = command(text, "plan", "p", "--sample=1")
+    assert (code, "SystemExit" in plan["refusals"][0]) == (2, True)
 
 
 def test_pipelines_are_found_inside_definitions(command, sqlite):
