@@ -16,7 +16,8 @@ import pymysql
 from batch_assets_tests.chaos.pipelines import PROCESSORS
 from batch_assets_tests.chaos.tables import Tables
 
-AT_WORK = "select w.process, b.id, b.chunks from ba_batches b join ba_workers w on w.tag = b.worker order by b.id"
+# A batch that has just lost a worker is spared, since it fails if it loses several with no commit in between.
+AT_WORK = "select w.process, b.id, b.chunks from ba_batches b join ba_workers w on w.tag = b.worker where b.deaths = 0"
 STALL_SECONDS = 240
 MOST_GIVEN_UP = 10
 
@@ -98,7 +99,7 @@ class Shaker:
                 self._writing_workers()  # the last fault too must be survived
 
     def _writing_workers(self):
-        """Waits for workers of the command to commit chunks, and gives their ids. None once the command has ended."""
+        """Waits for a chunk of the command to commit, and gives its workers' ids. None once it has ended."""
         deadline, first = time.monotonic() + STALL_SECONDS, {}
         with closing(self.tables.db.connect()) as connection:
             while not self.command.has_ended:
@@ -106,13 +107,10 @@ class Shaker:
                 with suppress(sqlite3.Error, psycopg.Error, pymysql.Error):  # there is no ledger yet
                     cursor = connection.cursor()
                     cursor.execute(AT_WORK)
-                    moved = [
-                        json.loads(process)["pid"]
-                        for process, batch, chunks in cursor.fetchall()
-                        if chunks > first.setdefault((process, batch), chunks)
-                    ]
-                    if own := sorted(filter(self.command.has_process, moved)):
-                        return own
+                    found = [((json.loads(process)["pid"], id), chunks) for process, id, chunks in cursor.fetchall()]
+                    own = {claim: chunks for claim, chunks in found if self.command.has_process(claim[0])}
+                    if sum(chunks - first.setdefault(claim, chunks) for claim, chunks in own.items()) > 0:
+                        return sorted(pid for pid, _ in own)
                 time.sleep(0.03)
         return None
 
