@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 from batch_assets.databases.catalog import Catalog
 from batch_assets.databases.connection import Connection
+from batch_assets.databases.conversion import Conversion
 from batch_assets.databases.stores import CopyStore
 from batch_assets.model.table import Mode
 from batch_assets.values.columns import Column, Relation, match
-from batch_assets.values.spelling import Spelling
 from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Refusal(NamedTuple):
     text: str
     lacks_parent: bool = False
     """It broke a foreign key, which a later row of the chunk may mend."""
+    field: str | None = None
 
 
 Refusals: TypeAlias = dict[int, Refusal]
@@ -50,6 +51,10 @@ ValuesOf: TypeAlias = Callable[[Sequence[int]], Mapping[int, RowTuple]]
 class Loader(ABC):
     """Each method runs inside the chunk's transaction. Refusals go by index, unless `Staged` numbers them."""
 
+    copy_format: ClassVar[str | None] = None
+    """The form of the undecoded rows that `load_copy` takes, if it takes any."""
+    takes_frames: ClassVar[bool] = False
+
     def __init__(self, db: Connection, catalog: Catalog, relation: Relation, mode: Mode, key: Sequence[str]) -> None:
         self.db = db
         self.catalog = catalog
@@ -65,17 +70,13 @@ class Loader(ABC):
     @abstractmethod
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded: ...
 
-    def takes_frame(self, columns: Sequence[Column], frame: "pl.DataFrame", spelling: Spelling) -> bool:
-        """Whether `load_frame` would store each value exactly."""
+    def takes_series(self, series: "pl.Series", conversion: Conversion) -> bool:
+        """Whether `load_frame` would store each value of a column exactly as it is, or refuse it."""
         return False
 
     def load_frame(self, columns: Sequence[Column], frame: "pl.DataFrame") -> Loaded | None:
         """Write a DataFrame whole, or return None if it must go row by row after all."""
         return None
-
-    def takes_copy(self, format: str | None, found: Sequence[Column], columns: Sequence[Column]) -> bool:
-        """Whether `load_copy` would store a source's undecoded columns exactly."""
-        return False
 
     def load_copy(self, columns: Sequence[Column], store: CopyStore) -> Loaded | None:
         """Write undecoded rows, or return None if they must go row by row after all."""

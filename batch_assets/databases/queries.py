@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 class Queries:
     copy_format: ClassVar[str | None] = None
     """Names the form in which `fetch_copy` gives rows, if it does."""
+    may_misencode: ClassVar[bool] = False
+    """Whether the database keeps text without checking its encoding."""
 
     def __init__(self, db: Connection, values: Values) -> None:
         self.db = db

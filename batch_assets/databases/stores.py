@@ -1,15 +1,15 @@
 """The forms in which a chunk's rows are kept once they are read. Each can give any of them as Python values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import add
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.databases.values import Values
 from batch_assets.values.columns import Column, Kind
-from batch_assets.values.fitting import fit
+from batch_assets.values.fitting import fit, is_unicode
 from batch_assets.values.spelling import Spelling
-from batch_assets.values.tuples import RowTuple, projected
+from batch_assets.values.tuples import RowTuple, as_rows, projected
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +25,19 @@ class Store(ABC):
     def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
         """Some columns of some rows, with the values that a row function would get."""
 
+    def misencoded(self) -> dict[int, list[str]]:
+        """By position, the columns whose text is not in the database's encoding."""
+        return {}
+
+
+class Misencoded(list[RowTuple]):
+    """Rows in some of whose texts half a surrogate pair stands for each byte that could not be decoded."""
+
+
+def misencoded(rows: Iterable[Mapping[str, Any]]) -> dict[int, list[str]]:
+    found = ([name for name, each in row.items() if isinstance(each, str) and not is_unicode(each)] for row in rows)
+    return {position: names for position, names in enumerate(found) if names}
+
 
 class TupleStore(Store):
     def __init__(self, columns: Sequence[Column], tuples: list[RowTuple]) -> None:
@@ -37,6 +50,10 @@ class TupleStore(Store):
     def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
         chosen = self._tuples if positions == range(len(self)) else [self._tuples[each] for each in positions]
         return chosen if columns == self.columns else projected(chosen, list(map(self.columns.index, columns)))
+
+    def misencoded(self) -> dict[int, list[str]]:
+        names = [column.name for column in self.columns]
+        return misencoded(as_rows(names, self._tuples)) if isinstance(self._tuples, Misencoded) else {}
 
 
 class FrameStore(Store):
@@ -55,7 +72,9 @@ class FrameStore(Store):
 
 def _as_read(series: "pl.Series", column: Column) -> list[Any]:
     """A frame holds some of these types as text."""
-    values = series.to_list()
+    from batch_assets.values.frames import python_values
+
+    values = python_values(series)
     if column.kind in (Kind.UUID, Kind.DECIMAL, Kind.TIME):
         return [fit(value, column, Spelling()) for value in values]
     return values

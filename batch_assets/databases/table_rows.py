@@ -36,6 +36,10 @@ class TableRows:
         query = self.table.select(self.columns).where(self._condition).order_by(*self.table.order)
         return self._keep(TupleStore(self.columns, self.database.queries.fetch(query, self.columns)))
 
+    def misencoded(self) -> dict[int, list[str]]:
+        """See `Store.misencoded`. Reads the rows only where there can be any."""
+        return self.store.misencoded() if self.database.queries.may_misencode else {}
+
     def as_frame(self) -> "pl.DataFrame | None":
         """None if they are read already, or the database has no faster way than through Python's rows."""
         if self._store is not None:

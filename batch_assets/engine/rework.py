@@ -84,7 +84,7 @@ class ReworkChunk(Chunk):
         self.stored = stored
         self._sources = [each.row if row is None else row for each, row in zip(stored, current, strict=True)]
         rows = [row | corrections.get(each.key, {}) for each, row in zip(stored, self._sources, strict=True)]
-        self.faults = faults = dict[int, list[Message]]()
+        faults = dict[int, list[Message]]()
         for position, row in enumerate(rows):
             if current[position] is None:
                 faults[position] = [Message("the row is no longer in the source")]
@@ -94,6 +94,7 @@ class ReworkChunk(Chunk):
             [each.key for each in stored], [{} if at in faults else row for at, row in enumerate(rows)]
         )
         self.key_names = self._corrected.key_names
+        self.faults = {**self._corrected.faults, **faults}
 
     def __len__(self) -> int:
         return len(self.stored)
@@ -111,7 +112,9 @@ class ReworkChunk(Chunk):
         return self.stored[count - 1].number + 1
 
     def frame(self) -> "pl.DataFrame":
-        return self._corrected.frame()
+        frame = self._corrected.frame()
+        self.faults = {**self._corrected.faults, **self.faults}
+        return frame
 
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
         now = [self._sources[each] if each in set_aside else self.row(each) for each in range(count)]

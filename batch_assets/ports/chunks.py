@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batch_assets.databases.table_rows import StagedRows, TableRows
-from batch_assets.model.messages import Message, Row
+from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.values.columns import Column, Kind, loose, value_of
 from batch_assets.values.tuples import as_rows
 
@@ -68,10 +68,19 @@ class Chunk(ABC):
         return self.values(name, count), ()
 
     def frame(self) -> "pl.DataFrame":
-        """All rows as a DataFrame."""
+        """All rows as a DataFrame. One with a value that a frame cannot hold is added to `faults`."""
+        return self._frame_of(list(self.rows()))
+
+    def _frame_of(self, rows: Sequence[Row], columns: Sequence[Column] = ()) -> "pl.DataFrame":
         from batch_assets.values.frames import frame_of_rows
 
-        return frame_of_rows(list(self.rows()))
+        frame, unheld = frame_of_rows(rows, columns)
+        added: dict[int, list[Message]] = {}
+        for position, name, why in unheld:
+            text = f"{name} {str(rows[position][name])[:80]!r} {why.partition('. ')[0]}, so ba.Frame cannot hold it"
+            added.setdefault(position, []).append(Message(f"{text}. Use a row function", field=name, id=Origin.VALUE))
+        self.faults = {**added, **self.faults}
+        return frame
 
 
 class ListChunk(Chunk):
@@ -102,9 +111,7 @@ class ListChunk(Chunk):
         return count
 
     def frame(self) -> "pl.DataFrame":
-        from batch_assets.values.frames import frame_of_rows
-
-        return frame_of_rows(self._rows, self._columns)
+        return self._frame_of(self._rows, self._columns)
 
 
 class TupleGroup(NamedTuple):

@@ -11,7 +11,7 @@ from batch_assets.model.messages import Message, Row
 from batch_assets.ports.chunks import Chunk, Outcome, Output
 from batch_assets.processors import tracing
 from batch_assets.values.columns import meant
-from batch_assets.values.fitting import shortest_float32
+from batch_assets.values.frames import python_values
 from batch_assets.values.tuples import as_rows
 
 KIND = "ba.Frame"
@@ -87,24 +87,9 @@ class FrameOutput(Output):
         return self._frame
 
     def rows(self) -> Sequence[Row]:
-        columns = [_python_values(series) for series in self._frame.get_columns()]
+        columns = [python_values(series) for series in self._frame.get_columns()]
         return list(as_rows(self._frame.columns, zip(*columns, strict=True))) if columns else [{}] * len(self)
 
     def values(self, name: str) -> Sequence[Any]:
         found = meant(name, tuple(self._frame.columns))
-        return _python_values(self._frame[found]) if found else [None] * len(self)
-
-
-def _python_values(series: pl.Series) -> list[Any]:
-    """Python's times end at microseconds. A finer one comes as text, so that it is not cut in silence."""
-    values = series.to_list()
-    if series.dtype == pl.Float32:
-        return [None if value is None else shortest_float32(value) for value in values]
-    if series.dtype == pl.Time or getattr(series.dtype, "time_unit", None) == "ns":
-        finer = series.to_physical() % 1000 != 0
-        if finer.any():
-            return [
-                text if is_finer else value
-                for value, text, is_finer in zip(values, series.dt.to_string(), finer, strict=True)
-            ]
-    return values
+        return python_values(self._frame[found]) if found else [None] * len(self)

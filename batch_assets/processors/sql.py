@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from batch_assets.databases import Database, Databases, operator_sql
+from batch_assets.databases.conversion import Conversion
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition, verbatim
 from batch_assets.databases.table_rows import REJECT, ROW, StagedRows
@@ -133,21 +134,16 @@ class SqlProcessor(ProcessorFactory):
         database, source = self.database, self.source
         number = sa.cast(sa.literal_column("0"), sa.Integer).label(ROW)
         _, relation = database.staging.create(CHUNK, sa.select(*source.table.c, number).where(sa.false()))
-        unfit, tuples = {}, []
-        for position, row in enumerate(chunk.rows()):
-            try:
-                if position not in chunk.faults:
-                    tuples.append(
-                        [
-                            *(database.values.fit(row.get(c.name), c, Spelling()) for c in source.relation.columns),
-                            position,
-                        ]
-                    )
-            except ValueError as error:
-                unfit[position] = Message(f"a corrected value {error}", id=Origin.VALUE)
+        sound = {position: row for position, row in enumerate(chunk.rows()) if position not in chunk.faults}
+        positions, unfit, columns = list(sound), {}, []
+        for column in source.relation.columns:
+            columns.append(values := [row.get(column.name) for row in sound.values()])
+            for index, why in Conversion(database.values, column, column, Spelling()).convert(values).items():
+                unfit[positions[index]] = Message(f"a corrected value {why}", field=column.name, id=Origin.VALUE)
+        tuples = [row for row in zip(*columns, positions, strict=True) if row[-1] not in unfit]
         if tuples:
             with database.transaction("staging"):
-                loaded = database.loader(relation, "insert", ()).load(relation.columns, list(map(tuple, tuples)), False)
+                loaded = database.loader(relation, "insert", ()).load(relation.columns, tuples, False)
             unfit |= {tuples[index][-1]: Message(why.text, id=Origin.DATABASE) for index, why in loaded.refused.items()}
         return unfit
 

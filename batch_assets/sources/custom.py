@@ -118,9 +118,7 @@ class CustomChunk(Chunk):
         return len(self._rows)
 
     def frame(self) -> "pl.DataFrame":
-        from batch_assets.values.frames import frame_of_rows
-
-        return frame_of_rows([{} if at in self.faults else row for at, row in enumerate(self.rows())])
+        return self._frame_of([{} if at in self.faults else row for at, row in enumerate(self.rows())])
 
     def rows(self) -> Iterator[Row]:
         position = 0

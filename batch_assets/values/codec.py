@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import repeat
 from typing import Any
@@ -12,10 +12,10 @@ from uuid import UUID
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_STATE_CHARS
+from batch_assets.values.far_dates import MICROSECOND, in_utc
 
-MICROSECOND = timedelta(microseconds=1)
 # Marks among a dict's types. Without them a state's `{1: ...}` or its Counter would act otherwise after a commit.
-KEYS, COUNTER = "\0keys", "\0counter"
+KEYS, COUNTER, ENTRIES = "\0keys", "\0counter", "\0entries"
 
 # A datetime is also a date, so it comes first.
 TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -35,12 +35,19 @@ PLAIN = frozenset({type(None), str, int, bool})
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
+class Entries(list[tuple[Any, Any]]):
+    """A map as the list of its keys and values. In a JSON column it is an object."""
+
+
 def split(value: Any) -> tuple[Any, Any]:
     """A value as plain JSON data, and what `join` needs to restore it (None where the JSON says it all)."""
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value, None
     if isinstance(value, dict):
         return _split_dict(value)
+    if isinstance(value, Entries):
+        entries, types = split(list(value))
+        return entries, {ENTRIES: types}
     if isinstance(value, list | tuple):
         plain, kinds = zip(*map(split, value), strict=True) if value else ((), ())
         return list(plain), list(kinds) if any(kinds) else None
@@ -65,6 +72,8 @@ def _split_dict(value: dict[Any, Any]) -> tuple[Any, Any]:
 def join(plain: Any, types: Any) -> Any:
     if types is None:
         return plain
+    if isinstance(types, dict) and ENTRIES in types:
+        return Entries(map(tuple, join(plain, types[ENTRIES])))
     if isinstance(types, dict):
         values = [join(each, types.get(name)) for name, each in plain.items()]
         joined = dict(zip(join(*types[KEYS]) if KEYS in types else plain, values, strict=True))
@@ -106,7 +115,5 @@ def check_storable(value: Any, what: str) -> None:
 
 def key_text(values: Sequence[Any]) -> str:
     """A SOURCE_KEY: the value of a single column, or a JSON list of several."""
-    plain = [
-        split(value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value)[0] for value in values
-    ]
+    plain = [split(in_utc(value) if isinstance(value, datetime) and value.tzinfo else value)[0] for value in values]
     return str(plain[0]) if len(plain) == 1 else to_json(plain)

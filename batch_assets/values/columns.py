@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
+
+from batch_assets.values.money import MoneyFormat
 
 
 class Kind(Enum):
@@ -26,6 +28,23 @@ class Kind(Enum):
     ANY = auto()  # a SQLite column with no declared type, or a type of a database that we do not know
 
 
+NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BOOLEAN)
+
+
+class Form(Enum):
+    """What a type means, where its kind does not tell."""
+
+    BITS = auto()
+    MONEY = auto()
+    INTERVAL = auto()
+    JSON = auto()
+    ENUM = auto()
+    ARRAY = auto()
+    RANGE = auto()
+    MULTIRANGE = auto()
+    RECORD = auto()
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -40,15 +59,45 @@ class Column:
     bits: int | None = None
     """The width of a signed integer or of a float."""
     length: int | None = None
-    """The most characters or bytes."""
+    """The most characters, bytes or bits."""
     precision: int | None = None
     scale: int | None = None
     """Digits kept after the point: of a decimal, or of a time's seconds. None keeps all."""
     zoned: bool = False
     """A time or datetime that knows its offset from UTC."""
     element: "Column | None" = None
+    """Of an array or multirange, or the bounds of a range."""
     enforced: bool = True
     """False where the declared type is only a hint, and the column may hold any value."""
+    form: Form | None = None
+    underlying: str = ""
+    """The type with its length or scale, but without a domain, if the database has domains."""
+    fields: tuple["Column", ...] = ()
+    """Of a record."""
+    varying: bool = False
+    """A string of bits that may be shorter than its `length`."""
+    money: MoneyFormat | None = None
+    zone: str | None = None
+    """Where the session shows a zoned datetime, and where it takes one without an offset to be."""
+
+    @property
+    def type(self) -> "Column":
+        """Equal for two columns that hold the same values, and spell them alike."""
+        element, fields = self.element and self.element.type, tuple(field.type for field in self.fields)
+        return replace(self, name="", nullable=True, generated=False, zone=None, element=element, fields=fields)
+
+    @property
+    def parts(self) -> tuple["Column", ...]:
+        return (self.element,) if self.element else self.fields
+
+    @property
+    def is_domain(self) -> bool:
+        return self.underlying not in ("", self.declared)
+
+    @property
+    def delimiter(self) -> str:
+        """What stands between such values in the text of an array."""
+        return ";" if self.base == "box" else ","
 
 
 @dataclass(frozen=True)

@@ -1,38 +1,42 @@
 """Makes values fit a column exactly. What a database would cut, round or misread is refused instead."""
 
-import json
 import math
 import re
 import struct
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from functools import partial
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
-from batch_assets.values.codec import split
-from batch_assets.values.columns import Column, Kind
+from batch_assets.values import far_dates, json_text
+from batch_assets.values.columns import Column, Form, Kind
 from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import EXACT
 
 NONE = type(None)
-# PostgreSQL has dates and times that Python lacks. They travel as its text.
-BEYOND_PYTHON = re.compile(r"-?infinity|\d{4,}-\d\d-\d\d.* BC|\d{5,}-\d\d-\d\d.*|24:00:00.*")
+END_OF_DAY = re.compile(r"24:00(:00(\.0+)?)?(?P<offset>[-+][\d:]+)?")
 MOST_DIGITS = 131_072
 
 
 def fit(value: Any, column: Column, spelling: Spelling) -> Any:
-    """The value as the Python type of the column's kind. ValueError says, after the value, why it does not fit."""
+    """The value as the Python type of the column's kind. ValueError says, after the value, why it does not fit.
+
+    A date or time that Python lacks stays text.
+    """
     if isinstance(value, str):
-        if spelling.typed_by_people and column.kind not in (Kind.TEXT, Kind.ANY) and not value.strip():
+        if column.kind not in (Kind.TEXT, Kind.ANY) and spelling.is_blank(value):
             return None
-        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+        if not is_unicode(value):
             raise ValueError("is not valid Unicode")
-        if column.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME) and BEYOND_PYTHON.fullmatch(value):
-            return value
     return None if value is None else CONVERTERS[column.kind](value, column, spelling)
+
+
+def is_unicode(text: str) -> bool:
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def already_fit(values: Sequence[Any], column: Column) -> bool:
@@ -66,15 +70,8 @@ def already_fit(values: Sequence[Any], column: Column) -> bool:
     return True
 
 
-def cannot_change(found: Column, column: Column) -> bool:
-    """Whether a database either stores each value of one type exactly in the other, or refuses it."""
-    if found.declared == column.declared or found.kind is column.kind is Kind.INTEGER:
-        return True
-    if found.kind is column.kind is Kind.TEXT:
-        return column.length is None
-    if found.kind is column.kind is Kind.DECIMAL:
-        return column.scale is None or (found.scale is not None and found.scale <= column.scale)
-    return found.kind is Kind.INTEGER and column.kind is Kind.DECIMAL and (column.scale or 0) >= 0
+def nearest_float32(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 def shortest_float32(value: float) -> float:
@@ -88,15 +85,17 @@ def shortest_float32(value: float) -> float:
     return value
 
 
-def _wrong(value: Any, column: Column) -> ValueError:
+def wrong(value: Any, column: Column) -> ValueError:
     return ValueError(f"is a Python {type(value).__name__}, which does not fit {column.declared}")
 
 
-def _rounded(column: Column) -> ValueError:
+def rounded(column: Column) -> ValueError:
     return ValueError(f"would be rounded to fit {column.declared}. Round it in the processor, or widen the column")
 
 
 def _holds(column: Column, number: int) -> bool:
+    if column.form is Form.BITS and column.length:
+        return 0 <= number < 1 << column.length
     return column.bits is None or -(1 << column.bits - 1) <= number < 1 << column.bits - 1
 
 
@@ -108,7 +107,7 @@ def _number(value: Any, column: Column, spelling: Spelling) -> Decimal:
     elif isinstance(value, int | Decimal):
         number = Decimal(value)
     else:
-        raise _wrong(value, column)
+        raise wrong(value, column)
     if number.is_snan() or abs(number.adjusted()) > MOST_DIGITS:
         raise ValueError(f"is out of range for {column.declared}")
     return number
@@ -120,7 +119,7 @@ def _integer(value: Any, column: Column, spelling: Spelling) -> int:
     else:
         number = _number(value, column, spelling)
         if not number.is_finite() or number != number.to_integral_value():
-            raise _rounded(column)
+            raise rounded(column)
         whole = int(value)
     if not _holds(column, whole):
         raise ValueError(f"is out of range for {column.declared}")
@@ -132,7 +131,11 @@ def _decimal(value: Any, column: Column, spelling: Spelling) -> Decimal:
     if column.scale is not None and number.is_finite():
         scaled = number.scaleb(column.scale, EXACT)
         if scaled != scaled.to_integral_value():
-            raise _rounded(column)
+            raise rounded(column)
+        if column.precision is not None and scaled and scaled.adjusted() >= column.precision:
+            raise ValueError(f"is out of range for {column.declared}")
+    elif number.is_infinite() and column.precision is not None:
+        raise ValueError(f"is out of range for {column.declared}")
     return number
 
 
@@ -143,11 +146,14 @@ def _float(value: Any, column: Column, spelling: Spelling) -> float:
         return result
     if column.bits == 32 and abs(result) > 3.4028235e38:
         raise ValueError(f"is out of range for {column.declared}")
-    stored = struct.unpack("f", struct.pack("f", result))[0] if column.bits == 32 else result
-    printed = shortest_float32(stored) if column.bits == 32 else stored
-    # Other programs print a double with 17 digits, and mean the same value.
-    if number not in (Decimal(repr(printed)), Decimal(repr(stored)), Decimal(stored), Decimal(f"{stored:.17g}")):
-        raise _rounded(column)
+    stored = nearest_float32(result) if column.bits == 32 else result
+    same = [Decimal(stored)]
+    if not isinstance(value, int):
+        same += [Decimal(repr(stored)), Decimal(repr(shortest_float32(stored) if column.bits == 32 else stored))]
+    if isinstance(value, str):  # other programs print a double with 17 digits, and mean the same value
+        same.append(Decimal(f"{stored:.17g}"))
+    if number not in same:
+        raise rounded(column)
     return float(stored)
 
 
@@ -167,71 +173,92 @@ def _text(value: Any, column: Column, spelling: Spelling) -> str:
     elif isinstance(value, Decimal):
         text = format(value, "f")
     elif isinstance(value, dict | list):
-        text = json.dumps(split(value)[0], ensure_ascii=False)
-    elif isinstance(value, int | float | date | time | timedelta | UUID):
+        text = json_text.dumps(value)
+    elif isinstance(value, int | float | date | time | timedelta | UUID) or column.kind is Kind.OTHER:
         text = str(value)
     else:
-        raise _wrong(value, column)
-    # Databases refuse text that is too long, unless all that is too much is white space. That they cut in silence.
-    excess = text[column.length :] if column.length is not None else ""
-    if excess.isspace() and column.base not in ("bpchar", "char"):
-        raise ValueError(f"is too long for {column.declared}, by the spaces at its end")
+        raise wrong(value, column)
+    if column.length is not None and len(text) > column.length:
+        # Databases cut white space at the end in silence. Only to CHAR does it mean nothing.
+        if column.base in ("bpchar", "char") and len(text.rstrip(" ")) <= column.length:
+            return text[: column.length]
+        by_spaces = ", by the spaces at its end" * text[column.length :].isspace()
+        raise ValueError(f"is too long for {column.declared}{by_spaces}")
     return text
 
 
 def _bytes(value: Any, column: Column, spelling: Spelling) -> bytes:
     if not isinstance(value, bytes | bytearray | memoryview | UUID):
-        raise _wrong(value, column)
+        raise wrong(value, column)
     data = value.bytes if isinstance(value, UUID) else bytes(value)
+    if column.length is not None and len(data) > column.length:
+        raise ValueError(f"is too long for {column.declared}")
     if column.length is not None and len(data) < column.length:
         raise ValueError(f"would be padded with zeros to fit {column.declared}")
     return data
 
 
 def _uuid(value: Any, column: Column, spelling: Spelling) -> UUID:
+    if not isinstance(value, str | bytes | UUID):
+        raise wrong(value, column)
     try:
         return UUID(bytes=value) if isinstance(value, bytes) else UUID(str(value).strip())
     except ValueError:
         raise ValueError("is not a UUID") from None
 
 
-def _moment(value: Any, column: Column, spelling: Spelling) -> datetime:
+def _calendar(convert: Callable[[datetime, Column], date], value: Any, column: Column, spelling: Spelling) -> Any:
+    if isinstance(value, datetime) and not column.zoned and _is_in_a_region(value):
+        value = far_dates.in_utc(value)
     if isinstance(value, str):
-        return spelling.moment(value)
-    if isinstance(value, datetime):
-        return value
-    if isinstance(value, date):
-        return datetime.combine(value, time())
-    raise _wrong(value, column)
+        if value in far_dates.ENDLESS:
+            return value
+        if far := far_dates.twin(value):
+            return far_dates.moved(convert(far[0], column), far[1])
+        value = spelling.moment(value)
+    if not isinstance(value, date):
+        raise wrong(value, column)
+    return convert(value if isinstance(value, datetime) else datetime.combine(value, time()), column)
 
 
-def _date(value: Any, column: Column, spelling: Spelling) -> date:
-    moment = _moment(value, column, spelling)
+def _is_in_a_region(moment: datetime) -> bool:
+    """Then its offset changes with the season, and is not something that it says."""
+    return moment.tzinfo is not None and not isinstance(moment.tzinfo, timezone)
+
+
+def _date(moment: datetime, column: Column) -> date:
     if moment.time() != time():
-        raise ValueError(f"has a time of day, which {column.declared} would drop")
+        raise ValueError(f"has a time of day{' in UTC' * (moment.tzinfo is UTC)}, which {column.declared} would drop")
     return moment.date()
 
 
 def _check_clock(value: datetime | time, column: Column) -> None:
     if column.scale is not None and value.microsecond % 10 ** (6 - column.scale):
-        raise _rounded(column)
+        raise rounded(column)
     if value.utcoffset() and not column.zoned:
         raise ValueError(f"has an offset from UTC, which {column.declared} would drop. Convert it in the processor")
 
 
-def _datetime(value: Any, column: Column, spelling: Spelling) -> datetime:
-    moment = _moment(value, column, spelling)
+def _datetime(moment: datetime, column: Column) -> datetime:
     _check_clock(moment, column)
+    if getattr(moment, "nanosecond", 0):  # pandas has such datetimes
+        raise rounded(column)
     return moment if column.zoned else moment.replace(tzinfo=None)
 
 
-def _time(value: Any, column: Column, spelling: Spelling) -> time:
+def _time(value: Any, column: Column, spelling: Spelling) -> time | str:
+    if value == timedelta(days=1):
+        value = "24:00:00"
+    if isinstance(value, str) and (end := END_OF_DAY.fullmatch(value)):
+        return f"24{str(_time('00:00' + (end['offset'] or ''), column, spelling))[2:]}"
     if isinstance(value, str):
         value = spelling.clock(value)
-    elif isinstance(value, timedelta) and value.days == 0:
+    elif isinstance(value, timedelta):
+        if value.days:
+            raise ValueError(f"is out of range for {column.declared}")
         value = (datetime.min.replace(tzinfo=UTC) + value).time()
     if not isinstance(value, time):
-        raise _wrong(value, column)
+        raise wrong(value, column)
     _check_clock(value, column)
     return value if column.zoned else value.replace(tzinfo=None)
 
@@ -240,17 +267,16 @@ def _array(value: Any, column: Column, spelling: Spelling) -> list[Any] | str:
     if isinstance(value, str):
         return value
     if not isinstance(value, list | tuple) or column.element is None:
-        raise _wrong(value, column)
+        raise wrong(value, column)
     element = column.element
     return [fit(each, column if isinstance(each, list | tuple) else element, Spelling()) for each in value]
 
 
 def _other(value: Any, column: Column, spelling: Spelling) -> Any:
     if isinstance(value, timedelta):
-        return f"{value.days} days {value.seconds}.{value.microseconds:06} seconds"
-    if isinstance(value, bytes):
-        return value
-    return _text(value if isinstance(value, dict | list | bool) else str(value), column, spelling)
+        sign, span = "-" * (value.days < 0), abs(value)
+        return f"{sign}{span.days} days {sign}{span.seconds}.{span.microseconds:06} seconds"
+    return value if isinstance(value, bytes) else _text(value, column, spelling)
 
 
 CONVERTERS: dict[Kind, Callable[[Any, Column, Spelling], Any]] = {
@@ -261,9 +287,9 @@ CONVERTERS: dict[Kind, Callable[[Any, Column, Spelling], Any]] = {
     Kind.TEXT: _text,
     Kind.BYTES: _bytes,
     Kind.UUID: _uuid,
-    Kind.DATE: _date,
+    Kind.DATE: partial(_calendar, _date),
     Kind.TIME: _time,
-    Kind.DATETIME: _datetime,
+    Kind.DATETIME: partial(_calendar, _datetime),
     Kind.ARRAY: _array,
     Kind.OTHER: _other,
     Kind.ANY: lambda value, column, spelling: value,

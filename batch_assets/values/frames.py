@@ -1,22 +1,29 @@
 """How columns are typed in Polars, and how Python rows become a frame with no value changed."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
-from batch_assets.errors import ConfigurationError
-from batch_assets.values.columns import Column, Kind
+from batch_assets.values import arrow, far_dates, literals
+from batch_assets.values.columns import NUMBERS, Column, Kind
 from batch_assets.values.fitting import NONE, PYTHON_TYPES, already_fit, fit
 from batch_assets.values.spelling import Spelling
 
+Unheld: TypeAlias = list[tuple[int, str, str]]
+"""For each value that a frame cannot hold: its row, its column, and why."""
+
 MOST_DIGITS = 38
+MICROSECONDS_A_DAY = 86_400_000_000
+CALENDAR_DAYS = 94_000_000  # Polars' calendar reaches a little farther to either side of 1970
 TEXT = Column("", Kind.TEXT, "text")
-NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BOOLEAN)
 CLOCKS: dict[Kind, Callable[[str], object]] = {
     Kind.DATE: date.fromisoformat,
     Kind.TIME: time.fromisoformat,
@@ -48,28 +55,66 @@ def dtype_of(column: Column) -> pl.DataType:
     return pl.String()
 
 
-def cannot_hold(name: str, why: str) -> ConfigurationError:
-    return ConfigurationError(
-        f"ba.Frame cannot hold column {name!r} exactly: {why}. "
-        "Process these rows with a row function or ba.Sql, or leave them out with WHERE_CLAUSE."
-    )
+def frame_of_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[Column] = ()) -> tuple[pl.DataFrame, Unheld]:
+    """A frame typed by `columns`. Keys that they lack, and columns of no declared type, are typed by their values.
 
-
-def frame_of_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[Column] = ()) -> pl.DataFrame:
-    """A frame typed by `columns`. Keys that they lack, and columns of no declared type, are typed by all their values.
-
-    A missing key is NULL. Raises ConfigurationError, naming the column, where a value would change.
+    A missing key is NULL. So is a value that would change, which is listed.
     """
     declared = {column.name: column for column in columns}
-    series = []
+    series, unheld = [], Unheld()
     for name in dict.fromkeys(chain(declared, chain.from_iterable(rows))):
         values = [row.get(name) for row in rows]
-        column = declared.get(name)
-        typed = None
-        if column is not None and column.kind is not Kind.ANY:
-            typed = _series(column, values) if column.enforced else _as_hinted(column, values)
-        series.append(_series(_inferred(name, values), values) if typed is None else typed)
-    return pl.DataFrame(series)
+        column = declared.get(name, Column(name, Kind.ANY))
+        if column.kind is not Kind.ANY and column.enforced:
+            typed, reasons = _series(column, values)
+        elif column.kind is not Kind.ANY and (hinted := _as_hinted(column, values)) is not None:
+            typed, reasons = hinted, {}
+        else:
+            strays = _strays(column, values)
+            values = [None if index in strays else value for index, value in enumerate(values)] if strays else values
+            typed, reasons = _series(_inferred(name, values), values)
+            reasons |= strays
+        series.append(typed)
+        unheld += [(index, name, why) for index, why in reasons.items()]
+    return pl.DataFrame(series), unheld
+
+
+def python_values(series: pl.Series) -> list[Any]:
+    """As a row function would get them. A date or time that Python lacks comes as text, and is not cut."""
+    dtype = series.dtype
+    if dtype in (pl.Date, pl.Datetime) and not series.dt.year().is_between(2, 9998).all():
+        unit, zoned = getattr(dtype, "time_unit", None), getattr(dtype, "time_zone", None) is not None
+        step = 1 if unit == "us" else 1000 if unit == "ms" else MICROSECONDS_A_DAY
+        spell = partial(far_dates.from_microseconds, as_date=dtype == pl.Date, zoned=zoned)
+        return [None if count is None else spell(count * step) for count in series.to_physical()]
+    if dtype.is_nested() or dtype in (pl.Float32, pl.Time) or getattr(dtype, "time_unit", None) == "ns":
+        with suppress(ValueError):  # Arrow has no integers of 128 bits
+            return arrow.python_values(series.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    return series.to_list()
+
+
+def text_series(name: str, texts: Sequence[str | None]) -> pl.Series:
+    return pl.Series(name, texts, pl.String)
+
+
+def _strays(column: Column, values: Sequence[Any]) -> dict[int, str]:
+    """In a column that mixes types, the values that are not of the declared one, or else of the commonest."""
+    types = set(map(type, values)) - {NONE}
+    if len(types) == 1 and not issubclass(types.pop(), datetime | time):
+        return {}
+    sorts = {index: _sort_of(value) for index, value in enumerate(values) if value is not None}
+    counts = Counter(sorts.values())
+    if len(counts) < 2:
+        return {}
+    declared = (Kind.INTEGER if column.kind in NUMBERS else Kind.TEXT if column.kind in CLOCKS else column.kind, False)
+    usual = declared if declared in counts else counts.most_common(1)[0][0]
+    return {index: "is of another type than the column's other values" for index in sorts if sorts[index] != usual}
+
+
+def _sort_of(value: Any) -> tuple[Kind, bool]:
+    """Values of one sort can share a column."""
+    kind = _kind_of(type(value))
+    return Kind.INTEGER if kind in (Kind.DECIMAL, Kind.FLOAT) else kind, getattr(value, "tzinfo", None) is not None
 
 
 def _as_hinted(column: Column, values: list[Any]) -> pl.Series | None:
@@ -93,29 +138,25 @@ def _as_hinted(column: Column, values: list[Any]) -> pl.Series | None:
                 return None
         elif types and not (types == {PYTHON_TYPES[column.kind]} or (column.kind in NUMBERS and types <= {int, float})):
             return None
-        return _series(column, values)
-    except (ValueError, ConfigurationError):
+        series, reasons = _series(column, values)
+        return None if reasons else series
+    except ValueError:
         return None
 
 
 def _inferred(name: str, values: list[Any]) -> Column:
+    """For values of one sort."""
     present = [value for value in values if value is not None]
     kinds = {_kind_of(each) for each in set(map(type, present))}
-    if Kind.DECIMAL in kinds and kinds <= {Kind.DECIMAL, Kind.INTEGER}:
-        places = [-int(number.as_tuple().exponent) for number in map(Decimal, present) if number.is_finite()]
-        scale = max([0, *places])
+    if Kind.DECIMAL in kinds:
+        numbers = (Decimal(str(value)) for value in present)
+        places = [-int(number.as_tuple().exponent) for number in numbers if number.is_finite()]
+        scale = max([0, *(each for each in places if each <= MOST_DIGITS)])
         return Column(name, Kind.DECIMAL, f"a decimal of {MOST_DIGITS} digits", precision=MOST_DIGITS, scale=scale)
-    if kinds == {Kind.FLOAT, Kind.INTEGER}:
-        kinds = {Kind.FLOAT}
-    if len(kinds) > 1:
-        names = sorted({type(value).__name__ for value in present})
-        raise cannot_hold(name, f"it mixes values of the types {' and '.join(names)}")
-    kind = kinds.pop() if kinds else Kind.TEXT
-    zones = {value.utcoffset() is not None for value in present} if kind in (Kind.DATETIME, Kind.TIME) else set()
-    if len(zones) > 1:
-        raise cannot_hold(name, "only some of its values have an offset from UTC")
+    kind = Kind.FLOAT if Kind.FLOAT in kinds else kinds.pop() if kinds else Kind.TEXT
+    zoned = kind in (Kind.DATETIME, Kind.TIME) and present[0].tzinfo is not None
     wide = kind is Kind.INTEGER and not -(2**63) <= min(present) <= max(present) < 2**63
-    return Column(name, kind, kind.name.lower(), bits=128 if wide else 64, zoned=True in zones)
+    return Column(name, kind, kind.name.lower(), bits=128 if wide else 64, zoned=zoned)
 
 
 def _kind_of(python_type: type) -> Kind:
@@ -136,23 +177,45 @@ def _kind_of(python_type: type) -> Kind:
     return Kind.TEXT
 
 
-def _series(column: Column, values: list[Any]) -> pl.Series:
+def _series(column: Column, values: list[Any]) -> tuple[pl.Series, dict[int, str]]:
+    """A column in its Polars type, with NULL and a reason for each value that this cannot hold."""
     dtype = dtype_of(column)
     # Only what the Polars type keeps matters here.
     wanted = TEXT if dtype == pl.String else replace(column, length=None, scale=getattr(dtype, "scale", None))
     if wanted.kind is Kind.INTEGER and wanted.bits is None:
         wanted = replace(wanted, bits=64)
-    if not already_fit(values, wanted):
+    if already_fit(values, wanted) and _within_precision(values, wanted):
+        with suppress(UnicodeEncodeError, OverflowError):
+            is_zoned = column.kind is Kind.DATETIME and column.zoned
+            return pl.Series(column.name, [v and v.astimezone(UTC) for v in values] if is_zoned else values, dtype), {}
+    held, reasons = [], {}
+    for index, value in enumerate(values):
         try:
-            values = [fit(value, wanted, Spelling()) for value in values]
-        except ValueError as error:
-            raise cannot_hold(column.name, f"one of its values {error}") from None
-    if dtype.is_temporal() and not set(map(type, values)).isdisjoint({str}):
-        raise cannot_hold(column.name, f"one of its values lies outside what a {PYTHON_TYPES[column.kind].__name__} is")
-    if isinstance(dtype, pl.Decimal):
-        limit = 10 ** ((dtype.precision or MOST_DIGITS) - dtype.scale)
-        if not all(value.is_finite() and -limit < value < limit for value in filter(None, values)):
-            raise cannot_hold(column.name, f"one of its values is NaN, infinite or too large for {column.declared}")
-    if column.kind is Kind.DATETIME and column.zoned:
-        values = [value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)) for value in values]
-    return pl.Series(column.name, values, dtype)
+            held.append(None if value is None else _held(value, column, wanted))
+        except (ValueError, OverflowError) as error:
+            held.append(None)
+            reasons[index] = str(error)
+    if dtype in (pl.Date, pl.Datetime):
+        return pl.Series(column.name, held, pl.Int64).cast(dtype), reasons
+    return pl.Series(column.name, held, dtype), reasons
+
+
+def _within_precision(values: Sequence[Any], column: Column) -> bool:
+    if column.kind is not Kind.DECIMAL:
+        return True
+    digits = (column.precision or MOST_DIGITS) - (column.scale or 0)
+    return max(map(Decimal.adjusted, filter(None, values)), default=-1) < digits
+
+
+def _held(value: Any, column: Column, wanted: Column) -> Any:
+    """Dates are given as counts from 1970, since Polars has more of them than Python."""
+    if isinstance(value, list) and column.element:
+        return literals.array_text(literals.Array(value))
+    value = fit(value, wanted, Spelling())
+    if wanted.kind in (Kind.DATE, Kind.DATETIME) and value not in far_dates.ENDLESS:
+        count = far_dates.to_microseconds(value)
+        if abs(count) <= CALENDAR_DAYS * MICROSECONDS_A_DAY:
+            return count // MICROSECONDS_A_DAY if wanted.kind is Kind.DATE else count
+    elif not (isinstance(value, str) and wanted is not TEXT) and not (isinstance(value, Decimal) and value.is_nan()):
+        return value
+    raise ValueError(f"is beyond Polars' {dtype_of(wanted).base_type()}")

@@ -26,6 +26,9 @@ class Spelling:
     comma_suspected: bool = False
     """No `decimal` was given, and the files look as if it may be a comma. Then `1.000` has two readings."""
 
+    def is_blank(self, text: str) -> bool:
+        return self.typed_by_people and not text.strip()
+
     def number(self, text: str) -> Decimal:
         if not self.typed_by_people:
             return numerals.plain(text)

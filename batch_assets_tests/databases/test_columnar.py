@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from polars.testing import assert_series_equal
 
 from batch_assets.databases.postgresql.columnar import copy_frame, fits, read_frame
-from batch_assets.errors import ConfigurationError
 from batch_assets.values.columns import Column, Kind
 from batch_assets.values.frames import dtype_of
 
@@ -68,7 +67,7 @@ def read(session, column):
 
 
 def write(session, column, series, form):
-    assert fits(series, column)
+    assert column.kind in (Kind.OTHER, Kind.ARRAY) or fits(series, column)
     create(session, column)
     frame, columns = series.to_frame("any name"), [column]
     if form == "csv":
@@ -183,11 +182,10 @@ def test_many_rows_keep_the_order_of_the_query(session):
     ("column", "text"),
     [(DATE, "infinity"), (DATE, "5000000-01-01"), (ZONED, "-infinity"), (TIME, "24:00"), (numeric(5, 2), "NaN")],
 )
-def test_what_polars_lacks_is_refused_by_name(session, column, text):
+def test_what_polars_lacks_gives_no_frame(session, column, text):
     fill(session, column, [None, text])
 
-    with pytest.raises(ConfigurationError, match=r"odd .* name.*row function or ba\.Sql"):
-        read(session, column)
+    assert read_frame(session, f"select {QUOTED} from t", [column]) is None
 
 
 def amsterdam(moment):
@@ -235,7 +233,7 @@ def test_other_types_are_converted_where_that_is_exact(session, series, column, 
         (pl.Series([0.1]), numeric(5, 2)),
         (pl.Series(["abc "]), VARCHAR3),
         (pl.Series(["a\0"]), TEXT),
-        (pl.Series(["a" * 64]), typed("name", Kind.TEXT)),
+        (pl.Series(["a" * 64]), typed("name", Kind.OTHER)),
         (pl.Series(["a0eebc99"]), UUID),
         (pl.Series(["1.5 s"]), typed("interval(0)", Kind.OTHER, "interval")),
         (pl.Series(["01/02/2024"]), DATE),

@@ -10,13 +10,12 @@ import batch_assets as ba
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.paths import (
     BETWEEN_DATABASES,
-    UNCHANGED,
-    fails,
     load,
     on_each_path,
     reasons,
     row_data,
 )
+from batch_assets_tests.support.tables import archived, written
 
 AN_ID = "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"
 TEXTS = ["''", "' it''s \"Zoë\" 😀\t\n%s :x '", "'NULL'"]
@@ -178,7 +177,15 @@ def test_values_that_python_or_polars_lack(db):
     create(db, types)
     for _, counts in on_each_path(db, paths=["copy", "rows", "sql"]):
         assert (counts, stored(db, "dst", types)) == ((4, 0, 4), stored(db, "src", types))
-    fails(db, "ba.Frame cannot hold column 'c", process=UNCHANGED["frame"])
+    held = {"sqlite": [0, 3], "postgresql": [1, 2, 3], "mariadb": [3]}[db.kind]
+    for _, counts in on_each_path(db, paths=["frame"], control=ba.Control(where="id < 10", max_batch_size=4)):
+        assert (counts, written(db)) == ((len(held), 0, 4 - len(held)), held)
+        assert all(
+            field.startswith("c") and "ba.Frame" in text for field, text in archived(db, "FIELD, MESSAGE", "FRAME")
+        )
+        assert row_data(db, "frame").keys() == {str(id) for id in range(4) if id not in held}
+    expected = {type: tuple(values[id] for id in held) for type, values in stored(db, "src", types).items()}
+    assert stored(db, "dst", types) == expected
 
 
 def test_how_values_reach_python(db):

@@ -50,8 +50,8 @@ def test_nanoseconds_are_never_dropped(save):
 @pytest.mark.parametrize(
     ("values", "expected"),
     [
-        (pa.array([datetime(9999, 12, 31)]), datetime(9999, 12, 31)),
-        (pa.array([1001], pa.timestamp("ns")), "1970-01-01 00:00:00.000001001"),
+        (pa.array([datetime(9999, 12, 31)]), datetime(9999, 12, 31, tzinfo=UTC)),
+        (pa.array([1001], pa.timestamp("ns")), "1970-01-01 00:00:00.000001001Z"),
     ],
 )
 def test_sparks_timestamps_neither_overflow_nor_lose_digits(save, values, expected):

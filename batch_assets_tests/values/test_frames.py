@@ -5,7 +5,6 @@ from uuid import UUID
 import polars as pl
 import pytest
 
-from batch_assets.errors import ConfigurationError
 from batch_assets.values.columns import Column, Kind
 from batch_assets.values.frames import frame_of_rows
 
@@ -15,7 +14,8 @@ NOON = datetime(2024, 1, 1, 12, tzinfo=timezone(timedelta(hours=2)))
 
 
 def series_of(values, column):
-    return frame_of_rows([{"x": value} for value in values], [column] if column else [])["x"]
+    frame, unheld = frame_of_rows([{"x": value} for value in values], [column] if column else [])
+    return frame["x"], [(row, name) for row, name, _ in unheld]
 
 
 @pytest.mark.parametrize(
@@ -36,9 +36,9 @@ def series_of(values, column):
     ],
 )
 def test_values_are_typed_without_loss(values, column, dtype, expected):
-    series = series_of(values, column)
+    series, unheld = series_of(values, column)
 
-    assert (series.dtype, series.to_list()) == (dtype, expected)
+    assert (series.dtype, series.to_list(), unheld) == (dtype, expected, [])
 
 
 @pytest.mark.parametrize(
@@ -54,14 +54,15 @@ def test_values_are_typed_without_loss(values, column, dtype, expected):
         ([2**63], Column("x", Kind.INTEGER)),
         ([NOON], Column("x", Kind.DATETIME)),
         ([1, "1"], None),
-        ([2**53 + 1, 0.5], None),
+        ([0.5, 2**53 + 1], None),
         ([NOON, NOON.replace(tzinfo=None)], None),
     ],
 )
-def test_a_value_that_would_change_is_refused_by_column(values, column):
-    with pytest.raises(ConfigurationError, match="column 'x'"):
-        series_of(values, column)
+def test_a_value_that_would_change_is_listed_by_row_and_column(values, column):
+    series, unheld = series_of(values, column)
+
+    assert (unheld, series[-1]) == ([(len(values) - 1, "x")], None)
 
 
 def test_a_missing_key_is_null():
-    assert frame_of_rows([{"a": 1}, {"b": "x"}]).to_dicts() == [{"a": 1, "b": None}, {"a": None, "b": "x"}]
+    assert frame_of_rows([{"a": 1}, {"b": "x"}])[0].to_dicts() == [{"a": 1, "b": None}, {"a": None, "b": "x"}]

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from batch_assets.databases.catalog import Catalog
 from batch_assets.databases.mariadb.errors import NO_SUCH_TABLE, error_code
 from batch_assets.errors import ConfigurationError
-from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.columns import Column, Form, Kind, Relation
 from batch_assets.values.tuples import RowTuple
 
 KINDS = {
@@ -81,6 +81,10 @@ def column_of(name: str, declared: str, nullable: str, key: str, default: object
     column = Column(name, kind, declared, base, nullable == "YES", bool(re.search("(VIRTUAL|STORED) GENERATED", extra)))
     if base in ("char", "varchar", "binary"):
         return replace(column, length=numbers[0])
+    if base in ("enum", "set"):
+        return replace(column, form=Form.ENUM)
+    if base == "bit":
+        column = replace(column, form=Form.BITS, length=numbers[0])
     if base in TEXT_BYTES:
         return replace(column, length=TEXT_BYTES[base])
     if kind in (Kind.TIME, Kind.DATETIME):

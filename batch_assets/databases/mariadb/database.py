@@ -51,7 +51,8 @@ class MariaDB(Database):
     def prepare_session(self) -> None:
         # UTC, because in a zone with summer time two TIMESTAMP values can print alike.
         self.run(
-            "SET time_zone = '+00:00', sql_mode = CONCAT_WS(',', REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''),"
+            "SET time_zone = '+00:00', sql_mode = CONCAT_WS(',',"
+            " REPLACE(REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''), 'PAD_CHAR_TO_FULL_LENGTH', ''),"
             " 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO', 'NO_ENGINE_SUBSTITUTION')"
         )
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -18,9 +19,14 @@ from batch_assets.values.columns import Column, Kind
 from batch_assets.values.spelling import Spelling
 
 REREADING = ("enum", "set", "year")
+FLAGS = ("tinyint(1)", "bit(1)")
+"""BOOLEAN is another name for the first."""
+ZERO_DATE = re.compile(r"0000-\d\d-\d\d|\d{4}-00-\d\d|\d{4}-\d\d-00")
 
 
 class MariaDBValues(Values):
+    naming = ("[Cc]olumn '{}' ", "for column `.*`\\.`{}` at row", "^CONSTRAINT `.*\\.{}` failed")
+
     def selected(self, expression: Expression, column: Column) -> Expression:
         if column.base == "float":  # the server prints only six digits of it
             return expression.op("+")(sa.literal_column("0e0"))
@@ -45,16 +51,17 @@ class MariaDBValues(Values):
         return bound(_native(value))
 
     def fit(self, value: Any, column: Column, spelling: Spelling) -> Any:
-        if column.kind is Kind.TIME and isinstance(value, timedelta):
-            fitting.fit(value % timedelta(days=1), column, spelling)
-            return _native(value)
-        if (
-            column.kind in (Kind.DATE, Kind.DATETIME)
-            and isinstance(value, str)
-            and re.match(r"\d{4}(-\d\d)?-00", value)
-        ):
-            return value
+        if column.kind is Kind.TIME and (span := _span(value)) is not None:
+            fitting.fit(span % timedelta(days=1), column, spelling)
+            return _native(span)
+        if isinstance(value, str) and column.kind in (Kind.DATE, Kind.DATETIME) and ZERO_DATE.match(value):
+            return value[:10] + str(fitting.fit(f"2000-01-01{value[10:]}", column, Spelling()))[10:]
+        if isinstance(value, str) and column.declared.startswith(FLAGS):
+            with suppress(ValueError):
+                value = spelling.truth(value)
         value = fitting.fit(value, column, spelling)
+        if isinstance(value, str) and column.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME):
+            raise ValueError(f"is out of range for {column.declared}")
         if isinstance(value, float | Decimal) and not math.isfinite(value):
             raise ValueError("is no finite number, and MariaDB stores only those")
         if value is not None and _would_be_reread(value, column):
@@ -70,8 +77,8 @@ class MariaDBValues(Values):
             raise ValueError("would be stored as the current time, since the column is NOT NULL")
         return _native(value)
 
-    def already_fit(self, values: Sequence[Any], column: Column, spelling: Spelling) -> bool:
-        if column.zoned or column.kind is Kind.UUID or not super().already_fit(values, column, spelling):
+    def already_fit(self, values: Sequence[Any], found: Column | None, column: Column, spelling: Spelling) -> bool:
+        if column.zoned or column.kind is Kind.UUID or not super().already_fit(values, found, column, spelling):
             return False
         if column.base in TEXT_BYTES:  # a character takes up to four bytes
             return 4 * max(map(len, filter(None, values)), default=0) <= TEXT_BYTES[column.base]
@@ -83,6 +90,14 @@ class MariaDBValues(Values):
         if column.zoned and found.nullable and not column.nullable:
             return False
         return found.declared == column.declared if column.base in REREADING else super().cannot_change(found, column)
+
+
+def _span(value: Any) -> timedelta | None:
+    """A TIME may also be negative, or a day and more."""
+    if isinstance(value, str) and (found := re.fullmatch(r"(-?)(\d{1,3}):([0-5]\d):([0-5]\d(?:\.\d{1,6})?)", value)):
+        span = timedelta(hours=int(found[2]), minutes=int(found[3]), microseconds=int(Decimal(found[4]).scaleb(6)))
+        return -span if found[1] else span
+    return value if isinstance(value, timedelta) else None
 
 
 def _would_be_reread(value: Any, column: Column) -> bool:

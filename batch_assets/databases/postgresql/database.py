@@ -20,6 +20,16 @@ from batch_assets.databases.postgresql.values import PostgreSQLValues
 TRANSIENT = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")
 SCHEMA_LOCK = 0x62617463685F61  # any number that is ours: "batch_a"
 KEEPALIVE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+SETTINGS = {
+    # Values that travel as text must mean the same on every server. The zone and lc_monetary stay the server's own.
+    "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "array_nulls": "on",
+    "xmloption": "content",
+    "jit": "off",  # compiling a chunk's query never pays
+}
 
 
 class PostgreSQL(Database):
@@ -49,8 +59,7 @@ class PostgreSQL(Database):
         return {"isolation_level": "AUTOCOMMIT", "use_native_hstore": False, "connect_args": arguments | own}
 
     def prepare_session(self) -> None:
-        # Values that travel as text must mean the same on every server. Compiling a chunk's query never pays.
-        self.run("SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3; SET jit = off")
+        self.run("; ".join(f"SET {name} = {value}" for name, value in SETTINGS.items()))
         # Room for a chunk in temporary tables, sorts and joins, so that none of them goes to disk.
         self.run(
             "SELECT set_config(name, '64MB', false) FROM pg_settings WHERE name IN ('temp_buffers', 'work_mem') "

@@ -5,18 +5,17 @@ from typing import cast
 
 import polars as pl
 
+from batch_assets.databases.postgresql.values import takes_text
 from batch_assets.values.columns import Column, Kind
 from batch_assets.values.frames import MOST_DIGITS
 
 UUID = r"\A[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\z"
 ZONED_TIME = r"\A[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?[+-][0-9:]+\z"
-# These types cut or round their input in silence.
-LOSSY = ("name", '"char"', "money")
 TICKS_DIGITS = {"ms": 3, "us": 6, "ns": 9}
 FIRST_DAY, LAST_DAY = -2_440_588, 94_000_000  # from 1970: where PostgreSQL's calendar starts, and Polars' ends
 
 
-def fits(series: pl.Series, column: Column) -> bool:
+def fits(series: pl.Series, column: Column, found: Column | None = None) -> bool:
     """True only if `copy_frame` stores every value exactly, or else fails with the database's own error.
 
     False promises nothing: it is also the answer for pairs of types that are left to conversion row by row.
@@ -26,6 +25,8 @@ def fits(series: pl.Series, column: Column) -> bool:
         return True
     dtype = values.dtype
     if dtype in (pl.String, pl.Categorical, pl.Enum):
+        if column.kind in (Kind.ARRAY, Kind.OTHER):
+            return takes_text(found, column)
         return _text_fits(values.cast(pl.String), column) and (dtype == pl.String or column.kind is not Kind.DECIMAL)
     match column.kind:
         case Kind.INTEGER if dtype.is_integer():
@@ -87,7 +88,7 @@ def _number_fits(values: pl.Series, column: Column) -> bool:
 
 
 def _text_fits(values: pl.Series, column: Column) -> bool:
-    if column.base in LOSSY or column.base.removesuffix("[]") in LOSSY or _has_nul(values):
+    if _has_nul(values):
         return False
     match column.kind:
         case Kind.TEXT:
@@ -99,9 +100,6 @@ def _text_fits(values: pl.Series, column: Column) -> bool:
             return values.str.contains(rf"\A-?[0-9]+(\.[0-9]{places})?\z").all()
         case Kind.TIME:
             return column.zoned and column.scale in (None, 6) and values.str.contains(ZONED_TIME).all()
-        case Kind.ARRAY | Kind.OTHER:
-            # A modifier, as in interval(0) or numeric(5,2)[], may round. A domain may hide one.
-            return column.declared == column.base
     return False
 
 

@@ -17,13 +17,11 @@ import pyarrow as pa
 from psycopg import sql
 
 from batch_assets.values.columns import Column, Kind
-from batch_assets.values.frames import cannot_hold, dtype_of
+from batch_assets.values.frames import CALENDAR_DAYS, MICROSECONDS_A_DAY, dtype_of
 
 SEPARATOR = "\x1f"
 NULL_TEXT = "\x1e"
 DAYS_BEFORE_2000 = 10_957  # PostgreSQL counts from 2000, Polars from 1970
-MICROSECONDS_A_DAY = 86_400_000_000
-CALENDAR_DAYS = 94_000_000  # Polars' calendar reaches a little farther to either side
 
 
 class Packed(NamedTuple):
@@ -53,11 +51,11 @@ PACKED: dict[type[pl.DataType], Packed] = {
 ARROW_TYPES = {"b": "int8", "h": "int16", "i": "int32", "q": "int64", "f": "float32", "d": "float64"}
 
 
-def read_frame(connection: psycopg.Connection[Any], query: str, columns: Sequence[Column]) -> pl.DataFrame:
+def read_frame(connection: psycopg.Connection[Any], query: str, columns: Sequence[Column]) -> pl.DataFrame | None:
     """The rows of `query`, in its order, typed by `dtype_of`. No column may come to more than 500 MB.
 
     The query selects `columns` by their own names, and may be run twice.
-    Raises ConfigurationError, naming the column, for a value that Polars cannot hold.
+    None if there is a value that Polars cannot hold.
     """
     rows, present, joined = _fetch(connection, query, [_quick_sql(column) for column in columns], columns)
     if rows == 0:
@@ -68,7 +66,8 @@ def read_frame(connection: psycopg.Connection[Any], query: str, columns: Sequenc
     if counted != present or any(len(each) != rows for each in series):
         rows, _, joined = _fetch(connection, query, [_hex_sql(column) for column in columns], ())
         series = [_hex_series(data, column).head(rows) for data, column in zip(joined, columns, strict=True)]
-    return pl.DataFrame([_typed(each, column) for each, column in zip(series, columns, strict=True)])
+    typed = [_typed(each, column) for each, column in zip(series, columns, strict=True)]
+    return None if any(each is None for each in typed) else pl.DataFrame(typed)
 
 
 def _fetch(
@@ -152,22 +151,24 @@ def _without(series: pl.Series, null: Any) -> pl.Series:
     return pl.select(pl.when(~marked).then(series)).to_series() if marked.any() else series
 
 
-def _typed(series: pl.Series, column: Column) -> pl.Series:
+def _typed(series: pl.Series, column: Column) -> pl.Series | None:
     dtype = dtype_of(column)
     if dtype == pl.Binary:
         series = series.str.decode("hex")
     elif dtype == pl.Decimal:
         numbers = series.cast(dtype, strict=False)
         if numbers.null_count() > series.null_count():
-            raise cannot_hold(column.name, "it has NaN, which a Polars Decimal lacks")
+            return None  # NaN
         series = numbers
     elif dtype == pl.Time:
         if (series == MICROSECONDS_A_DAY).any():
-            raise cannot_hold(column.name, "it has 24:00, which a Polars Time lacks")
+            return None  # 24:00
         series = series * 1000
     elif dtype.is_temporal():
         day = 1 if dtype == pl.Date else MICROSECONDS_A_DAY
-        if not series.is_between(-CALENDAR_DAYS * day, CALENDAR_DAYS * day).all():
-            raise cannot_hold(column.name, "it has infinity, or a year past the end of Polars' calendar")
+        if not series.is_between(
+            -(CALENDAR_DAYS + DAYS_BEFORE_2000) * day, (CALENDAR_DAYS - DAYS_BEFORE_2000) * day
+        ).all():
+            return None  # infinity, or a year past the end of Polars' calendar
         series = series + DAYS_BEFORE_2000 * day
     return series.cast(dtype).alias(column.name)

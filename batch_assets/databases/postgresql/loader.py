@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, TypeAlias
 from psycopg import sql
 
 from batch_assets.databases.connection import Miscounted
+from batch_assets.databases.conversion import Conversion
 from batch_assets.databases.loader import Loaded, Loader, Refusal, Staged
 from batch_assets.databases.postgresql.copy_data import FORMAT, is_binary
 from batch_assets.databases.stores import CopyStore
 from batch_assets.values.columns import Column, Kind
-from batch_assets.values.spelling import Spelling
 from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ def is_refusal_code(state: str) -> bool:
 
 
 class CopyLoader(Loader):
+    copy_format = FORMAT
+    takes_frames = True
     _refused_lately = False
     """Refusals come in runs, so the next chunk skips the attempt to write all at once."""
 
@@ -86,14 +88,16 @@ class CopyLoader(Loader):
         rest = self.load(columns, tuples[half:], plain)
         return Loaded(first.written + rest.written, first.refused | {n + half: why for n, why in rest.refused.items()})
 
-    def takes_frame(self, columns: Sequence[Column], frame: "pl.DataFrame", spelling: Spelling) -> bool:
+    def takes_series(self, series: "pl.Series", conversion: Conversion) -> bool:
         from batch_assets.databases.postgresql.columnar import fits
 
-        pairs = list(zip(frame.get_columns(), columns, strict=True))
+        if series.null_count() == len(series):
+            return True
+        column = conversion.column
         # The server would read a file's 03/04/2024 in its own way, where we refuse to guess.
-        if spelling.typed_by_people and any(s.dtype.to_python() is str and c.kind is not Kind.TEXT for s, c in pairs):
+        if conversion.spelling.typed_by_people and series.dtype.to_python() is str and column.kind is not Kind.TEXT:
             return False
-        return all(fits(*pair) for pair in pairs)
+        return conversion.is_direct and fits(series, column, conversion.found)
 
     def load_frame(self, columns: Sequence[Column], frame: "pl.DataFrame") -> Loaded | None:
         from batch_assets.databases.postgresql.columnar import copy_frame
@@ -101,10 +105,6 @@ class CopyLoader(Loader):
         return self._write_or_decline(
             columns, lambda table, into: copy_frame(self.db.driver, table, frame, into), len(frame)
         )
-
-    def takes_copy(self, format: str | None, found: Sequence[Column], columns: Sequence[Column]) -> bool:
-        pairs = zip(found, columns, strict=True)
-        return format == FORMAT and all((a.declared, a.base) == (b.declared, b.base) for a, b in pairs)
 
     def load_copy(self, columns: Sequence[Column], store: CopyStore) -> Loaded | None:
         def fill(table: str, into: Sequence[Column]) -> int:

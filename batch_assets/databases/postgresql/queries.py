@@ -36,7 +36,7 @@ class PostgreSQLQueries(Queries):
     def fetch_copy(self, query: Query, columns: Sequence[Column]) -> CopyData:
         return CopyData(self.db.driver, self.values, self.inlined(query), columns)
 
-    def fetch_frame(self, query: Query, columns: Sequence[Column]) -> "pl.DataFrame":
+    def fetch_frame(self, query: Query, columns: Sequence[Column]) -> "pl.DataFrame | None":
         from batch_assets.databases.postgresql.columnar import read_frame
 
         return read_frame(self.db.driver, self.inlined(query), columns)

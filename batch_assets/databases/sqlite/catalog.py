@@ -6,7 +6,7 @@ from itertools import groupby
 
 from batch_assets.databases.catalog import Catalog
 from batch_assets.errors import ConfigurationError
-from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.columns import Column, Form, Kind, Relation
 
 # In the order of SQLite's own rules of affinity. The kinds after FLOAT all have numeric affinity.
 KINDS = {
@@ -58,6 +58,8 @@ class SQLiteCatalog(Catalog):
 def _column(name: str, declared: str, nullable: bool, generated: bool) -> Column:
     kind = next(kind for pattern, kind in KINDS.items() if re.search(pattern, declared.upper()))
     column = Column(name, kind, declared, declared, nullable, generated, enforced=False)
+    if "JSON" in declared.upper():
+        return replace(column, form=Form.JSON)
     if kind is Kind.DECIMAL and (digits := re.search(r"\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", declared)):
         return replace(column, precision=int(digits[1]), scale=int(digits[2] or 0))
     return replace(column, bits=64) if kind in (Kind.INTEGER, Kind.FLOAT) else column

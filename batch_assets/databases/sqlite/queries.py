@@ -1,11 +1,28 @@
 """Queries on SQLite."""
 
+import sqlite3
+
 from batch_assets.databases.queries import Queries
 from batch_assets.databases.sql import Query
+from batch_assets.databases.stores import Misencoded
 from batch_assets.values.tuples import RowTuple
 
 
 class SQLiteQueries(Queries):
+    may_misencode = True
+
     def fetch_raw(self, query: Query) -> list[RowTuple]:
+        try:
+            return self._fetch(query)
+        except sqlite3.OperationalError as error:
+            if "Could not decode to UTF-8" not in str(error):
+                raise
+        self.db.driver.text_factory = lambda data: data.decode(errors="surrogateescape")
+        try:
+            return Misencoded(self._fetch(query))
+        finally:
+            self.db.driver.text_factory = str
+
+    def _fetch(self, query: Query) -> list[RowTuple]:
         with self.db.execute(query) as result:
             return list(result.cursor.fetchall())

@@ -25,12 +25,16 @@ REAL = Column("", Kind.FLOAT, "SQLite's eight-byte floats", bits=64)
 
 
 class SQLiteValues(Values):
+    naming = ("^NOT NULL constraint failed: .*\\.{}$", "^cannot store .* column .*\\.{}$")
+
     def width(self, expression: Expression, column: Column) -> Expression | None:
         if column.kind in (Kind.TEXT, Kind.BYTES, Kind.ANY, Kind.OTHER):
             return sa.func.length(sa.cast(expression, sa.BLOB))  # a text's length would be counted by character
         return None
 
     def bind(self, value: Any) -> Expression:
+        if isinstance(value, str) and not fitting.is_unicode(value):  # a key that was read from such bytes
+            return sa.cast(bound(value.encode(errors="surrogateescape")), sa.Text)
         return bound(_native(value))
 
     def sums_exactly(self, column: Column) -> bool:
@@ -40,9 +44,11 @@ class SQLiteValues(Values):
         """SQLite keeps any value in any column, so only what a column's affinity would change needs care."""
         if isinstance(value, bytes) or value is None:
             return value
+        if isinstance(value, str) and not fitting.is_unicode(value):
+            raise ValueError("is not valid Unicode")
         if column.kind is Kind.TEXT or (isinstance(value, str) and spelling.typed_by_people):
             kind = Kind.ANY if column.kind is Kind.BYTES else column.kind
-            value = fitting.fit(value, replace(column, kind=kind, zoned=True, scale=None), spelling)
+            value = fitting.fit(value, replace(column, kind=kind, zoned=True, precision=None, scale=None), spelling)
         value = _native(value) if not isinstance(value, Decimal) else value
         if column.kind in (Kind.TEXT, Kind.BYTES, Kind.ANY):
             value = str(value) if isinstance(value, Decimal) else value
@@ -61,7 +67,7 @@ class SQLiteValues(Values):
             return fitting.fit(value, REAL if column.kind is Kind.FLOAT else INTEGER, spelling)
         return value
 
-    def already_fit(self, values: Sequence[Any], column: Column, spelling: Spelling) -> bool:
+    def already_fit(self, values: Sequence[Any], found: Column | None, column: Column, spelling: Spelling) -> bool:
         types = set(map(type, values)) - {fitting.NONE}
         if types <= {bytes}:
             return True

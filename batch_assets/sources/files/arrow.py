@@ -1,31 +1,18 @@
-"""Arrow columns as Python values, with nothing cut off."""
+"""The columns of a Parquet file, as Arrow gives them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from batch_assets.values import json_text
+from batch_assets.values.arrow import holds, python_values
+
 UNFIT = (ValueError, OverflowError, pa.ArrowException)
 """What Arrow raises for a value that Python's types cannot hold, such as a date after the year 9999."""
-
-
-def python_values(column: pa.Array) -> list[Any]:
-    """Python's times end at the microsecond, so a finer one is given as its text."""
-    kind = column.type
-    if getattr(kind, "unit", None) != "ns":
-        values: list[Any] = column.to_pylist()
-        return values
-    if pa.types.is_timestamp(kind):
-        coarse, unit = pa.timestamp("us", kind.tz), ""
-    else:
-        coarse, unit = (pa.time64("us"), "") if pa.types.is_time(kind) else (pa.duration("us"), " ns")
-    values = column.cast(coarse, safe=False).to_pylist()
-    for at, nanoseconds in enumerate(column.cast(pa.int64()).to_pylist()):
-        if nanoseconds and nanoseconds % 1000:
-            values[at] = column[at].cast(pa.string()).as_py() + unit
-    return values
 
 
 def plain(column: pa.Array, nulls: frozenset[str]) -> pa.Array:
@@ -36,6 +23,34 @@ def plain(column: pa.Array, nulls: frozenset[str]) -> pa.Array:
         column = column.cast(pa.large_string())
     if nulls and column.type in (pa.string(), pa.large_string()):
         column = pc.if_else(pc.is_in(column, pa.array(nulls, column.type)), None, column)
+    return column
+
+
+def in_utc(kind: pa.DataType, path: str, int96: Collection[str]) -> pa.DataType:
+    """A column's type with the zone that INT96 timestamps have by convention. `int96` has their paths in the file."""
+    if not any(f"{each}.".startswith(f"{path}.") for each in int96):
+        return kind
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp(kind.unit, kind.tz or "UTC")
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(in_utc(field.type, path, int96)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, in_utc(kind.item_type, path, int96))
+    return pa.list_(in_utc(kind.value_type, path, int96)) if pa.types.is_nested(kind) else kind
+
+
+def for_polars(column: pa.Array, decimal: str) -> pa.Array:
+    """Polars lacks decimals of over 38 digits, which become text, and offsets that are not whole hours."""
+    kind = column.type
+    if pa.types.is_timestamp(kind) and re.fullmatch(r"[-+]\d\d:?(?!00)\d\d", kind.tz or ""):
+        return column.cast(pa.timestamp(kind.unit, "UTC"))
+    if pa.types.is_date64(kind):
+        return column.cast(pa.date32())
+    if pa.types.is_decimal256(kind) and kind.precision <= 38:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
+    if holds(kind, pa.types.is_decimal256):
+        spell = json_text.dumps if pa.types.is_nested(kind) else lambda number: f"{number:f}".replace(".", decimal)
+        return pa.array([None if value is None else spell(value) for value in python_values(column)], pa.string())
     return column
 
 
@@ -55,9 +70,13 @@ def type_text(kind: pa.DataType) -> str:
     return str(pa.schema([("", plain(pa.nulls(0, kind), frozenset()).type)]).serialize().hex().decode())
 
 
+def type_of(text: str) -> pa.DataType:
+    return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(text))).types[0]
+
+
 def array_of(values: Sequence[Any], kind_text: str) -> pa.Array | None:
     """Undoes `python_values`. None if the type would change one of the values, as it may a corrected one."""
-    kind = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(kind_text))).types[0]
+    kind = type_of(kind_text)
     with suppress(*UNFIT):
         if pa.types.is_timestamp(kind) and str in set(map(type, values)):
             return pa.array([value and str(value) for value in values]).cast(kind)

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from batch_assets.values.columns import Column, Kind
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -29,6 +31,17 @@ def type_name(value: object) -> str:
     return type(value).__name__
 
 
+def zoned_columns(types: Types) -> list[Column]:
+    """The columns that hold instants. Parquet keeps no offset, so the one that they are shown with says nothing."""
+    declared = {name: each for name, planned in types.items() for each in planned if each.startswith(ARROW)}
+    if not declared:
+        return []
+    from batch_assets.sources.files.arrow import type_of
+
+    zones = {name: getattr(type_of(each.removeprefix(ARROW)), "tz", None) for name, each in declared.items()}
+    return [Column(name, Kind.DATETIME, "timestamp", zoned=True, zone=zone) for name, zone in zones.items() if zone]
+
+
 def frame_of(columns: Mapping[str, Sequence[Any]], types: Types, decimal: str) -> "pl.DataFrame":
     """Each column in the one type that holds all of its values exactly, which is text where no other does."""
     import polars as pl
@@ -40,10 +53,10 @@ def _series(name: str, values: Sequence[Any], planned: Collection[str], decimal:
     import polars as pl
 
     if declared := [each.removeprefix(ARROW) for each in planned if each.startswith(ARROW)]:
-        from batch_assets.sources.files.arrow import array_of
+        from batch_assets.sources.files.arrow import array_of, for_polars
 
         if (array := array_of(values, declared[0])) is not None:
-            return pl.Series(name, array)
+            return pl.Series(name, for_polars(array, decimal))
     present = set(map(type, values)) - {type(None)}
     found = (
         {type_name(each) for each in values if each is not None} if int in present else {t.__name__ for t in present}

@@ -17,6 +17,7 @@ from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.file_chunk import FileChunk
 from batch_assets.sources.files.formats import Malformed, Mark, PlannedFile, Record, Survey
 from batch_assets.sources.files.frame_types import ARROW
+from batch_assets.values.arrow import python_values
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,7 +34,7 @@ def survey(path: Path, files: Files, target_columns: Sequence[str]) -> Survey:
         groups = range(parquet.num_row_groups)
         counts = [sum(_checked(piece) for piece in _pieces(parquet, group)) for group in groups]
         columns = [name.strip() for name in parquet.schema_arrow.names]
-        types = [[ARROW + arrow.type_text(each)] for each in parquet.schema_arrow.types]
+        types = [[ARROW + arrow.type_text(each)] for each in _schema(parquet).types]
     marks = list(zip(accumulate(counts, initial=0), groups, strict=False))
     return Survey(columns, sum(counts), marks, {"int96": unit}, types=types)
 
@@ -67,7 +68,9 @@ class ParquetChunk(FileChunk):
     def frame(self) -> "pl.DataFrame":
         import polars as pl
 
-        return pl.DataFrame(pa.Table.from_batches(self._pieces))
+        columns = pa.Table.from_batches(self._pieces).columns
+        held = [arrow.for_polars(column.combine_chunks(), self._file.decimal) for column in columns]
+        return pl.DataFrame(pa.table(held, list(self._file.columns)))
 
 
 chunk = ParquetChunk
@@ -76,7 +79,7 @@ chunk = ParquetChunk
 def _rows(file: PlannedFile, piece: pa.RecordBatch, lines: Iterator[int]) -> list[Any]:
     numbers = [next(lines) for _ in range(piece.num_rows)]
     try:
-        return list(zip(*map(arrow.python_values, piece.columns), strict=True))
+        return list(zip(*map(python_values, piece.columns), strict=True))
     except arrow.UNFIT:
         return [_row(file, piece.slice(at, 1), line) for at, line in enumerate(numbers)]
 
@@ -85,7 +88,7 @@ def _row(file: PlannedFile, piece: pa.RecordBatch, line: int) -> Sequence[Any] |
     values, unread, messages = [], [], []
     for name, column in zip(file.columns, piece.columns, strict=True):
         try:
-            values.append(arrow.python_values(column)[0])
+            values.append(python_values(column)[0])
         except arrow.UNFIT:
             values.append(None)
             unread.append(f"{name}: {column.to_string(skip_new_lines=True, window=2**20, container_window=2**20)}")
@@ -138,7 +141,15 @@ def _pieces(parquet: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
     about = parquet.metadata.row_group(group)
     if about.num_rows:
         rows = max(1, min(_PIECE_ROWS, _PIECE_BYTES * about.num_rows // max(1, about.total_byte_size)))
-        yield from parquet.iter_batches(rows, row_groups=[group], use_threads=False)
+        schema = _schema(parquet)
+        for piece in parquet.iter_batches(rows, row_groups=[group], use_threads=False):
+            yield piece if piece.schema == schema else piece.cast(schema)
+
+
+def _schema(parquet: pq.ParquetFile) -> pa.Schema:
+    """Writers of INT96 timestamps store them in UTC, and have no way to say so."""
+    int96 = [column.path for column in parquet.schema if column.physical_type == "INT96"]
+    return pa.schema([field.with_type(arrow.in_utc(field.type, field.name, int96)) for field in parquet.schema_arrow])
 
 
 def _checked(piece: pa.RecordBatch) -> int:

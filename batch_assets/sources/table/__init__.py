@@ -6,6 +6,7 @@ from typing import Any
 
 from batch_assets.databases import Databases
 from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.stores import misencoded
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.table import Table
@@ -16,6 +17,7 @@ from batch_assets.ports.source import ChunkReader, Source, SourceDescription
 from batch_assets.sources.registry import bind_source, table_path
 from batch_assets.sources.table.ranges import plan_table
 from batch_assets.sources.table.reader import FirstRowsReader, TableReader
+from batch_assets.sources.table.table_chunk import encoding_faults
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Relation
 from batch_assets.values.tuples import as_rows
@@ -116,4 +118,7 @@ class TableSource(Source):
         return [found.get(key_text(key)) for key in keys]
 
     def chunk_of(self, layout: Layout, keys: Sequence[str], rows: Sequence[Row]) -> Chunk:
-        return ListChunk(keys, rows, self._table(layout).relation.columns, layout["key"])
+        chunk = ListChunk(keys, rows, self._table(layout).relation.columns, layout["key"])
+        if self.database.queries.may_misencode:
+            chunk.faults = encoding_faults(misencoded(rows))
+        return chunk

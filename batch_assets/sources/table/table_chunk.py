@@ -1,8 +1,9 @@
 """A key range of a table as a chunk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -10,14 +11,20 @@ import sqlalchemy as sa
 from batch_assets.databases.keyed import Key
 from batch_assets.databases.table_rows import TableRows
 from batch_assets.errors import ConfigurationError
-from batch_assets.model.messages import Row
+from batch_assets.model.messages import Message, Row
 from batch_assets.ports.chunks import Chunk
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Kind
+from batch_assets.values.far_dates import in_utc
 from batch_assets.values.tuples import as_rows
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+def encoding_faults(columns: Mapping[int, Sequence[str]]) -> dict[int, list[Message]]:
+    text = "holds text that is not valid UTF-8. Correct it in the source"
+    return {position: [Message(f"{name} {text}", field=name) for name in names] for position, names in columns.items()}
 
 
 class TableChunk(Chunk):
@@ -33,6 +40,10 @@ class TableChunk(Chunk):
         self._columns = rows.columns
         self._end = end
         self._batch_id = batch_id
+
+    @cached_property
+    def faults(self) -> Mapping[int, Sequence[Message]]:  # type: ignore[override]
+        return encoding_faults(self.table_rows.misencoded())
 
     def __len__(self) -> int:
         return len(self.table_rows.store)
@@ -53,10 +64,8 @@ class TableChunk(Chunk):
         return self.pick([position])[0][0]
 
     def frame(self) -> "pl.DataFrame":
-        from batch_assets.values.frames import frame_of_rows
-
         frame = self.table_rows.as_frame()
-        return frame_of_rows(list(self.rows()), self._columns) if frame is None else frame
+        return self._frame_of(list(self.rows()), self._columns) if frame is None else frame
 
     def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
         rows = list(self._rows(positions)) if positions else []
@@ -64,7 +73,7 @@ class TableChunk(Chunk):
         for name in (column.name for column in self._columns if column.zoned and column.kind is Kind.DATETIME):
             for row in rows:
                 if isinstance(row[name], datetime):
-                    row[name] = row[name].astimezone(UTC)
+                    row[name] = in_utc(row[name])
         if not self.key_names:
             return [(f"{self._batch_id}:{position + 1}", row) for position, row in zip(positions, rows, strict=True)]
         return [(key_text([row[name] for name in self.key_names]), row) for row in rows]

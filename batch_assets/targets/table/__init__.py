@@ -14,7 +14,7 @@ from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext, bind_target
-from batch_assets.targets.table.fitter import Fitter
+from batch_assets.targets.table.fitter import Fitter, check_pairs
 from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
 from batch_assets.targets.table.writer import TableWriter
 from batch_assets.values.columns import meant
@@ -82,10 +82,12 @@ class TableTarget(Target):
                 )
         if source.names and self.context.pipeline.process is None:
             try:
-                ColumnMatcher(table, source.names).match(source.names)
+                names, columns = ColumnMatcher(table, source.names).match(source.names)
             except ConfigurationError as error:
                 place = plan.batches[0].properties.get("file") if plan.batches else None
                 raise ConfigurationError(f"{place or 'The source'} does not fit the target. {error}") from None
+            if source.table:
+                check_pairs(source.table, names, columns, plan.source_rows)
         return left_out_note(table.relation, source.names)
 
     def contents(self, totals: Sequence[str]) -> Contents | None:
@@ -111,7 +113,7 @@ class TableTarget(Target):
             yield TableWriter(
                 self.database.loader(table.relation, mode, table.key_names),
                 ColumnMatcher(table, source.names, note, stamp),
-                Fitter(self.database.values, source.spelling),
+                Fitter(self.database.values, source.spelling, source.columns),
                 fixed,
             )
 

@@ -1,13 +1,19 @@
 """Makes a chunk's values fit the target's columns, and rejects the rows whose values cannot."""
 
 import reprlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
+from batch_assets.databases.conversion import Conversion
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.loader import Loaded
 from batch_assets.databases.values import Values
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin
-from batch_assets.ports.chunks import Outcome
-from batch_assets.values.columns import Column
+from batch_assets.ports.chunks import Outcome, Output
+from batch_assets.values.columns import Column, Relation
+from batch_assets.values.fitting import already_fit
+from batch_assets.values.pairs import is_hopeless
 from batch_assets.values.spelling import Spelling
 from batch_assets.values.tuples import RowTuple
 
@@ -16,46 +22,80 @@ CACHED_ROWS = 400
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
 
+ValuesAt: TypeAlias = Callable[[int, Sequence[int]], list[Any]]
+"""For a column by its index, the values that were sent in the rows with some numbers. Empty for a sound column."""
+
 
 class Fitter:
-    def __init__(self, values: Values, spelling: Spelling) -> None:
+    def __init__(self, values: Values, spelling: Spelling, source_columns: Sequence[Column]) -> None:
         self.values = values
         self.spelling = spelling
+        self._source = Relation("", None, tuple(source_columns))
+        self._known: dict[tuple[Column | None, Column, bool], Conversion] = {}
+
+    def conversions(self, output: Output, names: Sequence[str], columns: Sequence[Column]) -> list[Conversion]:
+        """A value is taken to be from the source's column of its name, unless a query has given it a type."""
+        origin = self._source if output.staged is None else output.staged.table.relation
+        from_frame = output.frame() is not None
+        keys = [(origin.column(str(name)), column, from_frame) for name, column in zip(names, columns, strict=True)]
+        for key in set(keys) - set(self._known):
+            self._known[key] = Conversion(self.values, key[0], key[1], self.spelling, from_frame=from_frame)
+        return [self._known[key] for key in keys]
 
     def fit_tuples(
-        self, outcome: Outcome, columns: Sequence[Column], tuples: list[RowTuple], positions: list[int]
+        self, outcome: Outcome, conversions: Sequence[Conversion], tuples: list[RowTuple], positions: list[int]
     ) -> tuple[list[RowTuple], list[int], bool]:
         """The rows that fit, their positions, and whether all values now have their kind's Python type."""
-        if not (doubtful := self._doubtful(columns, tuples)):
+        if not (doubtful := self._doubtful(conversions, tuples)):
             return tuples, positions, True
         values = [list(each) for each in zip(*tuples, strict=True)]
-        unfit = {row for each in doubtful for row in self.fit(outcome, columns[each], values[each], positions)}
+        unfit = {row for each in doubtful for row in self.fit(outcome, conversions[each], values[each], positions)}
         return (
             [fitted for row, fitted in enumerate(zip(*values, strict=True)) if row not in unfit],
             [position for row, position in enumerate(positions) if row not in unfit],
-            all(self.values.already_fit(values[each], columns[each], self.spelling) for each in doubtful),
+            all(already_fit(values[each], conversions[each].column) for each in doubtful),
         )
 
-    def _doubtful(self, columns: Sequence[Column], tuples: Sequence[RowTuple]) -> list[int]:
+    def _doubtful(self, conversions: Sequence[Conversion], tuples: Sequence[RowTuple]) -> list[int]:
         """The indexes of the columns whose values must be fitted one by one."""
-        found, already_fit = set(), self.values.already_fit
+        found = set()
         for start in range(0, len(tuples), CACHED_ROWS):
             for index, values in enumerate(zip(*tuples[start : start + CACHED_ROWS], strict=True)):
-                if index not in found and not already_fit(values, columns[index], self.spelling):
+                if index not in found and not conversions[index].all_fit(values):
                     found.add(index)
         return sorted(found)
 
-    def fit(self, outcome: Outcome, column: Column, values: list[Any], positions: Sequence[int]) -> list[int]:
+    def fit(self, outcome: Outcome, conversion: Conversion, values: list[Any], positions: Sequence[int]) -> list[int]:
         """Convert a column in place, and reject the rows whose values do not fit. Returns their indexes."""
-        unfit, fit, spelling = [], self.values.fit, self.spelling
-        for index, value in enumerate(values):
-            try:
-                values[index] = fit(value, column, spelling)
-            except (ValueError, OverflowError) as error:
-                place = f"{outcome.chunk.key(positions[index])}: " if spelling.typed_by_people else ""
-                shown = _short.repr(value if isinstance(value, str | bytes) else str(value))
-                message = Message(f"{place}{column.name} {shown} {error}", field=column.name, id=Origin.VALUE)
-                outcome.tell(positions[index], [message])
-                values[index] = None
-                unfit.append(index)
-        return unfit
+        given, name = values.copy(), conversion.column.name
+        misfits = conversion.convert(values)
+        for index, why in sorted(misfits.items()):
+            place = f"{outcome.chunk.key(positions[index])}: " if self.spelling.typed_by_people else ""
+            shown = _short.repr(value if isinstance(value := given[index], str | bytes) else str(value))
+            outcome.tell(positions[index], [Message(f"{place}{name} {shown} {why}", field=name, id=Origin.VALUE)])
+        return sorted(misfits)
+
+    def with_fields(self, loaded: Loaded, conversions: Sequence[Conversion], values_at: ValuesAt) -> Loaded:
+        """Names the column in each refusal that is about one value. The database's words often do not."""
+        refused, names = dict(loaded.refused), [each.column.name for each in conversions]
+        for number, refusal in refused.items():
+            refused[number] = refusal._replace(field=refusal.field or self.values.column_named(refusal.text, names))
+        for index, conversion in enumerate(conversions):
+            if not (numbers := [number for number, each in refused.items() if not (each.field or each.lacks_parent)]):
+                break
+            if values := values_at(index, numbers):
+                fitted = Conversion(self.values, None, conversion.column, Spelling())
+                for at in {*fitted.convert(values), *self.values.refused(values, conversion.column)}:
+                    refused[numbers[at]] = refused[numbers[at]]._replace(field=names[index])
+        return Loaded(loaded.written, refused)
+
+
+def check_pairs(source: KeyedTable, names: Sequence[str], columns: Sequence[Column], rows: int | None) -> None:
+    """Refuse a plain copy of so many rows if one of its columns holds values, none of which could arrive."""
+    for found, column in zip(map(source.column, names), columns, strict=True):
+        if is_hopeless(found, column) and source.counts(source.table.c[found.name].is_(None))[0] < (rows or 0):
+            raise ConfigurationError(
+                f"No value of {source.relation}.{found.name}, which is {found.declared}, fits the target's "
+                f"{column.declared}. Convert it in a processor or a view, as with "
+                f"CAST({source.database.quote(found.name)} AS {column.declared}), or change the target's column."
+            )

@@ -33,7 +33,7 @@ class TableWriter(ChunkWriter):
         self.loader.catalog.check_unchanged(self.loader.relation)
         outcome.written, outcome.path, outcome.filled = loaded.written, name, self.matcher.filled
         for position, refusal in loaded.refused.items():
-            outcome.tell(position, [Message(refusal.text, id=Origin.DATABASE)])
+            outcome.tell(position, [Message(refusal.text, field=refusal.field, id=Origin.DATABASE)])
 
     def _writes(self, outcome: Outcome, after: str | None = None) -> Iterator[tuple[str, Write]]:
         start = [path.name for path in self.paths].index(after) + 1 if after else 0
