@@ -15,9 +15,11 @@ from batch_assets.model.retry import Retry
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
 from batch_assets.model.table import Table
+from batch_assets.model.verification import Verification
 
 if TYPE_CHECKING:
     from batch_assets.engine.local import run
+    from batch_assets.engine.verification.local import verify
     from batch_assets.processors.frame import Frame
     from batch_assets.processors.sql import Sql
     from batch_assets.sources.files import Files
@@ -54,11 +56,13 @@ __all__ = [
     "Status",
     "Summary",
     "Table",
+    "Verification",
     "Writer",
     "current_batch",
     "idempotency_key",
     "load_key",
     "run",
+    "verify",
     "warn",
 ]
 
@@ -70,6 +74,7 @@ _ON_FIRST_USE = {
     "Http": "targets.outside.http",
     "Sql": "processors.sql",
     "run": "engine.local",
+    "verify": "engine.verification.local",
 }
 
 if not TYPE_CHECKING:

@@ -32,3 +32,8 @@ MAX_DEATHS = 3
 """How often a batch may lose its worker with no commit in between."""
 MAX_RECOVERIES = 5
 """How many runs in a row may end before their iteration does."""
+
+MAX_FINDINGS = 2_500
+"""Of each kind, that `verify` keeps. Its counts stay exact."""
+MAX_FINDING_CHARS = 1_000
+"""Of a value in a finding."""

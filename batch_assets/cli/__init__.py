@@ -16,6 +16,7 @@ COMMANDS = {
     "stop": "stop",
     "abandon": "stop",
     "control": "control",
+    "verify": "verify",
     "report": "report",
     "replay": "run",
     "settle": "settle",

@@ -44,17 +44,28 @@ class LoadProgress:
 
     def update(self, access: LedgerSession, load: Load) -> None:
         """Call it often. In a pipe it says something only after a long silence."""
-        if not self.is_live:
-            if time.monotonic() - self._printed_at.setdefault(load.id, time.monotonic()) > PLAIN_LINE_SECONDS:
-                self.print_line(access, load)
-            return
-        done, total, rejected = _figures(access, load)
+        if self.is_live:
+            done, total, rejected = _figures(access, load)
+            self._move_bar(load, done, total, f"{rejected:,} rejected")
+        elif self._is_overdue(load):
+            self.print_line(access, load)
+
+    def update_verification(self, access: LedgerSession, load: Load, done: int, total: int) -> None:
+        if self.is_live:
+            self._move_bar(load, done, total or None, "verifying")
+        elif self._is_overdue(load):
+            self._printed_at[load.id] = time.monotonic()
+            access.log.info(f"{load}: {done:,} of {total:,} rows compared.")
+
+    def _is_overdue(self, load: Load) -> bool:
+        return time.monotonic() - self._printed_at.setdefault(load.id, time.monotonic()) > PLAIN_LINE_SECONDS
+
+    def _move_bar(self, load: Load, done: int, total: int | None, remark: str) -> None:
         if load.id not in self._tasks:
             self._tasks[load.id] = self.bars.add_task(load.pipeline, total=total, completed=done, figures="")
         task = self._tasks[load.id]
         speed = next(each.speed or 0 for each in self.bars.tasks if each.id == task)
-        figures = f"{done:,} rows, {speed:,.0f}/s, {rejected:,} rejected"
-        self.bars.update(task, total=total, completed=done, figures=figures)
+        self.bars.update(task, total=total, completed=done, figures=f"{done:,} rows, {speed:,.0f}/s, {remark}")
 
     def print_line(self, access: LedgerSession, load: Load) -> None:
         if self.plain_lines and not self.is_live:

@@ -198,6 +198,10 @@ class Connection:
             is not None
         )
 
+    def is_duplicate(self, refusal: str) -> bool:
+        """Whether a refusal's text says that a key was taken."""
+        return re.search("duplicate|unique constraint", refusal, re.I) is not None
+
     def is_refusal(self, error: BaseException) -> bool:
         """Whether the error is about the values of a row that was being written."""
         return False

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 
 from batch_assets.databases.database import Database
-from batch_assets.databases.sql import Condition, Expression, Query, table_of
+from batch_assets.databases.sql import AsItIs, Condition, Expression, Query, table_of
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CELL_BYTES
 from batch_assets.values.columns import Column, Relation
@@ -67,6 +67,17 @@ class KeyedTable:
             )
 
         return reduce(widen, reversed(leading), column > value if above else column <= value)
+
+    def from_on(self, key: Key) -> Condition:
+        """At least the rows from this key on."""
+        return self.order[0] >= self.database.values.bind(key[0])
+
+    def among(self, keys: Sequence[Key]) -> Condition:
+        """Like `one_of`, for many keys whose values are as the driver takes them."""
+        first = self.order[0].in_(sa.bindparam(None, list({key[0] for key in keys}), AsItIs(), expanding=True))
+        if len(self.key) == 1:
+            return first
+        return first & sa.tuple_(*(sa.type_coerce(each, AsItIs()) for each in self.order)).in_(list(map(tuple, keys)))
 
     def one_of(self, keys: Sequence[Key]) -> Condition:
         if len(self.key) == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import sqlalchemy as sa
 
@@ -51,9 +51,13 @@ class Queries:
             if total.is_finite():
                 return total
         query = sa.select(self.values.selected(value, column)).where(condition, value.is_not(None))
-        values = self.stream(query)
-        return exact_sum(map(decode, values) if (decode := self.values.decoder(column)) else values)
+        return exact_sum(value for page in self.stream(query, [column]) for (value,) in page)
 
-    def stream(self, query: Query) -> Iterator[Any]:
-        """The values of a one-column query, in constant memory."""
-        yield from self.db.execute(query.execution_options(yield_per=10_000)).scalars()
+    def stream(self, query: Query, columns: Sequence[Column], rows: int = 10_000) -> Iterator[list[RowTuple]]:
+        """Like `fetch`, so many rows at a time. Run no other query meanwhile."""
+        for page in self.db.execute(query.execution_options(yield_per=rows)).partitions():
+            yield self.values.decoded(list(map(tuple, page)), columns)
+
+    def as_printed(self, texts: Sequence[str], column: Column) -> Sequence[str]:
+        """How the database prints what each text stands for in the column's type, with no length or scale applied."""
+        return texts

@@ -1,7 +1,7 @@
 """The forms in which a chunk's rows are kept once they are read. Each can give any of them as Python values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +84,10 @@ class CopyStore(Store):
     """Rows in a database's own bulk format."""
 
     data: bytearray
+
+    @abstractmethod
+    def rows(self) -> Iterator[bytes]:
+        """Each row's part of the data."""
 
 
 class SplitStore(Store):

@@ -94,7 +94,7 @@ class StagedRows(Store):
 
     def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
         wanted = sorted(set(positions))
-        query = self._query(columns).where(self._numbered(wanted) if len(wanted) < len(self) else sa.true())
+        query = self._query(columns).where(self.numbered(wanted) if len(wanted) < len(self) else sa.true())
         found = dict(zip(wanted, self.table.database.queries.fetch(query, columns) if wanted else (), strict=True))
         return [found[position] for position in positions]
 
@@ -102,12 +102,16 @@ class StagedRows(Store):
         query = self._query(columns).where(sa.text(self.condition), *conditions)
         return self.table.database.queries.fetch(query, columns)
 
+    def as_copy(self, columns: Sequence[Column]) -> CopyStore:
+        query = sa.select(*(self.table.table.c[column.name] for column in columns)).where(sa.text(self.condition))
+        return self.table.database.queries.fetch_copy(query.order_by(*self.table.order), columns)
+
     def remove(self, positions: Sequence[int]) -> None:
-        self._count -= self.table.database.execute(self.table.table.delete().where(self._numbered(positions))).rowcount
+        self._count -= self.table.database.execute(self.table.table.delete().where(self.numbered(positions))).rowcount
 
     def _query(self, columns: Sequence[Column]) -> Query:
         return self.table.select(columns).order_by(*self.table.order)
 
-    def _numbered(self, positions: Sequence[int]) -> Condition:
+    def numbered(self, positions: Sequence[int]) -> Condition:
         """Written out, since there may be more of them than a statement can have parameters."""
         return self.table.order[0].bool_op("IN")(sa.literal_column(f"({', '.join(map(str, positions))})"))

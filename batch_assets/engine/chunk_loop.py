@@ -36,7 +36,7 @@ class ChunkLoop:
         session, source, target = self.session, self.source, self.target
         pacer = Pacer(session.pipeline, session.processing.chunk_size(source), target.pace)
         with (
-            _rare_collections(),
+            rare_collections(),
             providing(LOAD, self.load.load_key),
             providing(BATCH, self.context),
             self._open_reader() as reader,
@@ -109,7 +109,7 @@ class ChunkLoop:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """A chunk's rows live as long as the chunk, and Python's collector would look at each of them many times."""
     before = gc.get_threshold()
     gc.set_threshold(before[0] and max(before[0], 100_000), *before[1:])

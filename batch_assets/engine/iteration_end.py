@@ -147,6 +147,13 @@ def _next_status(session: Session, load: Load) -> NextStatus:
             f"{rows.in_doubt:,} rows are in doubt: they were sent, and may or may not have arrived. "
             "`batch-assets status` lists them, and `batch-assets settle` settles them.",
         )
+    if (limit := session.pipeline.drift_limit(rows.source - rows.out_of_scope)) is not None and abs(rows.drift) > limit:
+        return NextStatus(
+            Status.FAILED,
+            f"The batches found {abs(rows.drift):,} {'more' if rows.drift > 0 else 'fewer'} rows than were planned, "
+            f"and max_drift ({session.pipeline.max_drift}) allows {limit:,}. Load it anew once the source is quiet, or "
+            "raise the limit.",
+        )
     if rows.rejected and not rows.written + rows.filtered and session.pipeline.max_rejects is None:
         reason = session.ledger.messages.reasons(load, 1)[0].text
         return NextStatus(Status.FAILED, f"Every row was rejected, most of them for: {reason}")

@@ -128,6 +128,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
     count_id = drafted.target.count_id
     baseline = foreign_contents(session, count_id) if count_id else None
 
+    was_empty = session.target.is_empty()
     if stamps is not None and not stamps.in_ledger_database:
         with ledger.database.durable_transaction("stamp counts"):
             # Recorded ahead, or a crash between the two commits would leave stamps that look foreign.
@@ -162,6 +163,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             target=drafted.target.identity.name.casefold() or None,
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
+            was_empty=was_empty,
         )
         load = ledger.loads.store_plan(
             load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id

@@ -9,6 +9,7 @@ from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import Messages
 from batch_assets.ledger.rework import Rework
 from batch_assets.ledger.stamps import StampCounts
+from batch_assets.ledger.verifications import Verifications
 from batch_assets.ledger.workers import Workers
 
 
@@ -27,3 +28,4 @@ class Ledger:
         self.stamps = StampCounts(database)
         self.rework = Rework(database)
         self.calls = Calls(database)
+        self.verifications = Verifications(database)

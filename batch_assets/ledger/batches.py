@@ -176,6 +176,11 @@ class Batches(Store):
     def forget_filled(self, load: Load) -> None:
         self.execute(batches.update().where(batches.c.load_id == load.id).values(filled=None))
 
+    def revision(self, load: Load) -> int:
+        """Grows with each change that the load makes to its target or its rejects."""
+        query = sa.select(sa.func.sum(batches.c.chunks + batches.c.written)).where(batches.c.load_id == load.id)
+        return int(self.execute(query).scalar() or 0)
+
     def written_by(self, loads: Sequence[Load]) -> int:
         query = sa.select(sa.func.sum(batches.c.written)).where(batches.c.load_id.in_([load.id for load in loads]))
         return int(self.execute(query).scalar() or 0)

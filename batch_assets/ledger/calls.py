@@ -69,6 +69,12 @@ class Calls(Store):
         query = sa.select(c.source_key, c.result_key).where(c.state == CallState.ACCEPTED, c.result_key.is_not(None))
         return ((row.source_key, row.result_key) for row in self._pages(load, query))
 
+    def arrived(self, load: Load, keys: Sequence[str]) -> dict[str, str | None]:
+        """Of some rows, a page at most, those that arrived, each with its result key."""
+        c, hashed = calls.c, {digest(key): key for key in keys}
+        query = sa.select(c.key_hash, c.result_key).where(c.load_id == load.id, c.state == CallState.ACCEPTED)
+        return {hashed[row.key_hash]: row.result_key for row in self.execute(query.where(c.key_hash.in_(hashed)))}
+
     def _unsettled(self, load: Load, keys: Sequence[str]) -> sa.ColumnElement[bool]:
         named = calls.c.key_hash.in_([digest(key) for key in keys])
         return (calls.c.load_id == load.id) & named & (calls.c.state == CallState.IN_DOUBT)

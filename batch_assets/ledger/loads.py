@@ -33,6 +33,8 @@ class StoredPlan:
     baseline: Mapping[str, Any] | None
     """The target's rows and totals that no load of this ledger wrote."""
     seconds: float
+    was_empty: bool | None = None
+    """Of the target, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,10 @@ class Loads(Store):
 
     def running(self, pipeline: str) -> list[Load]:
         return self._select(loads.c.pipeline == pipeline, loads.c.status == Status.RUNNING)
+
+    def since(self, moment: float) -> list[Load]:
+        """Those that had not ended by then."""
+        return self._select(loads.c.ended_at.is_(None) | (loads.c.ended_at > moment))
 
     def into(self, target_id: str) -> list[Load]:
         return self._select(loads.c.target_id == target_id)

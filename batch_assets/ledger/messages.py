@@ -46,6 +46,14 @@ class RowMessages(NamedTuple):
     messages: Sequence[Message]
 
 
+class Rejection(NamedTuple):
+    key: str
+    is_open: bool
+    origin: str | None
+    text: str
+    row_data: str | None
+
+
 class Reason(NamedTuple):
     text: str
     field: str | None
@@ -151,6 +159,27 @@ class Messages(Store):
         columns = [sa.case((c.MSG_NO == 1, each)) if each is c.ROW_DATA else each for each in c]
         rows = as_rows(c.keys(), self.execute(sa.select(*columns).where(chosen).order_by(c.ROW_NO, c.MSG_NO)))
         return [_remark(list(group)) for _, group in groupby(rows, lambda row: row["ROW_NO"])]
+
+    def rejections(self, load: Load, *, with_rows: bool) -> Iterator[list[Rejection]]:
+        """Those in the archive, open or not, a page at a time. A row's latest comes last."""
+        table = archive_table(load.archive or "")
+        c = table.c
+        columns = (
+            c.BATCHID,
+            c.ROW_NO,
+            c.SOURCE_KEY,
+            c.REPLAYED_IN,
+            c.MSG_ID,
+            c.REASON,
+            c.ROW_DATA if with_rows else sa.null(),
+        )
+        query = sa.select(*columns).where(c.LOAD_ID == load.id, is_reject(table)).order_by(c.ROW_NO)
+        ids = sa.select(c.BATCHID).where(c.LOAD_ID == load.id).distinct().order_by(c.BATCHID)
+        for batch_id in self.execute(ids).scalars().all():
+            done, size = 0, PAGE_ROWS if with_rows else 20 * PAGE_ROWS
+            while page := self.execute(query.where(c.BATCHID == batch_id, c.ROW_NO > done).limit(size)).all():
+                yield [Rejection(r.SOURCE_KEY, r.REPLAYED_IN is None, r.MSG_ID, r.REASON, r[-1]) for r in page]
+                done = page[-1].ROW_NO
 
     def mark_replayed(self, load: Load, origins: Sequence[tuple[int, int]], batch_id: int) -> None:
         table = archive_table(load.archive or "")

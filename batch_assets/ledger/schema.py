@@ -237,3 +237,52 @@ rates = sa.Table(
     sa.Column("next_at", sa.Double, nullable=False),
     **OPTIONS,
 )
+
+verifications = sa.Table(
+    "ba_verifications",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("load_id", sa.Integer, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("scans", sa.Boolean, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("verified", sa.Boolean),
+    sa.Column("reason", TEXT),
+    sa.Column("counts", Packed),
+    **NEVER_REUSED_IDS,
+    **OPTIONS,
+)
+
+verified_batches = sa.Table(
+    "ba_verified_batches",
+    metadata,
+    _id("verification_id"),
+    _id("id"),
+    sa.Column("spec", Packed, nullable=False),
+    sa.Column("properties", Packed, nullable=False),
+    sa.Column("planned", sa.BigInteger),
+    sa.Column("done", sa.Boolean, nullable=False, default=False),
+    *map(_count, ["chunks", "found"]),
+    *(sa.Column(name, Packed) for name in ("checkpoint", "state", "counts")),
+    **OPTIONS,
+)
+
+findings = sa.Table(
+    "ba_findings",
+    metadata,
+    sa.Column("id", BIG_SERIAL, primary_key=True),
+    sa.Column("verification_id", sa.Integer, nullable=False),
+    sa.Column("kind", WORD, nullable=False),
+    sa.Column("data", Packed, nullable=False),
+    **OPTIONS,
+)
+
+kept_rows = sa.Table(
+    "ba_kept_rows",
+    metadata,
+    sa.Column("id", BIG_SERIAL, primary_key=True),
+    sa.Column("verification_id", sa.Integer, nullable=False),
+    sa.Column("data", TEXT, nullable=False),
+    **OPTIONS,
+)

@@ -23,6 +23,9 @@ class StampCounts(Store):
             self.ensure(stamps, table_hash=digest(table_id))
         return StoredStamps(*self.execute(query.with_for_update() if lock else query).first() or ())
 
+    def are_of(self, load: Load) -> bool:
+        return self.execute(sa.select(stamps.c.load_id).where(stamps.c.load_id == load.id)).first() is not None
+
     def put(self, table_id: str, load: Load, counts: Mapping[str, int]) -> None:
         update = stamps.update().where(stamps.c.table_hash == digest(table_id))
         self.execute(update.values(load_id=load.id, counts=dict(counts)))

@@ -67,6 +67,7 @@ class Writer(BatchScoped, ABC):
 
     A writer that writes only through `connection` sets `transactional`, and commits with the checkpoint. Any other
     gets None there, and after a crash the rows of its last call are in doubt, unless it sets `idempotent`.
+    It can be verified if it has a method `read_back`, which is like that of `Call`.
     """
 
     transactional: ClassVar[bool] = False

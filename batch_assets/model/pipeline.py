@@ -31,12 +31,14 @@ class Pipeline:
     chunk_size: int | None = None
     chunk_seconds: float = 10
     max_rejects: int | str | None = None
+    max_drift: int | str | None = None
     retry: Retry | None = None
     reject_on: type[Exception] | Sequence[type[Exception]] = ()
     collector: Callable[[CollectedChunk], Any] | None = None
     analyzer: Analyzer | None = None
     reducer: Reducer | None = None
     totals: str | Sequence[str] = ()
+    verify_ignore: str | Sequence[str] = ()
     after: "Pipeline | str | Sequence[Pipeline | str]" = ()
     description: str | None = None
 
@@ -55,6 +57,8 @@ class Pipeline:
             ("chunk_size", size is None or (isinstance(size, int) and size >= 1), "a whole number of at least 1"),
             ("chunk_seconds", isinstance(seconds, int | float) and seconds > 0, "a number above 0"),
             ("max_rejects", _is_limit(self.max_rejects), "a count of at least 0, or a share such as '2%'"),
+            ("max_drift", _is_limit(self.max_drift), "a count of at least 0, or a share such as '2%'"),
+            ("verify_ignore", _are_names(self.verify_ignore), "a list of column names"),
             ("retry", isinstance(self.retry, Retry | None), "a ba.Retry"),
             ("collector", self.collector is None or callable(self.collector), "a function of a chunk"),
             ("analyzer", isinstance(self.analyzer, Analyzer | None), "an instance of a ba.Analyzer subclass"),
@@ -73,14 +77,27 @@ class Pipeline:
         return (self.totals,) if isinstance(self.totals, str) else tuple(self.totals)
 
     @property
+    def ignored_names(self) -> tuple[str, ...]:
+        return (self.verify_ignore,) if isinstance(self.verify_ignore, str) else tuple(self.verify_ignore)
+
+    @property
     def after_names(self) -> tuple[str, ...]:
         others = [self.after] if isinstance(self.after, Pipeline | str) else self.after
         return tuple(other if isinstance(other, str) else other.name for other in others)
 
     def reject_limit(self, planned_rows: int) -> int | None:
-        if isinstance(self.max_rejects, str):
-            return int(Decimal(self.max_rejects.rstrip("% ")) * planned_rows / 100)
-        return self.max_rejects
+        return _limit(self.max_rejects, planned_rows)
+
+    def drift_limit(self, planned_rows: int) -> int | None:
+        return _limit(self.max_drift, planned_rows)
+
+
+def _limit(declared: int | str | None, rows: int) -> int | None:
+    return int(Decimal(declared.rstrip("% ")) * rows / 100) if isinstance(declared, str) else declared
+
+
+def _are_names(names: object) -> bool:
+    return isinstance(names, str | list | tuple | set) and all(isinstance(name, str) for name in names)
 
 
 def _is_plan(plan: object) -> bool:

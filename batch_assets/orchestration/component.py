@@ -148,12 +148,14 @@ class PipelineSpec(_Spec):
     chunk_size: int | None = None
     chunk_seconds: float | None = None
     max_rejects: int | str | None = None
+    max_drift: int | str | None = None
     retry: RetrySpec | None = None
     reject_on: list[DottedName] | None = None
     collector: DottedName | None = None
     analyzer: DottedName | None = None
     reducer: DottedName | None = None
     totals: str | list[str] | None = None
+    verify_ignore: str | list[str] | None = None
     after: str | list[str] | None = None
 
     def build(self) -> ba.Pipeline:

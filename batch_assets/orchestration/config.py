@@ -28,3 +28,9 @@ class ReplayConfig(dg.Config):
         None, description="The path of a report's workbook with corrections typed into it, as the first step sees it."
     )
     moved: bool = Field(False, description=MOVED)
+
+
+class VerifyConfig(dg.Config):
+    """Verifies the load that is the run's partition, or `default` with none."""
+
+    again: bool = Field(False, description="Start from the top, though an earlier verification was interrupted.")

@@ -9,10 +9,11 @@ import dagster as dg
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.pipeline import Pipeline, in_order
 from batch_assets.orchestration.executor import batch_executor
-from batch_assets.orchestration.ops import Graph
+from batch_assets.orchestration.ops import CONFIGS, Graph
 from batch_assets.orchestration.results import CHECKS
 from batch_assets.orchestration.sensor import loop_sensor
 from batch_assets.orchestration.steps import JobKind
+from batch_assets.orchestration.verification import VerifyGraph
 from batch_assets.sources import table_path
 
 
@@ -28,7 +29,7 @@ def build_definitions(
     pool: str | None = None,
     executor_def: dg.ExecutorDefinition | None = None,
 ) -> dg.Definitions:
-    """For each pipeline: the asset and job `<name>`, the jobs `<name>_loop` and `<name>_replay`, and the loop's sensor.
+    """For each pipeline: the asset `<name>`, its jobs, and the loop's sensor.
 
     They need a `BatchControlResource` under the key `batch_control`. Loads are dynamic partitions, unless
     `partitions_def` says otherwise. `deps` gives further upstream assets, by pipeline name. `tags` go on the assets
@@ -44,7 +45,8 @@ def build_definitions(
     for pipeline in ordered:
         key = dg.AssetKey([*prefix, pipeline.name])
         partitions = partitions_def or loads_of(pipeline, ordered)
-        graphs = {kind: Graph(pipeline, kind, key, partitions, op_tags, pool) for kind in JobKind}
+        graphs = {kind: Graph(pipeline, kind, key, partitions, op_tags, pool) for kind in CONFIGS}
+        verify = VerifyGraph(pipeline, JobKind.VERIFY, key, partitions, op_tags, pool)
         upstream = [
             *(each for each in _source_key(pipeline) if each not in {dg.AssetKey([*prefix, name]) for name in names}),
             *(dg.AssetKey([*prefix, name]) for name in pipeline.after_names),
@@ -56,6 +58,7 @@ def build_definitions(
             dg.define_asset_job(pipeline.name, [asset], description="A whole load in one run.", **job_options),
             loop,
             _job(graphs[JobKind.REPLAY], "Processes only the open rejects of a load.", job_options),
+            _job(verify, "Reads a load's source again, and compares its target value by value.", job_options),
         ]
         parts.append(dg.Definitions(assets=[asset], jobs=jobs, sensors=[loop_sensor(pipeline, loop, partitions)]))
     return parts[0] if len(parts) == 1 else dg.Definitions.merge(*parts) if parts else dg.Definitions()

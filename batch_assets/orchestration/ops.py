@@ -1,6 +1,7 @@
 """The three ops, and the graph that they form."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -30,6 +31,15 @@ def pipelines_in(definitions: dg.Definitions) -> list[Pipeline]:
     return list(dict.fromkeys(_PIPELINES[op] for op in private.ops_in(definitions) if op in _PIPELINES))
 
 
+def mapping_key(first: int, last: int) -> str:
+    return f"BATCHID_{first}" if first == last else f"BATCHID_{first}_to_{last}"
+
+
+def range_of(context: dg.OpExecutionContext) -> tuple[int, int]:
+    parts = (context.get_mapping_key() or "").split("_")
+    return int(parts[1]), int(parts[-1])
+
+
 @dataclass(frozen=True)
 class Graph:
     """Ops pass nothing to each other, so no IO manager and no shared disk is needed."""
@@ -52,6 +62,9 @@ class Graph:
         unique = f"{'__'.join(self.asset_key.path)}{self.kind}__{name}"
         return dg.op(name=unique, required_resource_keys={RESOURCE}, tags=self.op_tags, **options)
 
+    def _step(self, context: dg.OpExecutionContext) -> AbstractContextManager[Step]:
+        return step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind)
+
     def _begin_op(self, upstream: Sequence[str]) -> dg.OpDefinition:
         @self._op(
             "begin_iteration",
@@ -62,14 +75,14 @@ class Graph:
             retry_policy=AROUND_THE_BATCHES,
         )
         def begin_iteration(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
-            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
+            with self._step(context) as step:
                 config = dict(context.op_config)
                 if key := config.pop("load", None):
                     context.instance.add_run_tags(context.run.run_id, {runs.PARTITION: check_load_key(key)})
                 runs.register_loads(context.instance, self.partitions_def, step.key)
                 ranges = step.begin(**config)
             for first, last in ranges:
-                yield dg.DynamicOutput(None, f"BATCHID_{first}" if first == last else f"BATCHID_{first}_to_{last}")
+                yield dg.DynamicOutput(None, mapping_key(first, last))
 
         _PIPELINES[begin_iteration] = self.pipeline
         return begin_iteration
@@ -84,9 +97,8 @@ class Graph:
             pool=self.pool,
         )
         def process_batches(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
-            parts = (context.get_mapping_key() or "").split("_")
-            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
-                error = step.process(int(parts[1]), int(parts[-1]))
+            with self._step(context) as step:
+                error = step.process(*range_of(context))
                 if error is not None and not step.collects_after_failure:
                     step.session.log.warning(error)
                     error = None
@@ -107,7 +119,7 @@ class Graph:
             retry_policy=AROUND_THE_BATCHES,
         )
         def collect_and_analyze(context: dg.OpExecutionContext) -> Iterator[Any]:
-            with step_of(context, getattr(context.resources, RESOURCE), self.pipeline, self.kind) as step:
+            with self._step(context) as step:
                 yield from self._report(step)
 
         return collect_and_analyze

@@ -9,12 +9,14 @@ from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iteration_end import past_reject_limit
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
+from batch_assets.model.verification import Verification
 from batch_assets.reports.log import overall_log
 from batch_assets.reports.reconciliation import reconcile
 
 CHECKS = {
-    "reconciles": "Every source row is written, filtered or rejected, and the target holds what was written.",
+    "reconciles": "Every source row is written, filtered or rejected, and the target's counts and totals agree.",
     "rejects_within_limit": "No more rows are rejected than max_rejects allows.",
+    "verified": "The target holds every value that it should. The job <name>_load_verify finds that out.",
 }
 TOP_REASONS = 10
 LOG_LINES = 200
@@ -54,8 +56,8 @@ def checks(session: Session, load: Load, asset_key: dg.AssetKey) -> list[dg.Asse
             asset_key=asset_key,
             check_name="reconciles",
             passed=reconciliation.ok,
-            description=broken or f"{load} reconciles.",
-            metadata={"load": load.load_key, "checks": _table(lines)},
+            description=f"{load}: {reconciliation.verdict}. {broken or reconciliation.grounds}",
+            metadata={"load": load.load_key, "verdict": reconciliation.verdict.value, "checks": _table(lines)},
         ),
         dg.AssetCheckResult(
             asset_key=asset_key,
@@ -66,6 +68,22 @@ def checks(session: Session, load: Load, asset_key: dg.AssetKey) -> list[dg.Asse
             metadata={"load": load.load_key, "rejected": rows.rejected, "limit": limit},
         ),
     ]
+
+
+def verified_check(
+    session: Session, load: Load, result: Verification, asset_key: dg.AssetKey
+) -> dg.AssetCheckEvaluation:
+    verdict = reconcile(session, load).verdict
+    figures = {"load": load.load_key, "verdict": verdict.value, "compared": result.compared, **result.differences}
+    examples = _table([vars(each) for each in result.examples])
+    return dg.AssetCheckEvaluation(
+        asset_key=asset_key,
+        check_name="verified",
+        passed=bool(result),
+        metadata=figures | ({"examples": examples} if examples else {}),
+        severity=dg.AssetCheckSeverity.WARN if result.verified is None else dg.AssetCheckSeverity.ERROR,
+        description=f"{load}: {verdict}. {result.sentence}",
+    )
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> dg.TableMetadataValue | None:

@@ -37,6 +37,7 @@ class JobKind(StrEnum):
     SINGLE_RUN = ""
     LOOP = "_loop"
     REPLAY = "_replay"
+    VERIFY = "_load_verify"
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,9 @@ class Chunk(ABC):
         """Each row in a new dict, which the caller may change."""
         return map(self.row, range(len(self)))
 
+    def keys(self) -> Sequence[str]:
+        return list(map(self.key, range(len(self))))
+
     def read_for(self, seconds: float) -> None:
         """A chunk that is read row by row ends after so long."""
         return
@@ -149,6 +152,11 @@ class Output(ABC):
             group.positions.append(position)
         return output.tuples()
 
+    def only(self, positions: Sequence[int]) -> "Output":
+        """The rows that came from some positions."""
+        rows = dict(zip(self.positions(), self.rows(), strict=True)) if positions else {}
+        return RowOutput([rows[position] for position in positions], positions)
+
     def frame(self) -> "pl.DataFrame | None":
         """The rows, if they are a DataFrame already."""
         return None
@@ -223,6 +231,9 @@ class Unchanged(Output):
 
     def rows(self) -> Sequence[Row]:
         return list(self.chunk.rows())
+
+    def only(self, positions: Sequence[int]) -> Output:
+        return RowOutput([row for _, row in self.chunk.pick(positions)], positions)
 
     def values(self, name: str) -> Sequence[Any]:
         return self.chunk.values(name, len(self.chunk))

@@ -10,7 +10,7 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Chunk, ListChunk
 from batch_assets.ports.identity import Identity
-from batch_assets.ports.plan import Layout, Plan, PlanRequest
+from batch_assets.ports.plan import Layout, Plan, PlannedBatch, PlanRequest
 from batch_assets.values.columns import Column
 from batch_assets.values.spelling import Spelling
 
@@ -71,6 +71,10 @@ class Source(Protocol):
     ) -> AbstractContextManager[ChunkReader]:
         """Like `open`, for a sample of a plan that is not stored."""
         return self.open(layout, spec, batch)
+
+    def unplanned(self, layout: Layout, load: str, specs: Sequence[Mapping[str, Any]]) -> Sequence[PlannedBatch]:
+        """Batches for rows that are in scope now, and that none of the planned ones would find."""
+        return ()
 
     def reread(self, layout: Layout, rows: Sequence[Row]) -> Sequence[Row | None]:
         """Stored rows as they are now, or None for one that is gone."""

@@ -9,6 +9,7 @@ from typing import Protocol
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.model.context import BatchContext
 from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.comparison import Comparer, CompareRequest, Unverifiable
 from batch_assets.ports.identity import Identity
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
@@ -83,6 +84,13 @@ class Target(Protocol):
     def contents(self, totals: Sequence[str]) -> Contents | None:
         """What it holds now, if it has a `count_id`."""
         return None
+
+    def is_empty(self) -> bool | None:
+        """None where that cannot be told."""
+        return None
+
+    def comparer(self, request: CompareRequest) -> AbstractContextManager[Comparer]:
+        raise Unverifiable("The target cannot be read back. `verify` needs a table, or a target with `read_back`.")
 
     def open(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter]: ...
 

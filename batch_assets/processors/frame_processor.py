@@ -83,6 +83,9 @@ class FrameOutput(Output):
     def positions(self) -> Sequence[int]:
         return self._positions.to_list()
 
+    def only(self, positions: Sequence[int]) -> Output:
+        return FrameOutput(self._frame.with_columns(self._positions).filter(pl.col(ROW).is_in(list(positions))))
+
     def frame(self) -> pl.DataFrame:
         return self._frame
 

@@ -16,7 +16,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.chunks import Chunk, Outcome, Output
+from batch_assets.ports.chunks import Chunk, Outcome, Output, RowOutput
 from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import TargetDescription
@@ -163,6 +163,11 @@ class StagedOutput(Output):
     def rows(self) -> Sequence[Row]:
         columns = self.staged.columns
         return list(as_rows([column.name for column in columns], self.staged.fetch(columns)))
+
+    def only(self, positions: Sequence[int]) -> Output:
+        columns = self.staged.columns
+        tuples = self.staged.fetch(columns, self.staged.numbered(positions)) if positions else []
+        return RowOutput(list(as_rows([column.name for column in columns], tuples)), positions)
 
     def values(self, name: str) -> Sequence[Any]:
         column = self.staged.table.relation.column(name)

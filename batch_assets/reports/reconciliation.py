@@ -1,16 +1,20 @@
-"""The proof that a load lost nothing: the ledger against itself, the archive, the target and the source."""
+"""Checks the ledger against itself, the archive, and the counts of target and source, and gives the verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
+from enum import StrEnum
 from typing import Any
 
+from batch_assets.engine import successors
 from batch_assets.engine.accounts import foreign_contents, load_sums, summarize
 from batch_assets.engine.session import Session
+from batch_assets.engine.verification import steps
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.status import BatchKind
+from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import RowCounts, Summary
+from batch_assets.model.verification import Verification
 from batch_assets.ports.plan import PlanRequest
 from batch_assets.values.totals import minus, plus
 
@@ -45,11 +49,48 @@ class Total:
         return plus(self.written, self.filtered, self.rejected, self.in_doubt)
 
 
+class Verdict(StrEnum):
+    FAILED = "FAILED"
+    INCOMPLETE = "INCOMPLETE"
+    BALANCED = "BALANCED"
+    VERIFIED = "VERIFIED"
+
+
 @dataclass(frozen=True)
 class Reconciliation:
     summary: Summary
     checks: Sequence[Check]
     totals: Sequence[Total] = ()
+    verification: Verification | None = None
+    """The latest that has finished."""
+    verified_at: float | None = None
+    is_outdated: bool = False
+    """Whether the load has changed since then."""
+
+    @property
+    def verdict(self) -> Verdict:
+        verified = None if self.verification is None else self.verification.verified
+        if not self.ok or verified is False:
+            return Verdict.FAILED
+        if self.summary.status is not Status.COMPLETED:
+            return Verdict.INCOMPLETE
+        return Verdict.VERIFIED if verified and not self.is_outdated else Verdict.BALANCED
+
+    @property
+    def grounds(self) -> str:
+        """What the verdict rests on."""
+        status, verification = self.summary.status, self.verification
+        if status is Status.COMPLETED:
+            counted = "It reconciles." if self.ok else "It DOES NOT RECONCILE."
+        else:
+            so_far = "reconciles" if self.ok else "DOES NOT RECONCILE"
+            counted = f"The load is {status}, and only what it has done so far is checked: that {so_far}."
+        if verification is None:
+            return counted + " No value has been compared: `batch-assets verify` does that." * (
+                status is Status.COMPLETED
+            )
+        stale = " That was before the load's last change: verify it again." * self.is_outdated
+        return f"{counted} {verification.sentence.splitlines()[0]}{stale}"
 
     @property
     def ok(self) -> bool:
@@ -66,11 +107,15 @@ class Reconciliation:
             for total in self.totals
         }
         checks = [asdict(check) for check in self.checks]
-        return self.summary.as_json() | {"reconciles": self.ok, "checks": checks, "totals": totals}
+        verification = None
+        if self.verification is not None:
+            verification = self.verification.findings_as_json() | {"outdated": self.is_outdated}
+        own = {"reconciles": self.ok, "verdict": self.verdict.value, "checks": checks, "totals": totals}
+        return self.summary.as_json() | own | {"verification": verification}
 
 
 def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconciliation:
-    """Reads one snapshot, so it holds while the load runs. `deep` also counts and sums a source table anew."""
+    """Reads one snapshot, so it holds while the load runs. `deep`, or any drift, has a source table counted anew."""
     with session.database.snapshot():
         load = session.ledger.loads.refresh(load)
         summary = summarize(session, load)
@@ -84,9 +129,12 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
             *(_check_total(total, summary.rows, all_read) for total in totals),
             *_check_target(session, load),
         ]
-        if deep:
-            checks.append(_check_source(session, load))
-    return Reconciliation(summary, checks, totals)
+        latest = session.ledger.verifications.latest(load, finished=True)
+        verification = None if latest is None else steps.result(session, load, latest)
+        is_outdated = latest is not None and latest.revision != session.ledger.batches.revision(load)
+        if deep or summary.rows.drift:
+            checks.append(_check_source(session, load, summary.rows.drift if all_read else 0))
+    return Reconciliation(summary, checks, totals, verification, latest.ended_at if latest else None, is_outdated)
 
 
 def _check_rows(rows: RowCounts) -> Check:
@@ -153,6 +201,9 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
     if foreign is None:
         yield Check("target rows", None, "The pipeline's target or its mode has changed since this load was planned.")
         return
+    if foreign.rows != baseline["rows"] and (later := successors.replaced_by(session, load)):
+        yield Check("target rows", None, successors.superseded(later))
+        return
     loads = session.ledger.loads.into(load.target_id)
     ours, by_all = (session.ledger.batches.written_by(each) for each in ([load], loads))
     others = baseline["rows"] + by_all - ours
@@ -189,7 +240,7 @@ def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, 
     return Check(name, False, f"{fact} {actual:,f}, but {expected}: it is {difference}.")
 
 
-def _check_source(session: Session, load: Load) -> Check:
+def _check_source(session: Session, load: Load, drift: int) -> Check:
     """A source may move on after its load, so a difference is reported and fails nothing."""
     name, then = "source now", load.planned
     try:
@@ -210,5 +261,13 @@ def _check_source(session: Session, load: Load) -> Check:
     changes = [f"{what} from {old:,f} to {new:,f}" for what, (old, new) in pairs.items() if old != new]
     if changes:
         return Check(name, None, f"{then.table} has changed since planning: {'; '.join(changes)}.")
+    if drift:
+        return Check(
+            name,
+            False,
+            f"{then.table} still has {then.source_rows:,} rows, but the batches found {abs(drift):,} "
+            f"{'more' if drift > 0 else 'fewer'}. Rows moved between batches during the load, as when a key changes, "
+            "so some were missed or read twice. `batch-assets verify` names them.",
+        )
     same = " and the same totals" if then.totals else ""
     return Check(name, True, f"{then.table} still has {then.source_rows:,} rows{same}.")

@@ -10,16 +10,18 @@ from typing import Any
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import Reason
+from batch_assets.limits import MAX_FINDINGS
 from batch_assets.model.status import Status
+from batch_assets.model.verification import shown_value
 from batch_assets.reports import cells, sheets
 from batch_assets.reports.log import log_line
-from batch_assets.reports.reconciliation import Reconciliation, reconcile
+from batch_assets.reports.reconciliation import Reconciliation, Verdict, reconcile
 from batch_assets.reports.reject_sheet import SHEET, write_rejects
 from batch_assets.reports.sheets import COUNT, GREEN, HEADER, PLAIN, RED, WRAPPED, YELLOW, Book, Listing, Style
 
 CHARTED_REASONS = 10
 BOLD: Style = {"bold": True}
-VERDICTS = {True: ("passed", GREEN), False: ("FAILED", RED), None: ("not checked", YELLOW)}
+MARKS = {True: ("passed", GREEN), False: ("FAILED", RED), None: ("not checked", YELLOW)}
 
 
 def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = sheets.SHEET_ROWS) -> Reconciliation:
@@ -31,6 +33,7 @@ def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = 
         _write_reasons(book, session, load)
         write_rejects(book, session, load)
         _write_calls(book, session, load)
+        _write_differences(book, session, load)
         # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
         result = reconcile(session, load, deep=True)
         _write_summary(_Page(book, summary), load, result)
@@ -101,6 +104,16 @@ def _write_calls(book: Book, session: Session, load: Load) -> None:
     keys.finish()
 
 
+def _write_differences(book: Book, session: Session, load: Load) -> None:
+    if (verification := session.ledger.verifications.latest(load, finished=True)) is not None:
+        listing = Listing(book, "Differences", {"Kind": 10, "Key": 24, "Column": 20, "Expected": 50, "Found": 50})
+        listing.begin_sheet()
+        for each in session.ledger.verifications.findings(verification):
+            values = [shown_value(each, value) for value in (each.expected, each.found)]
+            listing.add([each.kind, each.key, each.column, *values])
+        listing.finish()
+
+
 class _Page:
     """A sheet that is written from the top down."""
 
@@ -133,9 +146,8 @@ def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
     page.sheet.hide_gridlines(2)
     page.line(f"Load {load.load_key} of {load.pipeline}", styles=[{"bold": True, "font_size": 16}])
     page.line()
-    verdict, colour = ("reconciles", GREEN) if result.ok else ("DOES NOT RECONCILE", RED)
-    so_far = "" if summary.status is Status.COMPLETED else "The load is not completed. This covers what it has done."
-    page.entry("Result", verdict, so_far, colour, bold=True)
+    colour = {Verdict.FAILED: RED, Verdict.VERIFIED: GREEN}.get(result.verdict, YELLOW)
+    page.entry("Result", result.verdict.value, result.grounds, colour, bold=True)
     page.entry("Status", summary.status.value, (summary.error or "").partition("\n")[0])
     page.entry("Batches completed", summary.batches.completed, f"of {summary.batches.total:,}: {plan.method}")
     page.entry("Scope", "limited" if plan.where else "all rows", plan.where or "")
@@ -168,7 +180,14 @@ def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
         if total.target != total.written:
             page.entry("Written, as processed", total.target, "what the target was given")
 
+    if (verification := result.verification) is not None:
+        page.heading("Values, as verify compared them", "Rows")
+        page.entry("Compared (UTC)", datetime.fromtimestamp(int(result.verified_at or 0), UTC).replace(tzinfo=None))
+        page.entry("Expected in the target", verification.compared, bold=True)
+        for kind, rows_found in verification.differences.items():
+            listed = "on the sheet Differences" + f", up to {MAX_FINDINGS:,} lines" * (rows_found > MAX_FINDINGS)
+            page.entry(kind.capitalize(), rows_found, listed if rows_found else "")
     page.heading("Checks", "Result")
     for check in result.checks:
-        word, colour = VERDICTS[check.passed]
+        word, colour = MARKS[check.passed]
         page.entry(check.name[0].upper() + check.name[1:], word, check.sentence, colour)

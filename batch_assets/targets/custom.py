@@ -15,7 +15,7 @@ from batch_assets.ports.identity import Identity
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Target, TargetDescription
 from batch_assets.targets.outside.functions import FunctionCaller, read_answers
-from batch_assets.targets.outside.system import Caller, CallOptions, System
+from batch_assets.targets.outside.system import Caller, CallOptions, ReadBack, System
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
 
@@ -51,6 +51,14 @@ class CustomSystem(System):
     def open(self, batch: BatchContext) -> Iterator[Caller]:
         with _opened(self.writer, batch) as writer:
             yield FunctionCaller(lambda rows: writer.write(rows, None), "chunk", self.pipeline)
+
+    @contextmanager
+    def open_read_back(self, batch: BatchContext) -> Iterator[ReadBack | None]:
+        if not hasattr(self.writer, "read_back"):
+            yield None
+            return
+        with _opened(self.writer, batch) as writer:
+            yield getattr(writer, "read_back")  # noqa: B009 (only some writers have it)
 
 
 class TransactionalTarget(Target):

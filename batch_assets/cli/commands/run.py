@@ -1,13 +1,17 @@
 """`batch-assets run` and `batch-assets replay`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from batch_assets.cli.options import Options, shared_options
 from batch_assets.model.status import Driver
+
+if TYPE_CHECKING:
+    import psutil
 
 moved_option = click.option("--moved", is_flag=True, help="The source or target has moved: go on in the new place.")
 
@@ -28,7 +32,7 @@ def run(options: Options, names: Sequence[str], single_run: bool, again: bool, f
         raise click.UsageError("--force goes with --again.")
     how = {"single_run": single_run, "again": again, "force": force, "moved": moved}
     if len(set(names)) == 1:
-        return drive(options, names[0], None, **how)
+        return drive(options, names[0], None, None, **how)
     from batch_assets.cli.runner.subcommands import Subcommands
 
     return Subcommands(options, [f"--{flag.replace('_', '-')}" for flag, given in how.items() if given]).run(names)
@@ -49,10 +53,13 @@ def replay(options: Options, name: str, corrections: Path | None, moved: bool) -
     return drive(options, name, corrections, single_run=True, replay=True, moved=moved)
 
 
-def drive(options: Options, name: str, corrections: Path | None, **how: Any) -> int:
+def drive(
+    options: Options, name: str, corrections: Path | None, server: "psutil.Process | None" = None, **how: Any
+) -> int:
+    """`server` is a fork server that runs already."""
     from batch_assets.cli.runner.forkserver import fork_server
 
-    with fork_server(options) as server:
+    with nullcontext(server) if server else fork_server(options) as forks:
         from batch_assets.cli.runner.driver import CommandDriver
         from batch_assets.cli.runner.supervisor import supervise
         from batch_assets.engine.processes import Process
@@ -65,4 +72,4 @@ def drive(options: Options, name: str, corrections: Path | None, **how: Any) -> 
         options.location.pipeline(name)  # the user's module is imported in the main thread
         options.make_example_data(name)
         start = Start(Driver.COMMAND, key, Process.local(), **how)
-        return supervise(CommandDriver(name, options, start, corrections), server)
+        return supervise(CommandDriver(name, options, start, corrections), forks)

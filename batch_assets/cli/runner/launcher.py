@@ -22,8 +22,9 @@ from batch_assets.model.home import DB_VARIABLE, HOME
 from batch_assets.orchestration import BatchControlResource, batch_executor, build_definitions, logs, runs
 from batch_assets.orchestration.factory import loads_of
 from batch_assets.orchestration.private import NO_COMPUTE_LOGS
+from batch_assets.orchestration.steps import JobKind
 
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 MIN_FREE_BYTES = 2**20
 # As text, because that is how a step's error reaches the run's process.
 NO_ROOM = re.compile("database or disk is full|disk I/O error|No space left on device|quota exceeded|File too large")
@@ -109,10 +110,20 @@ def job_of(file: str | None, module: str, name: str, kind: str) -> dg.JobDefinit
 
 def launch(instance: dg.DagsterInstance, location: Location, kind: str, load: Load) -> str | None:
     """Execute one run of a load. Returns the error that failed it, if one did."""
-    arguments: Any = (location.file, location.module, load.pipeline, kind)
+    return _execute(instance, location, load.pipeline, kind, QUIET, runs.ticket_tags(load))
+
+
+def launch_verification(instance: dg.DagsterInstance, location: Location, load: Load, *, again: bool) -> str | None:
+    config = QUIET | {"ops": {"begin_verification": {"config": {"again": again}}}}
+    return _execute(instance, location, load.pipeline, JobKind.VERIFY.value, config, {runs.PARTITION: load.load_key})
+
+
+def _execute(
+    instance: dg.DagsterInstance, location: Location, name: str, kind: str, config: Any, tags: dict[str, str]
+) -> str | None:
+    arguments: Any = (location.file, location.module, name, kind)
     reconstructable = dg.build_reconstructable_job(__name__, job_of.__name__, arguments)
-    tags = runs.ticket_tags(load)
-    with _explaining_home(), dg.execute_job(reconstructable, instance, run_config=QUIET, tags=tags) as result:
+    with _explaining_home(), dg.execute_job(reconstructable, instance, run_config=config, tags=tags) as result:
         errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
         errors += [event.job_failure_data.error for event in result.all_events if event.is_run_failure]
         return next(((error.cause or error).message.strip() for error in errors if error), None)

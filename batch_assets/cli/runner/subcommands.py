@@ -57,7 +57,7 @@ class Subcommands:
             click.echo(
                 f"{each['pipeline']}: {each['status']}, {rows['written']:,} written, {rows['rejected']:,} rejected"
             )
-        self.options.emit(_joined(summaries))
+        self.options.emit(joined(summaries))
         return next((code for code in (MISUSED, FAILED, STOPPED) if code in codes), OK)
 
     def _own_loads(self, access: LedgerSession) -> Iterator[Load]:
@@ -103,7 +103,7 @@ class Subcommands:
         return Result(summary.as_json(), STOPPED if stopped else FAILED)
 
 
-def _joined(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def joined(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The usual keys, summed over the pipelines, and each pipeline's own object under `pipelines`."""
     statuses = [summary["status"] for summary in summaries]
     return {

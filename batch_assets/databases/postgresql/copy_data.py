@@ -3,7 +3,7 @@
 import re
 import struct
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import psycopg
@@ -53,6 +53,9 @@ class CopyData(CopyStore):
 
     def __len__(self) -> int:
         return self._count
+
+    def rows(self) -> Iterator[bytes]:
+        return map(bytes(self.data).__getitem__, map(slice, self._starts[: self._count], self._starts[1:]))
 
     def tuples(self, columns: Sequence[Column], positions: Sequence[int]) -> list[RowTuple]:
         indexes = [self.columns.index(column) for column in columns]

@@ -1,13 +1,14 @@
 """Queries on PostgreSQL."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import psycopg
+import sqlalchemy as sa
 
 from batch_assets.databases.postgresql.copy_data import FORMAT, CopyData, TextWhereBeyondPython
 from batch_assets.databases.queries import Queries
-from batch_assets.databases.sql import Query
+from batch_assets.databases.sql import Query, bound
 from batch_assets.values.columns import Column
 from batch_assets.values.tuples import RowTuple
 
@@ -28,9 +29,7 @@ class PostgreSQLQueries(Queries):
         try:
             return list(result.fetchall())
         except psycopg.DataError:  # and the rows are read anew, as text
-            cursor = self.db.driver.cursor()
-            for name in ("date", "time", "timetz", "timestamp", "timestamptz"):
-                cursor.adapters.register_loader(name, TextWhereBeyondPython)
+            cursor = _with_far_dates(self.db.driver.cursor())
             return list(cursor.execute(self.inlined(query)).fetchall())
 
     def fetch_copy(self, query: Query, columns: Sequence[Column]) -> CopyData:
@@ -41,7 +40,31 @@ class PostgreSQLQueries(Queries):
 
         return read_frame(self.db.driver, self.inlined(query), columns)
 
-    def stream(self, query: Query) -> Iterator[Any]:
+    def stream(self, query: Query, columns: Sequence[Column], rows: int = 10_000) -> Iterator[list[RowTuple]]:
         with self.db.snapshot(), self.db.driver.cursor("ba_stream") as cursor:
-            cursor.itersize = 10_000
-            yield from (value for (value,) in cursor.execute(self.inlined(query)))
+            cursor.execute(self.inlined(query))
+            reader = _with_far_dates(self.db.driver.cursor())
+            while page := reader.execute(f"FETCH {rows} FROM ba_stream".encode()).fetchall():
+                yield self.values.decoded(page, columns)
+
+    def as_printed(self, texts: Sequence[str], column: Column) -> Sequence[str]:
+        value = self.values.selected(sa.literal_column(f"CAST(given AS {column.base})"), column)
+        given = sa.func.unnest(sa.cast(bound(list(texts)), sa.ARRAY(sa.Text))).table_valued(
+            "given", with_ordinality="n"
+        )
+        try:
+            return [
+                text
+                for (text,) in self.fetch_raw(sa.select(value).select_from(given.render_derived()).order_by(given.c.n))
+            ]
+        except psycopg.Error as error:
+            if not self.db.is_refusal(error):
+                raise
+        half = len(texts) // 2
+        return [*self.as_printed(texts[:half], column), *self.as_printed(texts[half:], column)] if half else texts
+
+
+def _with_far_dates(cursor: psycopg.Cursor[RowTuple]) -> psycopg.Cursor[RowTuple]:
+    for name in ("date", "time", "timetz", "timestamp", "timestamptz"):
+        cursor.adapters.register_loader(name, TextWhereBeyondPython)
+    return cursor

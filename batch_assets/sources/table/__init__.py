@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from batch_assets.databases import Databases
+from batch_assets.databases import Databases, operator_sql
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.stores import misencoded
 from batch_assets.model.context import BatchContext
@@ -12,9 +12,10 @@ from batch_assets.model.messages import Row
 from batch_assets.model.table import Table
 from batch_assets.ports.chunks import Chunk, ListChunk
 from batch_assets.ports.identity import Identity
-from batch_assets.ports.plan import Layout, Plan, PlanRequest
+from batch_assets.ports.plan import Layout, Plan, PlannedBatch, PlanRequest
 from batch_assets.ports.source import ChunkReader, Source, SourceDescription
 from batch_assets.sources.registry import bind_source, table_path
+from batch_assets.sources.table.parts import unplanned_parts
 from batch_assets.sources.table.ranges import plan_table
 from batch_assets.sources.table.reader import FirstRowsReader, TableReader
 from batch_assets.sources.table.table_chunk import encoding_faults
@@ -101,6 +102,13 @@ class TableSource(Source):
         if layout["key"]:  # no row has this plan's stamps yet, so the scope itself finds them
             return self.open({**layout, "stamp": None}, spec, batch)
         return nullcontext(FirstRowsReader(self._table(layout), layout, batch))
+
+    def unplanned(self, layout: Layout, load: str, specs: Sequence[Mapping[str, Any]]) -> Sequence[PlannedBatch]:
+        if layout["stamp"]:
+            return ()
+        table, scope = self._table(layout), operator_sql.condition(layout["where"], load)
+        parts = unplanned_parts(table, scope, [spec["part"] for spec in specs])
+        return [PlannedBatch({"part": part.spec, "after": None, "upto": None}, None, part.properties) for part in parts]
 
     def reread(self, layout: Layout, rows: Sequence[Row]) -> Sequence[Row | None]:
         if not layout["key"]:

@@ -13,6 +13,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
 from batch_assets.model.plans import Batch, Groups, Ranges
 from batch_assets.ports.plan import PlanRequest, check_batch_count
+from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Kind
 
 CONDITIONS_PER_PASS = 200
@@ -25,6 +26,8 @@ class Part(NamedTuple):
 
 
 def part_condition(table: KeyedTable, spec: Mapping[str, Any], load: str) -> Condition:
+    if "outside" in spec:
+        return _hits([operator_sql.condition(where, load) for where in spec["outside"]]) == 0
     if "column" not in spec:
         return operator_sql.condition(spec.get("where"), load)
     column, bind = table.ordered(table.column(spec["column"])), table.database.values.bind
@@ -96,16 +99,28 @@ def _listed(table: KeyedTable, batches: Sequence[Batch]) -> list[tuple[dict[str,
 
 
 def _check_cover(table: KeyedTable, conditions: Sequence[Condition], scope: Condition) -> None:
-    def hits(some: Sequence[Condition]) -> sa.ColumnElement[int]:
-        """As a balanced tree, because databases limit an expression's depth."""
-        if len(some) <= 1:
-            return sa.case((some[0], 1), else_=0) if some else sa.literal(0)
-        return sa.Grouping(hits(some[: len(some) // 2]).op("+")(hits(some[len(some) // 2 :])))
-
-    left_out, repeated = table.counts(hits(conditions) == 0, hits(conditions) > 1, within=scope)
+    left_out, repeated = table.counts(_hits(conditions) == 0, _hits(conditions) > 1, within=scope)
     faults = [f"leave out {left_out:,} rows"] * bool(left_out) + [f"overlap in {repeated:,} rows"] * bool(repeated)
     if faults:
         raise ConfigurationError(
             f"The plan's batches {' and '.join(faults)} of {table.relation}. Each row in scope must be in exactly one "
             "batch, NULLs included. Mend the conditions, or narrow WHERE_CLAUSE."
         )
+
+
+def _hits(conditions: Sequence[Condition]) -> sa.ColumnElement[int]:
+    """How many of them a row meets. As a balanced tree, because databases limit an expression's depth."""
+    if (half := len(conditions) // 2) == 0:
+        return sa.case((conditions[0], 1), else_=0) if conditions else sa.literal(0)
+    return sa.Grouping(_hits(conditions[:half]).op("+")(_hits(conditions[half:])))
+
+
+def unplanned_parts(table: KeyedTable, scope: Condition, planned: Sequence[Mapping[str, Any]]) -> list[Part]:
+    """Parts for what the planned ones leave out by now: new groups, or rows that meet no condition of a list."""
+    if planned and all("value" in spec for spec in planned):
+        known = {key_text([spec["value"]]) for spec in planned}
+        groups = _groups(table, Groups(planned[0]["column"]), scope)
+        return [part for part in groups if key_text([part.spec["value"]]) not in known]
+    if not all(spec.get("where") for spec in planned):  # ranges, or the whole table
+        return []
+    return [Part({"outside": list(dict.fromkeys(spec["where"] for spec in planned))}, {}, 0)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -62,6 +63,14 @@ class TableChunk(Chunk):
 
     def key(self, position: int) -> str:
         return self.pick([position])[0][0]
+
+    def keys(self) -> Sequence[str]:
+        if not self.key_names:
+            return [f"{self._batch_id}:{position + 1}" for position in range(len(self))]
+        keys = self.table_rows.store.tuples(self._table.key, range(len(self)))
+        if set(map(type, chain.from_iterable(keys))) <= {int, str} and len(self.key_names) == 1:
+            return list(map(str, chain.from_iterable(keys)))
+        return list(map(key_text, keys))
 
     def frame(self) -> "pl.DataFrame":
         frame = self.table_rows.as_frame()

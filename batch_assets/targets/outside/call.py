@@ -9,7 +9,7 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.target import Target
 from batch_assets.targets.outside.functions import FunctionCaller
-from batch_assets.targets.outside.system import Caller, CallOptions, Per, System
+from batch_assets.targets.outside.system import Caller, CallOptions, Per, ReadBack, System
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
 
@@ -20,6 +20,7 @@ class Call:
     For a row it returns None, a result key or an `Answer`, or raises `Reject`. For a list it returns None, or a list
     of those. `ba.idempotency_key()` gives it the call's key. A call that may have taken effect is made again only if
     `idempotent`; otherwise its rows are in doubt. `rate` is the most calls a second of all workers together.
+    `read_back` takes a list of result keys and returns the rows that exist, by key. `verify` needs it.
     """
 
     def __init__(
@@ -29,12 +30,13 @@ class Call:
         per: Per = "row",
         idempotent: bool = False,
         rate: float | None = None,
+        read_back: ReadBack | None = None,
     ) -> None:
         if not callable(function):
             raise ConfigurationError(f"ba.Call takes a plain function, not {function!r}.")
         check_plain(function, "The function of ba.Call")
         self.function = function
-        self.options = CallOptions(per, idempotent, rate)
+        self.options = CallOptions(per, idempotent, rate, read_back=read_back)
 
     def __repr__(self) -> str:
         # Not the function's own repr: that of a partial shows its arguments, which may be secrets.

@@ -1,7 +1,7 @@
 """The seam between the rule for calls, which is the same for all systems, and the way of reaching one."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -11,6 +11,8 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 
 Per: TypeAlias = Literal["row", "chunk"]
+ReadBack: TypeAlias = Callable[[list[str]], object]
+"""Takes result keys, and returns the rows that exist under them."""
 
 ROWS_PER_CALL = 100
 """Of a call for a whole chunk, where the pipeline sets no `chunk_size`."""
@@ -25,12 +27,14 @@ class CallOptions:
     rate: float | None = None
     """Calls a second, across all workers."""
     rows_per_call: int = ROWS_PER_CALL
+    read_back: ReadBack | None = None
 
     def __post_init__(self) -> None:
         rate = self.rate
         for keyword, valid, expected in [
             ("per", self.per in ("row", "chunk"), "'row' or 'chunk'"),
             ("idempotent", isinstance(self.idempotent, bool), "True or False"),
+            ("read_back", self.read_back is None or callable(self.read_back), "a function of a list of result keys"),
             ("rate", rate is None or (type(rate) in (int, float) and rate > 0), "a number of calls a second above 0"),
         ]:
             if not valid:
@@ -71,5 +75,8 @@ class System(Protocol):
     def check(self) -> None:
         """Refuse what is sure to fail, with no call."""
         return
+
+    def open_read_back(self, batch: BatchContext) -> AbstractContextManager[ReadBack | None]:
+        return nullcontext(self.options.read_back)
 
     def open(self, batch: BatchContext) -> AbstractContextManager[Caller]: ...

@@ -8,11 +8,13 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.chunks import Outcome, RowOutput
+from batch_assets.ports.comparison import Comparer, CompareRequest, Unverifiable
 from batch_assets.ports.identity import Identity
 from batch_assets.ports.journal import Doubt, Entry, RowSums
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Pace, Target, TargetDescription
+from batch_assets.targets.outside.read_back import ReadBackComparer
 from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender
 from batch_assets.targets.outside.system import System
 from batch_assets.targets.registry import TargetContext
@@ -57,6 +59,13 @@ class OutsideTarget(Target):
         with self.system.open(batch) as caller:
             sender = Sender(caller, self.system.options, journal, self.breaker)
             yield OutsideWriter(sender, self.context.pipeline, batch, source.spelling, self.describe().pace)
+
+    @contextmanager
+    def comparer(self, request: CompareRequest) -> Iterator[Comparer]:
+        with self.system.open_read_back(request.batch) as read_back:
+            if read_back is None:
+                raise Unverifiable("The target is no table. Give it `read_back`, so that `verify` can read it.")
+            yield ReadBackComparer(read_back, request)
 
 
 class OutsideWriter(ChunkWriter):

@@ -9,11 +9,13 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.table import Table
+from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.identity import Identity
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext, bind_target
+from batch_assets.targets.table.comparison import comparer_of
 from batch_assets.targets.table.fitter import Fitter, check_pairs
 from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
 from batch_assets.targets.table.writer import TableWriter
@@ -116,6 +118,19 @@ class TableTarget(Target):
                 Fitter(self.database.values, source.spelling, source.columns),
                 fixed,
             )
+
+    def is_empty(self) -> bool:
+        return not self.database.queries.fetch(
+            sa.select(sa.literal_column("1")).select_from(self._table().table).limit(1)
+        )
+
+    @contextmanager
+    def comparer(self, request: CompareRequest) -> Iterator[Comparer]:
+        table, source = self._table(), request.source
+        is_source = source.table and source.table.is_same_table(table)
+        matcher = ColumnMatcher(table, source.names, stamp=source.stamp.name if is_source and source.stamp else None)
+        with self.database.catalog.relying_on(table.relation):
+            yield comparer_of(table, self.declared, matcher, request)
 
     def complete(self) -> None:
         if self.declared.mode != "update":

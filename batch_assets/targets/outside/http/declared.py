@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from batch_assets.errors import ConfigurationError, check_plain
 from batch_assets.limits import PATIENCE_SECONDS
-from batch_assets.targets.outside.system import CallOptions, Per
+from batch_assets.targets.outside.system import CallOptions, Per, ReadBack
 
 if TYPE_CHECKING:
     import httpx
@@ -18,7 +18,7 @@ class Http:
     `${NAME}` in `url`, `headers` and `auth` (a user and a password) is read from the environment when a batch starts.
     `answer` reads a 2xx response in place of the usual rule, and returns what the function of a `Call` would.
     `timeout` is the seconds to wait for the server at each step; `patience`, for how many a call is tried again.
-    `idempotent` and `rate` are those of `Call`.
+    `idempotent`, `rate` and `read_back` are those of `Call`.
     """
 
     def __init__(
@@ -34,6 +34,7 @@ class Http:
         rate: float | None = None,
         timeout: float = 60,
         patience: float = PATIENCE_SECONDS,
+        read_back: ReadBack | None = None,
     ) -> None:
         headers = {} if headers is None else headers
         for keyword, valid, expected in [
@@ -55,7 +56,7 @@ class Http:
         self.auth = auth and (_template(auth[0]), _template(auth[1]))
         check_plain(answer, "The `answer` of ba.Http")
         self.answer = answer
-        self.options = CallOptions(per, idempotent, rate)
+        self.options = CallOptions(per, idempotent, rate, read_back=read_back)
         self.timeout = timeout
         self.patience = patience
 

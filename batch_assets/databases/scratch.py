@@ -1,0 +1,13 @@
+"""Room for more than fits in memory."""
+
+import sqlite3
+from typing import TypeAlias
+
+Scratch: TypeAlias = sqlite3.Connection
+
+
+def open_scratch() -> Scratch:
+    """A private SQLite database, which spills into the temporary folder and is gone when its process is."""
+    scratch = sqlite3.connect("")
+    scratch.execute("PRAGMA cache_size = -32000")
+    return scratch

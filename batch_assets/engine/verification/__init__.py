@@ -1,0 +1,1 @@
+"""`verify`: a load's source is read and processed again, and compared with its target."""

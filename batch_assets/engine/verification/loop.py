@@ -1,0 +1,125 @@
+"""Read, process, compare, checkpoint."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from math import inf
+from typing import Any
+
+from batch_assets.engine import successors
+from batch_assets.engine.chunk_loop import rare_collections
+from batch_assets.engine.rework import ReworkChunk
+from batch_assets.engine.session import Session
+from batch_assets.engine.verification.set_aside import SetAside
+from batch_assets.errors import UserCodeError
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.rework import ReworkRow
+from batch_assets.ledger.verifications import StoredVerification, VerifiedBatch
+from batch_assets.model.context import BATCH, LOAD, BatchContext, providing
+from batch_assets.ports.chunks import Chunk
+from batch_assets.ports.comparison import Aside, Comparer, CompareRequest, Comparison, Unverifiable
+from batch_assets.ports.processor import ChunkProcessor
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
+from batch_assets.values.codec import pack
+from batch_assets.values.columns import meant
+
+
+def compare_request(session: Session, load: Load, verification: StoredVerification) -> CompareRequest:
+    batch, arrived = BatchContext(load.pipeline, load.load_key, 0), partial(session.ledger.calls.arrived, load)
+    source, ignored = session.source.describe(load.planned.layout), session.pipeline.ignored_names
+    filled, alone = session.ledger.batches.filled(load), successors.is_alone(session, load)
+    return CompareRequest(batch, source, filled, ignored, alone, verification.scans, arrived)
+
+
+class VerifyLoop:
+    """Compares batches, each from its stored checkpoint on."""
+
+    def __init__(self, session: Session, load: Load, verification: StoredVerification) -> None:
+        self.session = session
+        self.load = load
+        self.layout = load.planned.layout
+        self.set_aside = SetAside(session, load)
+        self.verification = verification
+
+    @cached_property
+    def _request(self) -> CompareRequest:
+        return compare_request(self.session, self.load, self.verification)
+
+    def run(self, batch: VerifiedBatch) -> None:
+        session, load = self.session, self.load
+        source, target = session.source.describe(self.layout), session.target.describe()
+        context = BatchContext(load.pipeline, load.load_key, batch.id, batch.properties, 1, deepcopy(batch.state or {}))
+        size = session.pipeline.chunk_size or session.processing.chunk_size(source)
+        overwritten = self._overwritten(source, target)
+        with (
+            rare_collections(),
+            providing(LOAD, load.load_key),
+            providing(BATCH, context),
+            session.source.open(self.layout, batch.spec, context) as reader,
+            session.processing.open(context, source, target) as processor,
+            session.target.comparer(replace(self._request, batch=context, source=source)) as comparer,
+        ):
+            while (chunk := reader.read(batch.checkpoint, size)) is not None:
+                if overwritten:
+                    self._check_inputs(processor, chunk, overwritten, context)
+                comparison = self._compare(processor, comparer, chunk, context)
+                rows = len(chunk)
+                batch = session.ledger.verifications.advance(
+                    batch, comparison, rows, checkpoint=chunk.checkpoint(rows), state=context.state
+                )
+                del chunk, comparison  # before the next ones are read
+        session.ledger.verifications.complete(batch)
+
+    def _compare(self, processor: ChunkProcessor, comparer: Comparer, chunk: Chunk, batch: BatchContext) -> Comparison:
+        found = cache(lambda: self.set_aside.find(chunk))
+        comparison = comparer.compare(
+            processor.process(chunk, inf), lambda: {position: aside for position, (aside, _) in found().items()}
+        )
+        if corrected := {position: key for position, (aside, key) in found().items() if aside is Aside.CORRECTED}:
+            keys, rows = list(corrected.values()), [row for _, row in chunk.pick(list(corrected))]
+            corrections = self.session.ledger.rework.corrections(self.load, keys)
+            stored = [ReworkRow(0, (0, 0), key, row) for key, row in zip(keys, rows, strict=True)]
+            again = ReworkChunk(stored, rows, corrections, partial(self.session.source.chunk_of, self.layout))
+            with _keeping(batch.state):
+                comparison.update(comparer.compare(processor.process(again, inf), dict))
+        return comparison
+
+    def _overwritten(self, source: SourceDescription, target: TargetDescription) -> list[str]:
+        """The source's columns that the load itself has written to."""
+        if target.count_id or not (source.table and target.table and source.table.is_same_table(target.table)):
+            return []
+        return [name for name in self._request.filled or source.names if name not in (*source.key, *target.key)]
+
+    def _check_inputs(self, processor: ChunkProcessor, chunk: Chunk, names: Sequence[str], batch: BatchContext) -> None:
+        """The result must be the same without those columns, or it would only be compared with itself."""
+
+        def results(blanked: Sequence[str]) -> str:
+            rows = [row | dict.fromkeys(blanked) for row in chunk.rows()]
+            with _keeping(batch.state):
+                output = processor.process(self.session.source.chunk_of(self.layout, chunk.keys(), rows), inf).output
+                kept = [name for name in names if meant(name, tuple(self._request.ignored)) is None]
+                return pack([list(output.positions()), *(list(output.values(name)) for name in kept)])
+
+        with_them = results(())
+        with suppress(UserCodeError):
+            if results(names) == with_them:
+                return
+        raise Unverifiable(
+            f"The load overwrote its own inputs: it wrote {', '.join(names)} in its source table, and the processor's "
+            "result depends on them. A backfill can be verified if it returns only the key and the columns that it "
+            "computes from others."
+        )
+
+
+@contextmanager
+def _keeping(state: dict[str, Any]) -> Iterator[None]:
+    """For processing that the batch's first pass did not do."""
+    before = deepcopy(state)
+    try:
+        yield
+    finally:
+        state.clear()
+        state.update(before)

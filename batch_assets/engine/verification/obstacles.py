@@ -1,0 +1,64 @@
+"""When a comparison would prove nothing. Each reason says what is in the way."""
+
+import re
+
+from batch_assets.engine import successors
+from batch_assets.engine.session import Session
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.verifications import StoredVerification
+from batch_assets.model.status import BatchKind, Status
+from batch_assets.ports.comparison import Unverifiable
+from batch_assets.values.columns import meant
+
+
+def check(session: Session, load: Load) -> None:
+    """Before any row is read."""
+    if load.status is not Status.COMPLETED:
+        raise Unverifiable(f"The load is {load.status}, not COMPLETED. Complete it first.")
+    source, target = session.source.describe(load.planned.layout), session.target.describe()
+    if source.stamp and not session.ledger.stamps.are_of(load):
+        raise Unverifiable("A later load has replaced its stamps, so its rows can no longer be found in the source.")
+    if later := successors.replaced_by(session, load):
+        raise Unverifiable(successors.superseded(later))
+    for name in session.pipeline.ignored_names:
+        if target.names and meant(name, tuple(target.names)) is None:
+            raise Unverifiable(f"`verify_ignore` names {name}, but the target has only {', '.join(target.names)}.")
+
+
+def check_rows(session: Session, load: Load, read: int, expected: int) -> None:
+    """Once all are read: rows that the source no longer gives would pass unseen, or for the target's fault."""
+    batches = session.ledger.batches
+    found = sum(batch.found for batch in batches.all(load) if batch.kind is BatchKind.PLANNED)
+    written = batches.written_by([load])
+    if read != found and (not read or _scope_reads_target(session, load)):
+        raise Unverifiable(
+            f"The load read {found:,} rows, and its scope now selects {read:,}. Its own writes, or later ones, have "
+            "changed what is in scope."
+        )
+    if written and not expected:
+        raise Unverifiable(f"The load wrote {written:,} rows, but its processor now lets none of them pass.")
+
+
+def _scope_reads_target(session: Session, load: Load) -> bool:
+    source, target = session.source.describe(load.planned.layout), session.target.describe()
+    if source.table is None or target.table is None or source.stamp or not load.planned.where:
+        return False
+    is_named = re.search(rf"(?<!\w){re.escape(target.table.relation.name)}(?!\w)", load.planned.where, re.I)
+    return bool(is_named) or source.table.is_same_table(target.table)
+
+
+def doubt(
+    session: Session, load: Load, verification: StoredVerification, expected: int, *, differs: bool
+) -> str | None:
+    """Why the comparison's result does not count, if it does not."""
+    if session.ledger.batches.revision(load) != verification.revision:
+        return "The load was replayed meanwhile. Verify it again."
+    if differs:
+        later = successors.updated_by(session, load)
+        return successors.superseded(later) if later else None
+    if expected != (written := session.ledger.batches.written_by([load])):
+        return (
+            f"The load wrote {written:,} rows, and its source and processor now give {expected:,}. Those are in the "
+            "target, but one of the two has changed since."
+        )
+    return None

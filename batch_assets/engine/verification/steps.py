@@ -1,0 +1,170 @@
+"""A verification's life: `begin`, `work` in each process, and `finish`. Each step may be done again after a kill."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import accumulate, groupby
+
+from batch_assets.engine import pins
+from batch_assets.engine.accounts import foreign_contents, summarize
+from batch_assets.engine.session import LedgerSession, Session
+from batch_assets.engine.verification import obstacles
+from batch_assets.engine.verification.loop import VerifyLoop, compare_request
+from batch_assets.errors import ConfigurationError, Fenced, UserCodeError
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.verifications import StoredVerification
+from batch_assets.model.status import BatchKind
+from batch_assets.model.verification import DIFFERENCES, Verification
+from batch_assets.ports.comparison import EXPECTED, Comparison, NeedsScan, Unverifiable
+from batch_assets.ports.plan import PlannedBatch
+
+EXAMPLES_OF_A_KIND = 25
+
+
+def find_load(session: Session, key: str) -> Load:
+    name = session.pipeline.name
+    load = session.retry(lambda: session.ledger.loads.latest(name, key)) if session.has_ledger() else None
+    if load is None or load.plan is None:
+        raise ConfigurationError(f"{session.database} has no load {key} of {name} to verify. Run it first.")
+    return load
+
+
+def begin(session: Session, load: Load, *, again: bool = False) -> StoredVerification:
+    """The verification that is under way, or a new one. It is finished already if nothing can be told."""
+    verifications = session.ledger.verifications
+    revision = session.ledger.batches.revision(load)
+    begun = verifications.latest(load, finished=False)
+    pins.warn(session, load)
+    try:
+        with _as_unverifiable():
+            obstacles.check(session, load)
+            resumes = begun is not None and begun.revision == revision and not again
+            return begun if begun and resumes else _create(session, load, _batches(session, load), scans=False)
+    except Unverifiable as why:
+        refused = _create(session, load, [], scans=False)
+        verifications.finish(refused, None, str(why), Comparison())
+        return verifications.get(refused.id) or refused
+
+
+def _batches(session: Session, load: Load) -> list[PlannedBatch]:
+    """The load's own, and more for rows in scope that none of them would find."""
+    stored = [batch for batch in session.ledger.batches.all(load) if batch.kind is BatchKind.PLANNED]
+    specs, layout = [batch.spec for batch in stored], load.planned.layout
+    session.source.check(layout, specs)
+    own = [PlannedBatch(batch.spec, batch.found, batch.properties) for batch in stored]
+    return [*own, *session.source.unplanned(layout, load.load_key, specs)]
+
+
+def _create(session: Session, load: Load, batches: Sequence[PlannedBatch], *, scans: bool) -> StoredVerification:
+    with session.ledger.transaction("verification"):
+        session.ledger.loads.refresh(load, lock=True)
+        return session.ledger.verifications.create(load, session.ledger.batches.revision(load), batches, scans=scans)
+
+
+def ranges(session: Session, verification: StoredVerification) -> list[tuple[int, int]]:
+    """The first and last open batch for each process, with about the same number of rows."""
+    batches = session.ledger.verifications.open_batches(verification)
+    row = session.ledger.control.read(session.pipeline.name)
+    parallel = session.ledger.control.settings(session.pipeline.name).parallel if row else 1
+    weights = [(rows or 0) + 1 for _, rows in batches]
+    total = sum(weights)
+    shares = [
+        (2 * end - weight) * parallel // (2 * total) for weight, end in zip(weights, accumulate(weights), strict=True)
+    ]
+    groups = [
+        [id for _, (id, _) in group] for _, group in groupby(zip(shares, batches, strict=True), lambda pair: pair[0])
+    ]
+    return [(ids[0], ids[-1]) for ids in groups]
+
+
+def work(session: Session, load: Load, verification: StoredVerification, first: int = 1, last: int = 2**31 - 1) -> None:
+    """Compare the open batches of a range."""
+    verifications = session.ledger.verifications
+    loop = VerifyLoop(session, load, verification)
+    with _ending_unverified(session, verification), closing(loop.set_aside):
+
+        def next_batch() -> bool:
+            if (batch := verifications.next_batch(verification, first, last)) is not None:
+                with suppress(Fenced):
+                    loop.run(batch)
+            return batch is not None
+
+        while session.retry(next_batch):
+            pass
+
+
+def finish(session: Session, load: Load, verification: StoredVerification) -> StoredVerification:
+    """Does what the workers have left undone, and stores the result."""
+    verifications = session.ledger.verifications
+    while (stored := session.retry(partial(verifications.get, verification.id))) and stored.ended_at is None:
+        work(session, load, verification)
+        try:
+            with _ending_unverified(session, verification), suppress(Fenced):
+                session.retry(partial(_conclude, session, load, verification))
+        except NeedsScan as doubt:
+            session.log.info(f"{load}: {doubt} The whole target is now read, to name the rows.")
+            verification = session.retry(lambda: _create(session, load, _batches(session, load), scans=True))
+    # If it is gone, another process has put a new one in its place.
+    return stored or finish(session, load, current(session, load))
+
+
+def current(session: Session, load: Load) -> StoredVerification:
+    """The one that is under way, or else the last that was."""
+    latest = session.ledger.verifications.latest
+    return latest(load, finished=False) or latest(load, finished=True) or begin(session, load)
+
+
+def _conclude(session: Session, load: Load, verification: StoredVerification) -> None:
+    verifications = session.ledger.verifications
+    counts, (read, _) = verifications.counts(verification), verifications.progress(verification)
+    if verifications.get(verification.id) != verification or verifications.open_batches(verification):
+        return  # it has ended meanwhile, or the server has lost commits
+    obstacles.check_rows(session, load, read, counts[EXPECTED])
+    request = compare_request(session, load, verification)
+    with session.target.comparer(request) as comparer:
+        result = comparer.finish(counts, verifications.kept(verification))
+    result.counts.update(counts)
+    if result.counts["doubled"] and not request.alone and not _has_surplus(session, load, result.counts):
+        del result.counts["doubled"]
+    differs = any(result.counts[kind] for kind in DIFFERENCES)
+    reason = obstacles.doubt(session, load, verification, counts[EXPECTED], differs=differs)
+    verifications.finish(verification, None if reason else not differs, reason, result)
+
+
+def _has_surplus(session: Session, load: Load, counts: Counter[str]) -> bool:
+    """Where other loads have written equal rows, only the row count shows whether any is one too many."""
+    if load.target_id is None or load.planned.baseline is None:
+        return True
+    return bool(foreign_contents(session, load.target_id).rows + counts["missing"] > load.planned.baseline["rows"])
+
+
+@contextmanager
+def _as_unverifiable() -> Iterator[None]:
+    try:
+        yield
+    except UserCodeError as error:
+        raise Unverifiable(f"{error}\n{error.user_traceback()}") from error
+    except ConfigurationError as error:
+        raise Unverifiable(str(error)) from error
+
+
+@contextmanager
+def _ending_unverified(session: Session, verification: StoredVerification) -> Iterator[None]:
+    try:
+        with _as_unverifiable():
+            yield
+    except Unverifiable as why:
+        session.retry(partial(session.ledger.verifications.finish, verification, None, str(why), Comparison()))
+
+
+def result(access: LedgerSession, load: Load, verification: StoredVerification) -> Verification:
+    counts = Counter(verification.counts)
+    return Verification(
+        summarize(access, load),
+        verification.verified,
+        verification.reason,
+        counts[EXPECTED],
+        {kind: counts[kind] for kind in DIFFERENCES},
+        access.ledger.verifications.findings(verification, EXAMPLES_OF_A_KIND),
+    )

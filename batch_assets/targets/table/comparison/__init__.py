@@ -1,0 +1,22 @@
+"""Compares a table with the rows that it should hold: by looking them up, or else by reading all of it."""
+
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.model.table import Table
+from batch_assets.ports.comparison import Comparer, CompareRequest
+from batch_assets.targets.table.comparison.expected import ComparedTable
+from batch_assets.targets.table.comparison.lookup import LookupComparer
+from batch_assets.targets.table.comparison.scan import ScanComparer
+from batch_assets.targets.table.matcher import ColumnMatcher
+
+
+def comparer_of(table: KeyedTable, declared: Table, matcher: ColumnMatcher, request: CompareRequest) -> Comparer:
+    compared = ComparedTable(
+        KeyedTable(table.database, table.relation, table.key_names or declared.key_names),
+        declared.mode,
+        matcher,
+        request,
+    )
+    key = compared.key_among(request.filled or [name for name in table.relation.names if compared.in_source(name)])
+    if key and not request.scans and table.relation.is_unique(key):
+        return LookupComparer(compared, key)
+    return ScanComparer(compared)

@@ -1,0 +1,123 @@
+"""A chunk's rows as a table should hold them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import eq
+from typing import Any, NamedTuple
+
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
+from batch_assets.ports.chunks import Outcome, Output, RowOutput
+from batch_assets.ports.comparison import Aside, CompareRequest
+from batch_assets.targets.table.matcher import ColumnMatcher, Matched
+from batch_assets.values.columns import Column, Kind, match, meant
+from batch_assets.values.meaning import Meaning, Printer
+from batch_assets.values.tuples import RowTuple, projected
+
+PRINTED = (Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.UUID)
+NATIVE = {Kind.INTEGER: int, Kind.TEXT: str}
+
+
+class Expected(NamedTuple):
+    """Rows that have the same columns."""
+
+    columns: Sequence[Column]
+    sources: Sequence[Column | None]
+    """For each column, the source's column of that name."""
+    tuples: list[RowTuple]
+    positions: list[int]
+
+
+class ComparedTable:
+    def __init__(self, table: KeyedTable, mode: Mode, matcher: ColumnMatcher, request: CompareRequest) -> None:
+        self.table = table
+        self.database = table.database
+        self.mode = mode
+        self.matcher = matcher
+        self.request = request
+        self._ignored = {meant(name, table.relation.names) for name in request.ignored}
+        self._sources = {column.name: column for column in request.source.columns}
+
+    def in_source(self, name: str) -> bool:
+        return match(name, self.request.source.names) is not None
+
+    def key_among(self, names: Collection[str]) -> Sequence[str]:
+        """The columns by which rows are matched: the target's key, or else the source's. None for neither."""
+        relation = self.table.relation
+        required = {column.name for column in relation.columns if not column.nullable}
+        keys = [self.table.key_names, relation.primary, *filter(required.issuperset, relation.unique), self.source_key]
+        usable = set(names) - self._ignored
+        return next((key for key in [*keys, *relation.unique] if key and usable.issuperset(key)), ())
+
+    @property
+    def source_key(self) -> Sequence[str]:
+        """As the target spells it."""
+        names = [match(name, self.table.relation.names) for name in self.request.source.key]
+        return [name for name in names if name] if all(names) else []
+
+    def match(self, names: Sequence[str], outcome: Outcome, position: int = 0) -> Matched:
+        """The names that are compared, and their columns."""
+        pairs = zip(*self.matcher.match(names, lambda: outcome.chunk.row(position)), strict=True)
+        kept = [(name, column) for name, column in pairs if column.name not in self._ignored]
+        return tuple(name for name, _ in kept), tuple(column for _, column in kept)
+
+    def groups(self, outcome: Outcome, output: Output, aside: Collection[int]) -> Iterator[Expected]:
+        for given, tuples, positions in output.tuples():
+            names, columns = self.match(given, outcome, positions[0])
+            if aside:
+                tuples = [values for values, at in zip(tuples, positions, strict=True) if at not in aside]
+                positions = [at for at in positions if at not in aside]
+            if names != given:
+                tuples = projected(tuples, [given.index(name) for name in names])
+            if tuples:
+                yield Expected(columns, [self._sources.get(name) for name in names], tuples, positions)
+
+    def rejected(self, outcome: Outcome, aside: Mapping[int, Aside]) -> Iterator[Expected]:
+        """Rejected rows that would have been inserted, with the source's values under the target's names."""
+        positions = [at for at, why in aside.items() if why is Aside.REJECTED and at not in outcome.chunk.faults]
+        if positions and (self.mode == "insert" or self.request.alone):
+            rows = [
+                {column.name: value for name, value in row.items() if (column := self.table.relation.column(str(name)))}
+                for _, row in outcome.chunk.pick(positions)
+            ]
+            with suppress(ConfigurationError):  # no column of the source is the target's
+                yield from self.groups(outcome, RowOutput(rows, positions), ())
+
+    def keeps_source_key(self, outcome: Outcome, key: Sequence[str]) -> bool:
+        """Whether a row's key in the target is its key in the source, as far as this chunk shows."""
+        if list(key) != list(self.source_key) or not (positions := outcome.output.positions()):
+            return False
+        given = (outcome.chunk.values(name, outcome.count) for name in self.request.source.key)
+        pairs = zip(given, map(outcome.output.values, key), strict=True)
+        return all([before[at] for at in positions] == list(after) for before, after in pairs)
+
+    def expected_meanings(self, values: Sequence[Any], column: Column, source: Column | None) -> Sequence[str | None]:
+        return Meaning(column, source, self.request.source.spelling).of(values, self._printer(column))
+
+    def found_meanings(self, values: Sequence[Any], column: Column) -> Sequence[str | None]:
+        return Meaning(column, column).of(values, self._printer(column) if column.kind is Kind.ARRAY else None)
+
+    def _printer(self, column: Column) -> Printer:
+        return partial(self.database.queries.as_printed, column=column)
+
+    def read_the_same(self, given: Sequence[Any], found: Sequence[Any], column: Column) -> bool:
+        """A quick test for a file's column: whether each text is just how its stored value prints."""
+        spelling = self.request.source.spelling
+        is_plain = spelling.decimal != "," and not spelling.date_format and column.kind in PRINTED
+        return (
+            is_plain
+            and all(map(eq, given, ("" if value is None else str(value) for value in found)))
+            and (spelling.typed_by_people or None not in found)
+        )
+
+    def bound_keys(self, given: Sequence[Sequence[Any]], columns: Sequence[Column]) -> Iterator[RowTuple]:
+        """Keys as the driver takes them. The writer's conversion only serves to find the rows."""
+        values, spelling = self.database.values, self.request.source.spelling
+        if all(set(map(type, each)) == {NATIVE.get(column.kind)} for each, column in zip(given, columns, strict=True)):
+            yield from zip(*given, strict=True)
+            return
+        for key in zip(*given, strict=True):
+            with suppress(ValueError, OverflowError):
+                yield tuple(values.fit(value, column, spelling) for value, column in zip(key, columns, strict=True))
