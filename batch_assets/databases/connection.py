@@ -91,7 +91,7 @@ class Connection:
             if self.lacks_resources(error):
                 raise
             raise ConfigurationError(
-                f"Cannot connect to {self}: {self.words(error)}. Check the URL, and that the database is running."
+                f"Cannot connect to {self}: {self.message(error)}. Check the URL, and that the database is running."
             ) from None
 
     def close(self) -> None:
@@ -159,7 +159,7 @@ class Connection:
                     if self.is_transient(ended):
                         raise
                     raise ConfigurationError(
-                        f"The database ended the whole transaction over one row: {self.words(error)}. "
+                        f"The database ended the whole transaction over one row: {self.message(error)}. "
                         "Let the target's triggers refuse just the statement."
                     ) from None
                 self.run("RELEASE SAVEPOINT ba")
@@ -181,7 +181,7 @@ class Connection:
     def raised(self, error: BaseException) -> bool:
         return "engine" in vars(self) and isinstance(driver_error(error), self.engine.dialect.loaded_dbapi.Error)
 
-    def words(self, error: BaseException) -> str:
+    def message(self, error: BaseException) -> str:
         """What the database said, on one line."""
         return " ".join(str(driver_error(error)).split())
 

@@ -119,5 +119,5 @@ class StatementLoader(Loader):
         except Exception as error:
             if not self.db.is_refusal(error):
                 raise
-            return Refusal(self.db.words(error), self.lacks_parent(error))
+            return Refusal(self.db.message(error), self.lacks_parent(error))
         return None

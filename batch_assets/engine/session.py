@@ -100,7 +100,7 @@ class LedgerSession:
     def describe(self, error: BaseException) -> str | None:
         """An error of ours or of a database as one message. None for any other, which needs its traceback."""
         if (owner := self.databases.owner(error)) is not None:
-            return f"{owner} says: {owner.words(error)}{self._advice(error)}"
+            return f"{owner} says: {owner.message(error)}{self._advice(error)}"
         return str(error) if isinstance(error, BatchAssetsError) else None
 
     def _advice(self, error: BaseException) -> str:

@@ -128,8 +128,8 @@ def _check_scope(access: LedgerSession, row: Mapping[str, Any], key: str | None)
     try:
         plan = access.source.plan(PlanRequest(key or DEFAULT_LOAD, table=table, where=where))
     except Exception as error:
-        if (words := access.describe(error)) is None:
+        if (message := access.describe(error)) is None:
             raise
-        raise ConfigurationError(f"The control row is left as it was. {words}") from None
+        raise ConfigurationError(f"The control row is left as it was. {message}") from None
     rows = plan.source_rows or 0
     return [f"{rows - plan.out_of_scope:,} of the source's {rows:,} rows are in scope."]

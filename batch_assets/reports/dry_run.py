@@ -111,11 +111,11 @@ def _noting_refusal(session: Session, result: DryRun) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (words := session.describe(error)) is None:
+        if (message := session.describe(error)) is None:
             raise
-        words += f"\n{error.user_traceback().rstrip()}" if isinstance(error, UserCodeError) else ""
+        message += f"\n{error.user_traceback().rstrip()}" if isinstance(error, UserCodeError) else ""
         if words not in result.refusals:
-            result.refusals.append(words)
+            result.refusals.append(message)
 
 
 def _resume(session: Session, load: Load, result: DryRun, *, moved: bool) -> None:

@@ -250,9 +250,9 @@ def _check_source(session: Session, load: Load, drift: int) -> Check:
             PlanRequest(load.load_key, table=then.table, where=then.where, totals=list(then.totals))
         )
     except Exception as error:
-        if (words := session.describe(error)) is None:
+        if (message := session.describe(error)) is None:
             raise
-        return Check(name, None, f"The source cannot be counted now. {words}")
+        return Check(name, None, f"The source cannot be counted now. {message}")
     pairs = {
         "rows": (Decimal(then.source_rows), Decimal(now.source_rows or 0)),
         "rows out of scope": (Decimal(then.out_of_scope), Decimal(now.out_of_scope)),

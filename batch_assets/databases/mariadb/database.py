@@ -108,8 +108,8 @@ class MariaDB(Database):
         server, user = self.run("SELECT @@max_connections, @@max_user_connections").fetchall()[0]
         return int(min(server - int(used), user - 1 if user > 0 else server))
 
-    def words(self, error: BaseException) -> str:
-        return str(driver_error(error).args[-1]) if error_code(error) else super().words(error)
+    def message(self, error: BaseException) -> str:
+        return str(driver_error(error).args[-1]) if error_code(error) else super().message(error)
 
     def is_transient(self, error: BaseException) -> bool:
         return error_code(error) in TRANSIENT or isinstance(driver_error(error), pymysql.InterfaceError)

@@ -101,11 +101,11 @@ class PostgreSQL(Database):
             FROM pg_roles r, pg_database d WHERE rolname = session_user AND datname = current_database()""")
         return int(found.fetchall()[0][0])
 
-    def words(self, error: BaseException) -> str:
+    def message(self, error: BaseException) -> str:
         raised = driver_error(error)
         if isinstance(raised, psycopg.Error) and raised.diag.message_primary:
             return ". ".join(filter(None, [raised.diag.message_primary, raised.diag.message_detail]))
-        return super().words(error)
+        return super().message(error)
 
     def is_transient(self, error: BaseException) -> bool:
         raised = driver_error(error)

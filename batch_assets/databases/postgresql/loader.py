@@ -81,7 +81,7 @@ class CopyLoader(Loader):
             if not self.db.is_refusal(error):
                 raise
             if count == 1:
-                return Loaded(0, {0: Refusal(self.db.words(error))})
+                return Loaded(0, {0: Refusal(self.db.message(error))})
         # Not even the temporary table took the rows: one has a NUL or a character that the encoding lacks.
         half = count // 2
         first = self.load(columns, tuples[:half], plain)
@@ -202,8 +202,8 @@ class CopyLoader(Loader):
             {
                 number: self.untouched()
                 if state == "P0002"
-                else Refusal(f"{words}. {detail}" if detail else words, state == NO_PARENT)
-                for number, state, words, detail, _ in refused
+                else Refusal(f"{message}. {detail}" if detail else words, state == NO_PARENT)
+                for number, state, message, detail, _ in refused
             },
         )
 

@@ -21,7 +21,7 @@ class PostgreSQLQueries(Queries):
 
     def inlined(self, query: Query) -> str:
         """A query with its values written in, as COPY needs it."""
-        compiled = query.compile(self.db.engine)
+        compiled = query.compile(self.db.engine, compile_kwargs={"render_postcompile": True})
         return psycopg.ClientCursor(self.db.driver).mogrify(str(compiled), compiled.params)
 
     def fetch_raw(self, query: Query) -> list[RowTuple]:
@@ -49,14 +49,13 @@ class PostgreSQLQueries(Queries):
 
     def as_printed(self, texts: Sequence[str], column: Column) -> Sequence[str]:
         value = self.values.selected(sa.literal_column(f"CAST(given AS {column.base})"), column)
-        given = sa.func.unnest(sa.cast(bound(list(texts)), sa.ARRAY(sa.Text))).table_valued(
-            "given", with_ordinality="n"
+        given = (
+            sa.func.unnest(sa.cast(bound(list(texts)), sa.ARRAY(sa.Text)))
+            .table_valued("given", with_ordinality="n")
+            .render_derived()
         )
         try:
-            return [
-                text
-                for (text,) in self.fetch_raw(sa.select(value).select_from(given.render_derived()).order_by(given.c.n))
-            ]
+            return [text for (text,) in self.fetch_raw(sa.select(value).select_from(given).order_by(given.c.n))]
         except psycopg.Error as error:
             if not self.db.is_refusal(error):
                 raise

@@ -87,8 +87,9 @@ class ComparedTable:
 
     def keeps_source_key(self, outcome: Outcome, key: Sequence[str]) -> bool:
         """Whether a row's key in the target is its key in the source, as far as this chunk shows."""
-        if list(key) != list(self.source_key) or not (positions := outcome.output.positions()):
+        if not key or list(key) != list(self.source_key):
             return False
+        positions = outcome.output.positions()
         given = (outcome.chunk.values(name, outcome.count) for name in self.request.source.key)
         pairs = zip(given, map(outcome.output.values, key), strict=True)
         return all([before[at] for at in positions] == list(after) for before, after in pairs)
@@ -97,7 +98,7 @@ class ComparedTable:
         return Meaning(column, source, self.request.source.spelling).of(values, self._printer(column))
 
     def found_meanings(self, values: Sequence[Any], column: Column) -> Sequence[str | None]:
-        return Meaning(column, column).of(values, self._printer(column) if column.kind is Kind.ARRAY else None)
+        return Meaning(column, column).of(values, self._printer(column) if column.parts else None)
 
     def _printer(self, column: Column) -> Printer:
         return partial(self.database.queries.as_printed, column=column)
