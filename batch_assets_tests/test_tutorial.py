@@ -46,5 +46,5 @@ def test_the_whole_cycle(tmp_path, monkeypatch):
             parts = (re.escape(" ".join(part.split())) for part in block.split("...\n"))
             assert re.search(".*".join(parts), " ".join(output.split())), f"{block}\nis not in\n{output}"
 
-    assert "report exited with 1" in output
+    assert ": VERIFIED." in output
     assert openpyxl.load_workbook("final.xlsx")["Rejects"].max_row == 1

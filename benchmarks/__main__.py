@@ -36,7 +36,8 @@ def names(text):
         raise argparse.ArgumentTypeError(
             f"{', '.join(sorted(unknown))}: choose from {', '.join([*GROUPS, *CONTENDERS])}"
         )
-    return given.union(*(target.needs for target in TARGETS if target.group in given))
+    given = given.union(*(target.needs for target in TARGETS if target.group in given))
+    return given | {each.after for each in CONTENDERS.values() if each.name in given and each.after}
 
 
 def parse_options():
@@ -66,9 +67,10 @@ def compete(contenders, rows, runs, results):
             return PostgresWorkload(server.new_database(), size)
 
         for turn in range(1, runs + 1):
-            for contender in (each for each in contenders if each.name not in failed):
+            for contender in (each for each in contenders if not {each.name, each.after} & {*failed}):
                 workload = workload_of(contender.rows(rows), contender.sqlite)
-                workload.prepare(contender.job)
+                if contender.after is None:
+                    workload.prepare(contender.job)
                 try:
                     with slow_service(workload) if contender.job is Job.POSTED else nullcontext():
                         run = measure([*contender.command, workload.db.url], folder, server.pid)
@@ -80,13 +82,16 @@ def compete(contenders, rows, runs, results):
                 else:
                     print(f"{turn}/{runs} {contender.name}: {run.seconds:.2f} s", file=sys.stderr)
                     results.setdefault(contender.name, Result(workload.rows, [])).runs.append(run)
-                workload.clear()
+                if contender.name in failed or all(each.after != contender.name for each in contenders):
+                    workload.clear()
     return failed
 
 
 def main():
     options, results = parse_options(), {}
-    contenders = [each for name, each in CONTENDERS.items() if name in options.only - options.skip]
+    contenders = [
+        each for name, each in CONTENDERS.items() if name in options.only and not {name, each.after} & options.skip
+    ]
     try:
         failed = compete(contenders, options.rows, options.runs, results)
     finally:

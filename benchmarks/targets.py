@@ -64,6 +64,8 @@ def peak_memory(*ours):
     return max(each.megabytes for each in ours)
 
 
+VERIFIED = {"copy": "no processor", "sql": "ba.Sql", "frame": "ba.Frame", "rows": "row function", "sqlite": "on SQLite"}
+
 TARGETS = (
     Target("frame", "ba.Frame / the faster Polars loop", ("ba_frame", "polars_adbc", "polars_csv"), ratio, 1.15),
     Target("frame", "ba.Frame / dlt (the stretch)", ("ba_frame", "dlt"), ratio, 1),
@@ -72,6 +74,11 @@ TARGETS = (
     Target("sql", "ba.Sql / chunked SQL", ("ba_sql", "chunked_sql"), ratio, 1.2),
     Target("copy", "no processor / binary pipe", ("ba_copy", "pipe"), ratio, 1.3),
     Target("embedded", "row function / loop, on SQLite", ("ba_sqlite", "sqlite"), ratio, 1.3),
+    *(
+        Target("verify", f"verify / its load, {label}", (f"verify_{name}", f"ba_{name}"), ratio, 1.2)
+        for name, label in VERIFIED.items()
+    ),
+    Target("verify", "verify's largest process", tuple(f"verify_{name}" for name in VERIFIED), peak_memory, 400, " MB"),
     Target("fixed", "an empty load / import dagster", ("ba_empty", "import"), ratio, 3.5),
     Target("fixed", "a further iteration / import dagster", ("ba_four", "ba_once", "import"), iteration_cost, 1.5),
     Target("planning", "planning's share of a ba.Frame load", ("ba_frame",), planning_share, 5, "%"),

@@ -17,17 +17,13 @@ from batch_assets.ports.plan import PlanRequest
 READ_AT_EACH_ITERATION = ("BATCHID_INCR", "DELAY")
 
 
-def has_current_ledger(access: LedgerSession) -> bool:
+def has_ledger_as_it_is(access: LedgerSession) -> bool:
     """Unlike `LedgerSession.has_ledger`, this never upgrades one."""
     if not access.database.exists():
         return False
     access.database.reach()
     version = access.retry(lambda: versions.stored_version(access.database))
-    if version not in (None, versions.REVISIONS[-1]):
-        raise ConfigurationError(
-            f"The ledger in {access.database} is of an older release, and this command changes nothing. "
-            "`batch-assets status` brings it up to date."
-        )
+    access.ledger.loads.format = access.ledger.batches.format = version
     return version is not None
 
 
@@ -51,7 +47,7 @@ def stored_row(access: LedgerSession, name: str) -> dict[str, Any] | None:
 def read_row(access: LedgerSession, name: str) -> tuple[dict[str, Any], list[str]]:
     """The row and what to know of it. Given a `Session`, it is the row that the next start would go by."""
     if isinstance(access, Session):
-        row, changes, notes = merged_row(access, has_current_ledger(access))
+        row, changes, notes = merged_row(access, has_ledger_as_it_is(access))
         if "MAPPING_NAME" in changes:
             notes = ["The row is not stored yet. These are the code's values, which the first start or --set stores."]
         elif changes and notes:

@@ -62,7 +62,9 @@ class Batches(Store):
         return self.execute(sa.select(sa.func.max(batches.c.id)).where(batches.c.load_id == load.id)).scalar() or 0
 
     def _select(self, load: Load, *conditions: sa.ColumnElement[bool]) -> list[StoredBatch]:
-        query = sa.select(batches).where(batches.c.load_id == load.id, *conditions).order_by(batches.c.id)
+        query = (
+            sa.select(*self.columns(batches)).where(batches.c.load_id == load.id, *conditions).order_by(batches.c.id)
+        )
         return [_record(dict(row)) for row in self.execute(query).mappings()]
 
     def all(self, load: Load, *statuses: Status) -> list[StoredBatch]:

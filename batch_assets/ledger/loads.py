@@ -115,7 +115,7 @@ class Load:
 
 class Loads(Store):
     def _select(self, *conditions: sa.ColumnElement[bool], lock: bool = False) -> list[Load]:
-        query = sa.select(loads).where(*conditions).order_by(loads.c.id)
+        query = sa.select(*self.columns(loads)).where(*conditions).order_by(loads.c.id)
         return [_load(dict(row)) for row in self.execute(query.with_for_update() if lock else query).mappings()]
 
     def latest(self, pipeline: str, key: str) -> Load | None:

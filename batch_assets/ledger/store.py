@@ -10,10 +10,21 @@ from batch_assets.databases import Database
 
 
 class Store:
+    format: str | None = None
+    """That of an older ledger which is read as it is, by a command that may not migrate it."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
         self.execute = database.execute
         self.now = sa.literal_column(database.clock, sa.Double)
+
+    def columns(self, table: sa.Table) -> list[sa.ColumnElement[Any]]:
+        """To select. Those that are newer than `format` are NULL."""
+        older = self.format is not None
+        return [
+            sa.null().label(each.name) if older and each.info.get("since", "") > self.format else each
+            for each in table.c
+        ]
 
     def ensure(self, table: sa.Table, **values: Any) -> None:
         """Insert a row unless one with its primary key is there, or is being inserted just now."""

@@ -9,7 +9,7 @@ from batch_assets.engine import liveness, planning
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.session import Session
-from batch_assets.engine.settings import has_current_ledger, merged_row
+from batch_assets.engine.settings import has_ledger_as_it_is, merged_row
 from batch_assets.engine.start import check_can_resume, check_predecessors
 from batch_assets.errors import UserCodeError
 from batch_assets.ledger.loads import Load
@@ -83,7 +83,7 @@ def dry_run(
     """`rows` is the size of the sample. The other options are those of a start."""
     check_load_key(key)
     result = DryRun(Summary(session.pipeline.name, key, Status.PENDING))
-    has_ledger = has_current_ledger(session)
+    has_ledger = has_ledger_as_it_is(session)
     with _noting_refusal(session, result):
         merged = merged_row(session, has_ledger)
         result.notes += merged.notes
@@ -114,7 +114,7 @@ def _noting_refusal(session: Session, result: DryRun) -> Iterator[None]:
         if (message := session.describe(error)) is None:
             raise
         message += f"\n{error.user_traceback().rstrip()}" if isinstance(error, UserCodeError) else ""
-        if words not in result.refusals:
+        if message not in result.refusals:
             result.refusals.append(message)
 
 

@@ -27,13 +27,13 @@ def control(options: Options, name: str, assignments: Sequence[str]) -> int:
     """
     from batch_assets.cli.tables import printable, show, table
     from batch_assets.engine.accounts import summarize
-    from batch_assets.engine.settings import change_row, has_current_ledger, parse_settings, read_row
+    from batch_assets.engine.settings import change_row, has_ledger_as_it_is, parse_settings, read_row
 
     values = parse_settings(assignments)
     with options.session(name) if _goes_by_code(options, name) else options.access() as access:
         notes = change_row(access, name, values, options.load and options.key) if values else []
         row, remarks = read_row(access, name)
-        keys = [load.load_key for load in access.ledger.loads.all(name)] if has_current_ledger(access) else []
+        keys = [load.load_key for load in access.ledger.loads.all(name)] if has_ledger_as_it_is(access) else []
         is_known = options.key in keys or (keys and options.load is None)
         summary = (
             summarize(access, options.find_load(access, name))

@@ -202,7 +202,7 @@ class CopyLoader(Loader):
             {
                 number: self.untouched()
                 if state == "P0002"
-                else Refusal(f"{message}. {detail}" if detail else words, state == NO_PARENT)
+                else Refusal(f"{message}. {detail}" if detail else message, state == NO_PARENT)
                 for number, state, message, detail, _ in refused
             },
         )
