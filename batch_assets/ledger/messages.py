@@ -19,7 +19,7 @@ from batch_assets.ledger.versions import create_if_missing
 from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.values.codec import join, split, to_json
-from batch_assets.values.columns import Relation
+from batch_assets.values.columns import Column, Relation
 from batch_assets.values.spelling import Spelling
 from batch_assets.values.tuples import as_rows
 
@@ -110,7 +110,9 @@ class Messages(Store):
             for number, message in enumerate(sorted(said, key=lambda message: message.type), 1):
                 records.append((*where, number, source_key, *_fields(message), *data, None, now))
         loader = self.database.loader(self._relation, "insert", ())
-        for refusal in loader.load(columns, records, True).refused.values():
+        # A row may have been rejected for a character that the database's encoding lacks.
+        again = [tuple(map(_in_ascii, records[at], columns)) for at in loader.load(columns, records, True).refused]
+        for refusal in loader.load(columns, again, True).refused.values() if again else ():
             raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.text}")
 
     def archive(self, load: Load) -> None:
@@ -191,6 +193,13 @@ class Messages(Store):
 def is_reject(table: sa.Table) -> sa.ColumnElement[bool]:
     """True for exactly one message of each rejected row."""
     return (table.c.MSG_NO == 1) & (table.c.MSG_TYPE == "E")
+
+
+def _in_ascii(value: Any, column: Column) -> Any:
+    """With JSON's escapes, so that ROW_DATA still says the same."""
+    if not isinstance(value, str):
+        return value
+    return re.sub("[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], value)[: column.length]
 
 
 def _fields(message: Message) -> tuple[str | None, ...]:

@@ -43,6 +43,11 @@ class Db:
             for statement in statements:
                 cursor.execute(statement)
 
+    def set(self, **settings):
+        """Gives a PostgreSQL database its own settings, for all sessions from now on."""
+        name = self.url.rpartition("/")[2]
+        self.execute(*(f"alter database {name} set {key} = '{value}'" for key, value in settings.items()))
+
     def rows(self, sql):
         with closing(self.connect()) as connection, closing(connection.cursor()) as cursor:
             cursor.execute(sql)

@@ -128,10 +128,10 @@ class Server:
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def new_database(self):
+    def new_database(self, options=""):
         """The URL of a new, empty database."""
         name = f"db{next(self._numbers)}"
-        self.admin.execute(f"create database {name}")
+        self.admin.execute(f"create database {name} {options}")
         return self.url(name)
 
     def _spawn(self, command):
@@ -139,6 +139,7 @@ class Server:
             return subprocess.Popen(
                 command,
                 cwd=self.folder,
+                env=os.environ | {"LOCPATH": str(self.folder)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -178,6 +179,13 @@ class PostgresServer(Server):
 
     def url(self, database):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def add_locale(self, name):
+        """Compiles a locale for this server alone, as `name.UTF-8`. False if that cannot be done here."""
+        made = self.folder / f"{name}.UTF-8"
+        if not made.exists() and shutil.which("localedef"):
+            subprocess.run(["localedef", "-i", name, "-f", "UTF-8", made], capture_output=True)
+        return (made / "LC_MONETARY").exists()
 
     def drop_database(self, url):
         self.admin.execute(f"drop database if exists {url.rpartition('/')[2]} with (force)")

@@ -26,6 +26,8 @@ END
 """
 # Bad data, a domain's check, a limit, a text that does not parse or names nothing, and an extension's plain error.
 REFUSALS = ("22000", "23000", "54000", "42601", "42602", "42704", "42P01", "42883", "3F000", "0A000", "XX000")
+# These keep what a text says too, but print it in quite another way. Their errors would fail a whole COPY.
+RESPELLED = re.compile(r"(.*\.)?(jsonpath|tsquery|reg[a-z]+|geometry|geography)")
 UNORDERED = ("box", "hstore", "tsvector")
 _TOKEN = re.compile(r"""([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?)|([^\s\d()\[\]{}<>,"']+?)""", re.ASCII)
 
@@ -62,6 +64,8 @@ def says_the_same(given: str, printed: str, base: str) -> bool:
     """Spaces, brackets, quotes and the spelling of numbers may differ. No number or letter may."""
     if given == printed or base in ("name", '"char"'):
         return given == printed
+    if RESPELLED.fullmatch(base):
+        return not (base.startswith("reg") and given.isdigit())  # an object's number is another in each database
     if base.rpartition(".")[2] in UNORDERED:
         return set(_tokens(given.casefold())) == set(_tokens(printed.casefold()))
     return _tokens(given) == _tokens(printed)

@@ -24,9 +24,7 @@ from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import EXACT
 
 # The server keeps all that a text says for these types, or refuses it. Any other is read back and compared.
-FAITHFUL = re.compile(
-    r"(.*\.)?(json|jsonpath|xml|inet|macaddr8?|pg_lsn|tsquery|reg\w+|citext|ltree|geometry|geography)"
-)
+FAITHFUL = re.compile(r"(.*\.)?(json|xml|inet|macaddr8?|pg_lsn|citext)")
 FINER_THAN_MICROSECONDS = re.compile(
     r"\.\d{6}\d*[1-9]|\.\d{3}\d*[1-9]\d*\s*(ms|mil?li)|\.\d*[1-9]\d*\s*(us|micro)", re.I
 )

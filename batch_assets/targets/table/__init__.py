@@ -89,7 +89,7 @@ class TableTarget(Target):
                 place = plan.batches[0].properties.get("file") if plan.batches else None
                 raise ConfigurationError(f"{place or 'The source'} does not fit the target. {error}") from None
             if source.table:
-                check_pairs(source.table, names, columns, plan.source_rows)
+                check_pairs(source.table, names, columns, (plan.source_rows or 0) - plan.out_of_scope)
         return left_out_note(table.relation, source.names)
 
     def contents(self, totals: Sequence[str]) -> Contents | None:

@@ -90,10 +90,10 @@ class Fitter:
         return Loaded(loaded.written, refused)
 
 
-def check_pairs(source: KeyedTable, names: Sequence[str], columns: Sequence[Column], rows: int | None) -> None:
+def check_pairs(source: KeyedTable, names: Sequence[str], columns: Sequence[Column], rows: int) -> None:
     """Refuse a plain copy of so many rows if one of its columns holds values, none of which could arrive."""
     for found, column in zip(map(source.column, names), columns, strict=True):
-        if is_hopeless(found, column) and source.counts(source.table.c[found.name].is_(None))[0] < (rows or 0):
+        if is_hopeless(found, column) and source.counts(source.table.c[found.name].is_(None))[0] < rows:
             raise ConfigurationError(
                 f"No value of {source.relation}.{found.name}, which is {found.declared}, fits the target's "
                 f"{column.declared}. Convert it in a processor or a view, as with "
