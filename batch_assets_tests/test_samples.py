@@ -8,6 +8,8 @@ import pytest
 from batch_assets_tests.support.dagster import run_json, shell
 from batch_assets_tests.support.tables import control
 
+pytestmark = pytest.mark.services
+
 ADDRESSES = """
 import os, signal
 from collections import Counter

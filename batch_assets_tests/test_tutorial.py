@@ -9,6 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import openpyxl
+import pytest
+
+pytestmark = pytest.mark.services
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 

@@ -12,7 +12,7 @@ from batch_assets_tests.support.tables import numbers, pipeline
 
 LOAD_TRANSITIONS = {
     "start": lambda loads, load: loads.start(load, Driver.PYTHON, holder=None, run_id=None, replaying=False),
-    "store_plan": lambda loads, load: loads.store_plan(load, load.plan, archive="a", target_id=None),
+    "store_plan": lambda loads, load: loads.store_plan(load, load.plan, load.pins, archive="a", target_id=None),
     "begin_iteration": lambda loads, load: loads.begin_iteration(
         load, Iteration([], 1, 0, False), run_id=None, holder=None
     ),
@@ -66,7 +66,9 @@ def test_a_completed_batch_stays_completed(sqlite, ledger):
         lambda: ledger.batches.reopen(load, Status.COMPLETED),
         lambda: ledger.batches.end(batch, Status.FAILED),
         lambda: ledger.batches.take_back(batch, Status.PENDING),
-        lambda: ledger.batches.checkpoint(batch, {}, checkpoint=1, state={}, totals=None, seconds=0),
+        lambda: ledger.batches.checkpoint(
+            batch, {}, checkpoint=1, state={}, totals=None, seconds=0, path="", filled=()
+        ),
     ]:
         with pytest.raises(IllegalTransition, match="A batch that is COMPLETED"):
             transition()

@@ -45,6 +45,11 @@ def test_half_done_loads_are_finished(db, release, tmp_path, monkeypatch):
     assert dict(db.rows("select pipeline, status from ba_loads")) == LEFT
     project = runpy.run_path("project.py")
 
+    for looking in ("plan", "control"):
+        looked = command(db, looking, "table", pipelines=[project["PIPELINES"]["table"]])
+        assert looked.exit_code == 0, looked.output
+    assert db.column("select version_num from ba_version") == ["0001"]
+
     for name, pipeline in project["PIPELINES"].items():
         assert 0 < db.value(f"select count(*) from from_{name}") < len(GOOD)
         if name == "table":  # once through Dagster

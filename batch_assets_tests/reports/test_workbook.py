@@ -25,7 +25,7 @@ def test_the_report_has_counts_log_reasons_and_rejects(db, tmp_path):
     assert result.data["totals"]["id"]["rejected"] == "11"
 
     summary = [row[:2] for row in values(out, "Summary")]
-    for line in [("Result", "reconciles"), ("Source", 6), ("Written", 3), ("Source at planning", 21), ("Written", 10)]:
+    for line in [("Result", "BALANCED"), ("Source", 6), ("Written", 3), ("Source at planning", 21), ("Written", 10)]:
         assert line in summary
     assert [row[2:7] for row in values(out, "Overall log")[1:]] == [
         ("COMPLETED", 4, 2, 0, 2),
