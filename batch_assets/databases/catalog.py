@@ -1,7 +1,7 @@
 """What a database knows about its tables."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from batch_assets.databases.connection import Connection, blame
 from batch_assets.errors import ConfigurationError, TransientError
+from batch_assets.model.table import Mode
 from batch_assets.values.columns import Relation, match
 
 
@@ -47,6 +48,10 @@ class Catalog:
             version = self.version(found)  # first, so that it is never newer than the description
             known = self._known[name, schema] = replace(self._search(found.name, found.schema, role), version=version)
         return known
+
+    def without_children(self, relation: Relation) -> Relation:
+        """The table's own rows and keys, where other tables can inherit from it."""
+        return relation
 
     def _search(self, name: str, schema: str | None, role: str) -> Relation:
         if not self.db.exists():
@@ -101,5 +106,38 @@ class Catalog:
     def check_target(self, relation: Relation) -> None:
         """Refuse a table whose writes cannot be rolled back."""
 
-    def advance_identities(self, relation: Relation) -> None:
-        """Move the table's counters past the values that were loaded."""
+    def check_writes(self, relation: Relation, mode: Mode) -> list[str]:
+        """Refuse a target whose rows could not be accounted for. Returns warnings of what weakens the guarantees."""
+        return []
+
+    def hidden_rows(self, relation: Relation) -> list[str]:
+        """A warning for each reason why this user may not see all rows of a table."""
+        return []
+
+    def is_volatile(self, relation: Relation) -> bool:
+        """Whether a crash of the server takes committed rows from the table."""
+        return False
+
+    def crash_mark(self) -> str | None:
+        """Changes when the server crashes or another takes its place. None where no table is volatile."""
+        return None
+
+    def always_numbered(self, relation: Relation) -> list[str]:
+        """The columns for which the table wants to choose the value, though it can be made to take ours."""
+        return []
+
+    def advance_identities(self, relation: Relation) -> list[str]:
+        """Move the table's counters past its values, never back. Returns a warning for each that cannot be moved."""
+        return []
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def elsewhere_note(relation: Relation, what: str) -> str:
+    return (
+        f"The rows of the target {relation} go to {what}. Another server commits them apart from their checkpoint, so "
+        "a fault between the two commits writes a chunk twice. Give that server's URL as --db and this one as the "
+        "source's url=, or give the table there a unique key."
+    )

@@ -23,8 +23,22 @@ def bound(value: Any) -> Expression:
     return sa.bindparam(None, value, type_=AsItIs())
 
 
+class _Only(sa.TableClause):
+    """A table without those that inherit from it."""
+
+    inherit_cache = True
+
+
+@compiles(_Only)
+def _compile_only(element: _Only, compiler: SQLCompiler, **options: Any) -> str:
+    name: str = compiler.visit_table(element, **options)  # type: ignore[no-untyped-call]
+    return f"ONLY {name}" if name else name
+
+
 def table_of(relation: Relation) -> sa.TableClause:
-    return sa.table(relation.name, *map(sa.column, relation.names), schema=relation.schema)
+    return (_Only if relation.only else sa.TableClause)(
+        relation.name, *map(sa.column, relation.names), schema=relation.schema
+    )
 
 
 def hidden(table: sa.TableClause, name: str) -> Expression:

@@ -35,6 +35,15 @@ class StatementLoader(Loader):
         """SQL that is about to get placeholders."""
         return sql
 
+    def send_rows(self, sql: str, rows: Sequence[RowTuple], names: Sequence[str]) -> int:
+        """Run a statement for each row, whose values are for the columns `names`. Returns the database's count."""
+        cursor = self.db.driver.cursor()
+        cursor.executemany(sql, rows)
+        return int(cursor.rowcount)
+
+    def check_counters(self, error: Exception, columns: Sequence[Column]) -> None:
+        """Raise a clear error if this one says that the table has run out of numbers, which is no row's fault."""
+
     def load(self, columns: Sequence[Column], tuples: Sequence[RowTuple], plain: bool) -> Loaded:
         names = [column.name for column in columns]
         assigned = [column.name for column in self.assigned(columns)]
@@ -42,22 +51,17 @@ class StatementLoader(Loader):
         insert = f"{self.verb('INSERT')} INTO {table} ({self.escaped(self.names(columns))}) VALUES ({marks})"
         sets, keys = ([f"{self.escaped(self.db.quote(n))} = {self.mark}" for n in ns] for ns in (assigned, self.key))
         update = f"{self.verb('UPDATE')} {table} SET {', '.join(sets)} WHERE {' AND '.join(keys)}"
-        cursor = self.db.driver.cursor()
 
-        def sender(sql: str, parameters: Sequence[RowTuple]) -> Send:
-            def send(numbers: Sequence[int]) -> int:
-                cursor.executemany(sql, list(map(parameters.__getitem__, numbers)))
-                return int(cursor.rowcount)
-
-            return send
+        def sender(sql: str, parameters: Sequence[RowTuple], given: Sequence[str]) -> Send:
+            return lambda numbers: self.send_rows(sql, list(map(parameters.__getitem__, numbers)), given)
 
         updates = [] if self.mode == "insert" else projected(tuples, [names.index(n) for n in (*assigned, *self.key)])
         return self._write(
             range(len(tuples)),
             columns,
             lambda indexes: dict(enumerate(projected(tuples, indexes))),
-            sender(insert, tuples),
-            sender(update, updates),
+            sender(insert, tuples, names),
+            sender(update, updates, [*assigned, *self.key]),
         )
 
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded:
@@ -85,7 +89,13 @@ class StatementLoader(Loader):
     ) -> Loaded:
         def send(some: Sequence[int]) -> int:
             # Not ON DUPLICATE KEY UPDATE: through any other unique index, that would overwrite a different row.
-            return insert(some) if self.mode == "insert" else update(some) or (self.mode == "upsert" and insert(some))
+            if self.mode != "insert" and ((updated := update(some)) or self.mode == "update"):
+                return updated
+            try:
+                return insert(some)
+            except Exception as error:
+                self.check_counters(error, columns)
+                raise
 
         # Where a key may match several rows, a block's count does not show that each of its rows matched.
         whole = self.mode == "insert" or self.relation.is_unique(self.key)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
-from batch_assets.engine import accounts, analysis, pins, rework
+from batch_assets.engine import accounts, analysis, notes, pins, rework
 from batch_assets.engine.pacer import Pacer
 from batch_assets.engine.session import Session
 from batch_assets.errors import TransientError
@@ -60,6 +60,9 @@ class ChunkLoop:
                     self._record_messages(outcome)
                     analysis.collect(session, self.load, self.context, outcome)
                     committed = self._checkpoint(outcome, time.monotonic() - began)
+                if committed.id == 1 and outcome.filled and not self.batch.filled:
+                    for note in notes.after_first_rows(session, source, outcome.filled):
+                        session.log.warning(note)
                 self.batch = committed
                 pacer.observe(outcome.count, time.monotonic() - began)
                 del chunk, outcome  # before the next ones are read

@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from batch_assets.engine import analysis, liveness, reducer_calls
+from batch_assets.engine import analysis, liveness, notes, reducer_calls
+from batch_assets.engine.lost_rows import lost_rows
 from batch_assets.engine.session import Session
 from batch_assets.errors import Fenced
 from batch_assets.ledger.loads import Load, start_is_lost
@@ -65,9 +66,14 @@ class _Ending:
             return None
         veto = None
         if expected is Status.COMPLETED:
-            session.target.complete()
+            self._complete_target()
             veto = self._reducer_error
         return self._store(expected, veto)
+
+    def _complete_target(self) -> None:
+        self.session.target.complete()
+        for note in notes.at_end(self.session, self.load):
+            self.session.log.warning(note)
 
     @cached_property
     def _reducer_error(self) -> str | None:
@@ -133,6 +139,8 @@ def _next_status(session: Session, load: Load) -> NextStatus:
     if failed:
         others = f" (and so did {len(failed) - 1:,} more)" if len(failed) > 1 else ""
         return NextStatus(Status.FAILED, f"Batch {failed[0].id} failed{others}: {failed[0].error}")
+    if lost := lost_rows(session, load):
+        return NextStatus(Status.FAILED, lost)
     is_open = bool(batches.open_ids(load, load.kind_at_work, 1))
     if not (load.replaying and is_open) and (past := past_reject_limit(session, load)):
         return NextStatus(Status.FAILED, past)

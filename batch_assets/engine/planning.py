@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from batch_assets.engine import notes
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
@@ -31,7 +32,6 @@ class Draft:
     target: TargetDescription
     batch_size: int | None
     """None for a source that is not cut by size."""
-    notes: Sequence[str]
 
 
 def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool) -> Draft:
@@ -58,9 +58,8 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
         raise ConfigurationError(f"`totals` names {lacking[0]}, but the source has only {', '.join(plan.columns)}.")
     source, target = session.source.describe(plan.layout), session.target.describe()
     session.processing.check(source, target)
-    return Draft(
-        plan, source, target, sizes[-1] if sizes else None, [*plan.notes, *session.target.check_plan(plan, source)]
-    )
+    session.target.check_plan(plan, source)
+    return Draft(plan, source, target, sizes[-1] if sizes else None)
 
 
 def check_parts(session: Session) -> None:
@@ -123,6 +122,7 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
         return current  # only the reply to the COMMIT was lost
     drafted = draft(session, load.load_key, settings, single_run=single_run)
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
+    said = notes.at_start(session, plan.layout)
     archive = archive_name(settings.sap_object or load.pipeline)
     ledger.messages.create_archive(archive)
     count_id = drafted.target.count_id
@@ -164,11 +164,14 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
             was_empty=was_empty,
+            source_notes=session.source.notes(plan.layout),
+            was_volatile=session.target.is_volatile(),
+            crash_mark=session.database.catalog.crash_mark(),
         )
         load = ledger.loads.store_plan(
             load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id
         )
-    for note in drafted.notes:
+    for note in [*plan.notes, *said]:
         session.log.warning(note)
     rows = sum(batch.rows or 0 for batch in plan.batches)
     counted = f"{plural(rows, 'row')} in " if rows else ""

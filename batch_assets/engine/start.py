@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from batch_assets.engine import liveness, pins, planning, reducer_calls, rework
+from batch_assets.engine import liveness, notes, pins, planning, reducer_calls, rework
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.errors import (
@@ -150,6 +150,7 @@ def _resume(session: Session, start: Start, load: Load) -> Taken:
             _pin(session, pins.resumed(session, load, moved=True), start) if start.moved else load, begins=False
         )
     pinned = check_can_resume(session, load, moved=start.moved, replay=start.replay)
+    said = notes.at_start(session, pinned.planned.layout, None if start.moved else load)
     settings = _merge_control_row(session)
     with _winning(session, start, load):
         resumed = _occupy(session, _pin(session, pinned, start), start)
@@ -159,7 +160,7 @@ def _resume(session: Session, start: Start, load: Load) -> Taken:
     # Only now, or a start that loses the race could call `rollback` after the winner's `begin`.
     if load.run_id or load.holder:
         resumed = reducer_calls.close(session, resumed, interrupted=True)
-    for note in _scope_notes(resumed, settings):
+    for note in [*_scope_notes(resumed, settings), *said]:
         session.log.warning(note)
     if not start.replay:
         session.log.info(f"{resumed}: resuming.")

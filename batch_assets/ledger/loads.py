@@ -35,6 +35,11 @@ class StoredPlan:
     seconds: float
     was_empty: bool | None = None
     """Of the target, where that is known."""
+    source_notes: Sequence[str] = ()
+    """Why the user who planned it may have found fewer or more rows than were meant."""
+    was_volatile: bool = False
+    """Whether a crash of the server would have taken rows from the target."""
+    crash_mark: str | None = None
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from batch_assets.ledger.schema import message_table, messages
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.ledger.versions import create_if_missing
 from batch_assets.limits import MAX_MESSAGE_CHARS
-from batch_assets.model.messages import Message, Origin, Row
+from batch_assets.model.messages import UNREAD, Message, Origin, Row
 from batch_assets.values.codec import join, split, to_json
 from batch_assets.values.columns import Column, Relation
 from batch_assets.values.spelling import Spelling
-from batch_assets.values.tuples import as_rows
+from batch_assets.values.tuples import RowTuple, as_rows
 
 # PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
 LONGEST_OBJECT = 40
@@ -112,6 +112,8 @@ class Messages(Store):
         loader = self.database.loader(self._relation, "insert", ())
         # A row may have been rejected for a character that the database's encoding lacks.
         again = [tuple(map(_in_ascii, records[at], columns)) for at in loader.load(columns, records, True).refused]
+        # Or for being larger than the server takes.
+        again = [_without_long_values(again[at]) for at in loader.load(columns, again, True).refused] if again else []
         for refusal in loader.load(columns, again, True).refused.values() if again else ():
             raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.text}")
 
@@ -200,6 +202,15 @@ def _in_ascii(value: Any, column: Column) -> Any:
     if not isinstance(value, str):
         return value
     return re.sub("[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], value)[: column.length]
+
+
+def _without_long_values(record: RowTuple) -> RowTuple:
+    """The row is marked, so that a replay takes it only from its source again, or once it is corrected."""
+    *head, data, types, replayed_in, now = record
+    row = row_from_text(data, types)
+    long = [name for name, value in row.items() if len(to_json(split(value)[0])) > MAX_MESSAGE_CHARS]
+    row |= dict.fromkeys(long) | {UNREAD: f"too large to be kept here: {', '.join(long)}"}
+    return (*head, *row_to_text(row), replayed_in, now)
 
 
 def _fields(message: Message) -> tuple[str | None, ...]:

@@ -43,6 +43,7 @@ class TableSpec(_Spec):
     table: str
     schema_: str | None = Field(None, alias="schema")
     key: str | list[str] | None = None
+    only: bool | None = Field(None, description="Leave out the tables that inherit from this one.")
 
     def build(self) -> ba.Table:
         return ba.Table(self.table, schema=self.schema_, **self.given("table", "schema_"))

@@ -54,6 +54,10 @@ class Source(Protocol):
 
     def describe(self, layout: Layout) -> SourceDescription: ...
 
+    def notes(self, layout: Layout) -> Sequence[str]:
+        """Why its rows may be fewer or more than the operator thinks. Every start says so, and the report."""
+        return ()
+
     def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
         """At a resume: the layout for the place that the code names now. The engine compares the identities."""
         return layout

@@ -1,6 +1,6 @@
 """What the engine asks of a target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from math import inf
@@ -77,9 +77,21 @@ class Target(Protocol):
         """Refuse a target that cannot take any load."""
         return
 
-    def check_plan(self, plan: Plan, source: SourceDescription) -> Sequence[str]:
-        """Refuse a plan that it cannot take. Returns notes for the operator."""
+    def check_plan(self, plan: Plan, source: SourceDescription) -> None:
+        """Refuse a plan that it cannot take."""
+        return
+
+    def notes(self, source: SourceDescription) -> Sequence[str]:
+        """What the operator should know of it at every start."""
         return ()
+
+    def column_notes(self, source: SourceDescription, names: Collection[str]) -> Sequence[str]:
+        """What the operator should know of rows that have just these columns."""
+        return ()
+
+    def is_volatile(self) -> bool:
+        """Whether a crash of the ledger's server takes committed rows from it."""
+        return False
 
     def contents(self, totals: Sequence[str]) -> Contents | None:
         """What it holds now, if it has a `count_id`."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from batch_assets.engine import liveness, planning
+from batch_assets.engine import liveness, notes, planning
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.session import Session
@@ -130,6 +130,7 @@ def _resume(session: Session, load: Load, result: DryRun, *, moved: bool) -> Non
     result.notes.append(f"{load} is {load.status}, so a run resumes this stored plan. --again would make a new one.")
     with _noting_refusal(session, result):
         result.plan = replace(result.plan, layout=check_can_resume(session, load, moved=moved).planned.layout)
+        result.notes += notes.at_start(session, result.plan.layout, None if moved else load, dry=True)
 
 
 def _check_start(
@@ -163,7 +164,7 @@ def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: boo
         drafted = planning.draft(session, key, result.settings, single_run=single_run)
         plan = result.plan = drafted.plan
         result.where, result.batch_size = result.settings.where, drafted.batch_size
-        result.notes += drafted.notes
+        result.notes += [*plan.notes, *notes.at_start(session, plan.layout, dry=True)]
         counts = RowCounts(plan.source_rows or 0, plan.out_of_scope, pending=sum(result.sizes))
         result.summary = replace(result.summary, batches=BatchCounts(len(plan.batches)), rows=counts)
         if plan.stamps is not None:

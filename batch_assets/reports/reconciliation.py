@@ -18,6 +18,8 @@ from batch_assets.model.verification import Verification
 from batch_assets.ports.plan import PlanRequest
 from batch_assets.values.totals import minus, plus
 
+SOURCE_SCOPE = "source's rows"
+
 
 @dataclass(frozen=True)
 class Check:
@@ -85,6 +87,7 @@ class Reconciliation:
         else:
             so_far = "reconciles" if self.ok else "DOES NOT RECONCILE"
             counted = f"The load is {status}, and only what it has done so far is checked: that {so_far}."
+        counted += "".join(f" {check.sentence.split('. ')[0]}." for check in self.checks if check.name == SOURCE_SCOPE)
         if verification is None:
             return counted + " No value has been compared: `batch-assets verify` does that." * (
                 status is Status.COMPLETED
@@ -134,7 +137,19 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
         is_outdated = latest is not None and latest.revision != session.ledger.batches.revision(load)
         if deep or summary.rows.drift:
             checks.append(_check_source(session, load, summary.rows.drift if all_read else 0))
+    checks += [Check(SOURCE_SCOPE, None, note) for note in _source_notes(session, load)]
     return Reconciliation(summary, checks, totals, verification, latest.ended_at if latest else None, is_outdated)
+
+
+def _source_notes(session: Session, load: Load) -> list[str]:
+    """Those of the planning too, since the report may be made by a user with other rights."""
+    try:
+        now = session.source.notes(load.planned.layout)
+    except Exception as error:  # the source may be gone by now
+        if session.describe(error) is None:
+            raise
+        now = ()
+    return list(dict.fromkeys([*load.planned.source_notes, *now]))
 
 
 def _check_rows(rows: RowCounts) -> Check:

@@ -113,6 +113,10 @@ class Relation:
     primary: tuple[str, ...] = ()
     version: object = None
     """What the catalog compares to tell whether this description still holds."""
+    children: tuple[str, ...] = ()
+    """The tables that inherit from it, whose rows it shows with its own. Partitions are not among them."""
+    only: bool = False
+    """Whether it stands for its own rows, without those of any children."""
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name

@@ -59,6 +59,7 @@ def test_every_keyword_has_a_key():
     ("key", "written", "meant"),
     [
         ("source", {"table": "t", "schema": "s", "stamp": False}, ba.Table("t", schema="s", stamp=False)),
+        ("source", {"table": "t", "only": True}, ba.Table("t", only=True)),
         ("source", {"files": "{load}/*.csv", "nulls": ["0", ""]}, ba.Files("{load}/*.csv", null=["0", ""])),
         ("target", {"table": "t", "key": ["a", "b"], "mode": "update"}, ba.Table("t", key=["a", "b"], mode="update")),
         ("process", {"sql": "select * from {chunk}"}, ba.Sql("select * from {chunk}")),

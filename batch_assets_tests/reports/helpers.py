@@ -1,6 +1,7 @@
 """Reports written, edited and taken back, and commands called in this process."""
 
 import json
+import logging
 import sys
 from contextlib import contextmanager
 
@@ -87,12 +88,14 @@ def command(db, *arguments, pipelines=()):
     """The result, with its JSON as `.data`. With no `pipelines`, the command is given no code."""
     PIPELINES[:] = pipelines
     code = ["-m", __name__] if pipelines else []
-    path = sys.path[:]
+    path, logger = sys.path[:], logging.getLogger("batch_assets")
+    logged = logger.handlers, logger.propagate
     try:
         result = CliRunner().invoke(
             main, [*map(str, arguments), "--db", db.url, "--json", *code], catch_exceptions=False
         )
     finally:
         sys.path[:] = path
+        logger.handlers, logger.propagate = logged
     result.data = json.loads(result.stdout or "null")
     return result

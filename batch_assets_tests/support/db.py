@@ -80,3 +80,11 @@ class Db:
     def quote(self, name):
         mark = "`" if self.kind == "mariadb" else '"'
         return mark + name.replace(mark, mark * 2) + mark
+
+    def user(self, *grants):
+        """A new PostgreSQL user who may make a ledger, and has the grants. Gives its name, and its own Db."""
+        name = f"user_{self.url.rpartition('/')[2]}"
+        self.execute(
+            f"create user {name}", *(f"grant {each} to {name}" for each in ("create on schema public", *grants))
+        )
+        return name, Db(self.url.replace("//postgres@", f"//{name}@"))

@@ -12,7 +12,7 @@ import batch_assets as ba
 from batch_assets.values import fitting
 from batch_assets_tests.support.paths import UNCHANGED
 from batch_assets_tests.support.tables import numbers, pipeline
-from batch_assets_tests.verification.checks import findings
+from batch_assets_tests.verification.checks import findings, report
 
 DAMAGES = ["value", "deleted", "doubled", "swapped", "space", "null", "added"]
 NUMBERS = itertools.count()
@@ -104,6 +104,26 @@ def test_a_rounding_fault_in_the_writers_conversion_is_caught(postgres, tmp_path
     assert ba.run(declared, postgres.url).rows.written == 2
     expected = [("changed", "a.csv:2", "amount")] if key else [("extra", None, None), ("missing", "a.csv:2", None)]
     assert findings(declared, postgres) == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (
+            ["delete from dst where id in (1, 4)", "insert into dst select * from dst"],
+            [("doubled", "2", None), ("doubled", "3", None), ("missing", "1", None), ("missing", "4", None)],
+        ),
+        (["update dst set id = 5 - id"], [("changed", str(id), "name") for id in range(1, 5)]),
+    ],
+)
+def test_damage_that_keeps_the_count_and_the_sum(db, changes, expected):
+    numbers(db, 4)
+    declared = pipeline(totals="id")
+    ba.run(declared, db.url)
+    db.execute(*changes)
+    assert report(declared, db).data["verdict"] == "BALANCED"
+    assert findings(declared, db) == expected
+    assert report(declared, db).data["verdict"] == "FAILED"
 
 
 def test_findings_are_capped_and_counts_are_not(sqlite):

@@ -193,6 +193,22 @@ def test_keys_that_move_past_the_checkpoint(postgres):
     assert findings(declared, postgres) == [("missing", "-6", None)]
 
 
+@pytest.mark.parametrize(
+    ("moves", "drift", "expected"),
+    [
+        ("id = 1", 1, [("extra", "1", None)]),
+        ("id in (1, 6)", 0, [("extra", "1", None), ("missing", "-6", None)]),
+    ],
+)
+def test_keys_that_move_ahead_of_the_checkpoint(postgres, moves, drift, expected):
+    numbers(postgres, 6)
+    change = f"update src set id = case id when 1 then 9 else -6 end where {moves}"
+    declared = loaded(postgres, **moving(postgres, change))
+    result = report(declared, postgres).data
+    assert (result["rows"]["drift"], result["verdict"]) == (drift, "FAILED" if drift else "BALANCED")
+    assert findings(declared, postgres) == expected
+
+
 def test_groups_that_change_with_no_drift(postgres):
     numbers(postgres, 4)
     postgres.execute("update src set name = case when id < 3 then 'a' else 'b' end")
@@ -270,6 +286,18 @@ def test_a_rehearsal_that_was_superseded(sqlite):
     assert "superseded" in reason(declared, sqlite, load="mock-1")
     sqlite.insert("dst", [(9, "stray")])
     assert findings(declared, sqlite, load="mock-2") == [("extra", "9", None)]
+
+
+@pytest.mark.parametrize("mode", ["insert", "upsert"])
+def test_a_rehearsal_that_was_superseded_by_other_rows(sqlite, mode):
+    tables(sqlite, 4, keyed=True)
+    options = {"target": ba.Table("dst", mode=mode), "totals": "id"}
+    declared = loaded(sqlite, "mock-1", **options)
+    sqlite.execute("delete from dst", "update src set id = id + 10")
+    loaded(sqlite, "mock-2", **options)
+    assert report(declared, sqlite, "--load", "mock-1").exit_code == 0
+    assert "superseded" in reason(declared, sqlite, load="mock-1")
+    assert findings(declared, sqlite, load="mock-2") == []
 
 
 def test_an_outside_target_through_its_read_back(sqlite):

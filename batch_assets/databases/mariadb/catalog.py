@@ -7,9 +7,11 @@ from itertools import groupby
 import pymysql
 import sqlalchemy as sa
 
-from batch_assets.databases.catalog import Catalog
+from batch_assets.databases.catalog import Catalog, elsewhere_note
+from batch_assets.databases.mariadb import sequences
 from batch_assets.databases.mariadb.errors import NO_SUCH_TABLE, error_code
 from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
 from batch_assets.values.columns import Column, Form, Kind, Relation
 from batch_assets.values.tuples import RowTuple
 
@@ -25,6 +27,7 @@ KINDS = {
     "datetime|timestamp": Kind.DATETIME,
     ".*": Kind.OTHER,
 }
+REMOTE_ENGINES = ("FEDERATED", "SPIDER")
 TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
 
 
@@ -72,6 +75,13 @@ class MariaDBCatalog(Catalog):
                 else f"{relation} uses the {engine} engine, which cannot roll back, so a crash would repeat rows. "
                 f"Run: ALTER TABLE {self.db.quote(relation.schema, relation.name)} ENGINE=InnoDB"
             )
+
+    def check_writes(self, relation: Relation, mode: Mode) -> list[str]:
+        engine = str(self._storage(relation.name, relation.schema)[1]).upper()
+        return [elsewhere_note(relation, f"a foreign table, by {engine}")] if engine in REMOTE_ENGINES else []
+
+    def advance_identities(self, relation: Relation) -> list[str]:
+        return sequences.advance(self.db, relation)
 
 
 def column_of(name: str, declared: str, nullable: str, key: str, default: object, extra: str) -> Column:

@@ -13,6 +13,7 @@ from batch_assets.databases.database import Database
 from batch_assets.databases.mariadb.catalog import MariaDBCatalog
 from batch_assets.databases.mariadb.errors import REFUSALS, TRANSIENT, error_code
 from batch_assets.databases.mariadb.loader import MariaDBLoader
+from batch_assets.databases.mariadb.packets import Oversized
 from batch_assets.databases.mariadb.staging import MariaDBStaging
 from batch_assets.databases.mariadb.stamper import MariaDBStamper
 from batch_assets.databases.mariadb.values import MariaDBValues
@@ -120,7 +121,7 @@ class MariaDB(Database):
     def is_refusal(self, error: BaseException) -> bool:
         # A trigger's SIGNAL may give any number.
         signalled = getattr(driver_error(error), "sqlstate", None) == "45000"
-        return signalled or error_code(error) in REFUSALS or isinstance(error, UnicodeEncodeError)
+        return signalled or error_code(error) in REFUSALS or isinstance(error, UnicodeEncodeError | Oversized)
 
     def quote(self, *names: str | None) -> str:
         return ".".join("`" + name.replace("`", "``") + "`" for name in names if name is not None)

@@ -10,6 +10,12 @@ NO_PARENT = {1216, 1452}
 # NULL, duplicate, out of range, cut, wrong value or type, no default, too long, check, no partition, SIGNAL.
 REFUSALS = NO_PARENT | {1048, 1062, 1217, 1263, 1264, 1265, 1292, 1364, 1365, 1366, 1367, 1369, 1406, 1411, 1416, 1451}
 REFUSALS |= {1526, 1586, 1644, 1690, 4025}
+# In a trigger: SELECT INTO or a subquery with several rows, FETCH with none, and a CASE with no branch for the row.
+REFUSALS |= {1172, 1242, 1329, 1339}
+TOO_LARGE = 1153
+OUT_OF_RANGE = 1264
+NO_AUTO_INCREMENT = {167, 1467}
+DENIED = {1044, 1142, 1143}
 NO_SUCH_TABLE = {1049, 1103, 1146}
 
 

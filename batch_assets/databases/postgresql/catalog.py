@@ -1,31 +1,40 @@
 """Tables as PostgreSQL's catalog describes them."""
 
-from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
-import psycopg
 import sqlalchemy as sa
 
-from batch_assets.databases.catalog import Catalog
+from batch_assets.databases.catalog import Catalog, elsewhere_note, some_of
+from batch_assets.databases.postgresql import traits
 from batch_assets.databases.postgresql.column_types import columns_of
+from batch_assets.databases.postgresql.routing import Routing
+from batch_assets.databases.postgresql.sequences import Sequences
 from batch_assets.databases.sql import table_of
-from batch_assets.values.columns import Kind, Relation
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.table import Mode
+from batch_assets.values.columns import Relation
+from batch_assets.values.tuples import RowTuple
 
 SAMPLED_PAGES = 1_000
 
-# A parent's index does not cover the rows of tables that inherit from it.
 UNIQUE = """
 SELECT ARRAY(
     SELECT attname::text FROM unnest(indkey[0:indnkeyatts - 1]) WITH ORDINALITY AS k (attnum, place)
     JOIN pg_attribute a ON attrelid = indrelid AND a.attnum = k.attnum ORDER BY place), indisprimary
-FROM pg_index WHERE indrelid = %(oid)s AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
-AND NOT EXISTS (SELECT FROM pg_class WHERE oid = indrelid AND relkind = 'r' AND relhassubclass)
+FROM pg_index WHERE indrelid = %s::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
 ORDER BY indisprimary DESC, indnkeyatts, indexrelid
 """
+CHILDREN = """
+SELECT nspname || '.' || relname FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+JOIN pg_namespace n ON n.oid = relnamespace WHERE inhparent = %s AND NOT relispartition ORDER BY 1
+"""
 
-# Each ALTER gives these rows new versions. So does a rewrite, to which an older snapshot would see no rows at all.
+# Altering a column gives its row a new version. A rewrite, to which an older snapshot would see no rows at all, gives
+# the table a new file. The version of the table's own row would also change when a trigger makes its first child.
 VERSION = """
-SELECT xmin::text || ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum)::text
+SELECT (oid, relfilenode, relrowsecurity, relhasrules, relhastriggers)::text
+    || ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum)::text
 FROM pg_class c WHERE oid = to_regclass(%s)
 """
 
@@ -42,10 +51,26 @@ class PostgreSQLCatalog(Catalog):
         if found is None:
             return None
         oid, name, schema, is_view = found
-        columns = columns_of(connection, oid)
-        indexes = [(tuple(names), is_primary) for names, is_primary in connection.execute(UNIQUE, {"oid": oid})]
+        children = tuple(child for (child,) in connection.execute(CHILDREN, [oid]))
+        relation = Relation(name, schema, columns_of(connection, oid), is_view=is_view, children=children)
+        # A parent's index does not cover the rows of tables that inherit from it.
+        return relation if children else self._with_keys(relation)
+
+    def _with_keys(self, relation: Relation) -> Relation:
+        indexes = [(tuple(names), is_primary) for names, is_primary in self._ask(UNIQUE, relation)]
         primary = next((names for names, is_primary in indexes if is_primary), ())
-        return Relation(name, schema, columns, tuple(names for names, _ in indexes), is_view, primary)
+        return replace(relation, unique=tuple(names for names, _ in indexes), primary=primary)
+
+    def _ask(self, query: str, relation: Relation) -> list[RowTuple]:
+        return list(self.db.driver.execute(query, [self.db.quote(relation.schema, relation.name)]))
+
+    def without_children(self, relation: Relation) -> Relation:
+        if self._ask("SELECT FROM pg_class WHERE oid = %s::regclass AND relkind = 'p'", relation):
+            raise ConfigurationError(
+                f"{relation} is partitioned, so it has no rows of its own for only=True. Leave that out, or name one "
+                "of its partitions."
+            )
+        return replace(self._with_keys(relation), children=(), only=True)
 
     def version(self, relation: Relation) -> object:
         return self.db.driver.execute(VERSION, [self.db.quote(relation.schema, relation.name)]).fetchone()
@@ -75,18 +100,32 @@ class PostgreSQLCatalog(Catalog):
             table_of(relation), sa.func.system(min(100.0, max(1.0, 100 * SAMPLED_PAGES / (found[0] or 1))))
         )
 
-    def advance_identities(self, relation: Relation) -> None:
-        table = self.db.quote(relation.schema, relation.name)
-        for column in relation.columns:
-            (sequence,) = self.db.driver.execute(
-                "SELECT pg_get_serial_sequence(%s, %s)", [table, column.name]
-            ).fetchone()
-            if sequence is not None and column.kind is Kind.INTEGER:
-                (highest,) = self.db.run(f"SELECT max({self.db.quote(column.name)}) FROM {table}").fetchall()[0]
-                with suppress(psycopg.errors.InsufficientPrivilege):
-                    self.db.driver.execute(
-                        "SELECT setval(seqrelid, %(highest)s) FROM pg_sequence WHERE seqrelid = %(name)s::regclass "
-                        "AND seqincrement > 0 AND %(highest)s BETWEEN "
-                        "coalesce(pg_sequence_last_value(seqrelid), seqstart) AND seqmax",
-                        {"highest": highest, "name": sequence},
-                    )
+    def check_writes(self, relation: Relation, mode: Mode) -> list[str]:
+        notes = [] if mode == "update" else Routing(self.db, relation).check()
+        if unlogged := traits.unlogged_tables(self.db, relation):
+            notes.append(
+                f"The target {relation} keeps rows in the UNLOGGED {some_of(unlogged)}. A crash of the server or a "
+                "failover empties such a table, and the load then fails. To keep the rows, run for each: "
+                f"ALTER TABLE {unlogged[0]} SET LOGGED"
+            )
+        if foreign := traits.foreign_tables(self.db, relation):
+            notes.append(elsewhere_note(relation, f"the foreign table {some_of(foreign)}"))
+        return notes
+
+    def hidden_rows(self, relation: Relation) -> list[str]:
+        return traits.hidden_rows(self.db, relation)
+
+    def is_volatile(self, relation: Relation) -> bool:
+        return bool(traits.unlogged_tables(self.db, relation))
+
+    def crash_mark(self) -> str | None:
+        # Recovery discards the statistics, at the time when it empties unlogged tables. A clean restart keeps both.
+        query = "SELECT coalesce(extract(epoch FROM stats_reset)::text, '') FROM pg_stat_get_archiver()"
+        return str(self.db.run(query).fetchall()[0][0])
+
+    def always_numbered(self, relation: Relation) -> list[str]:
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attidentity = 'a' ORDER BY attnum"
+        return [name for (name,) in self._ask(query, relation)]
+
+    def advance_identities(self, relation: Relation) -> list[str]:
+        return Sequences(self.db, relation).advance()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
 from batch_assets.databases.postgresql.catalog import PostgreSQLCatalog
-from batch_assets.databases.postgresql.loader import CopyLoader, is_refusal_code
+from batch_assets.databases.postgresql.loader import CopyLoader, is_refusal
 from batch_assets.databases.postgresql.queries import PostgreSQLQueries
 from batch_assets.databases.postgresql.staging import PostgreSQLStaging
 from batch_assets.databases.postgresql.stamper import PostgreSQLStamper
@@ -122,9 +122,7 @@ class PostgreSQL(Database):
 
     def is_refusal(self, error: BaseException) -> bool:
         raised = driver_error(error)
-        if isinstance(raised, psycopg.DataError | UnicodeEncodeError):
-            return True
-        return isinstance(raised, psycopg.Error) and is_refusal_code(raised.sqlstate or "")
+        return is_refusal(raised) if isinstance(raised, psycopg.Error) else isinstance(raised, UnicodeEncodeError)
 
 
 def _application(tag: str) -> str:

@@ -5,8 +5,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from batch_assets.databases import Databases, operator_sql
+from batch_assets.databases.catalog import some_of
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.stores import misencoded
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.table import Table
@@ -44,11 +46,13 @@ class TableSource(Source):
         self.database = databases.at(declared.url)
         self.in_ledger_database = self.database is databases.main
 
-    def _relation(self, name: str, schema: str | None) -> Relation:
-        return self.database.catalog.require(name, schema, "source")
+    def _relation(self, name: str, schema: str | None, only: bool = False) -> Relation:
+        relation = self.database.catalog.require(name, schema, "source")
+        return self.database.catalog.without_children(relation) if only else relation
 
     def _table(self, layout: Layout) -> KeyedTable:
-        return KeyedTable(self.database, self._relation(layout["table"], layout["schema"]), layout["key"])
+        relation = self._relation(layout["table"], layout["schema"], layout.get("only", False))
+        return KeyedTable(self.database, relation, layout["key"])
 
     def _redeclared(self, layout: Layout) -> Relation | None:
         """The table that the code names, if that has changed since the last start."""
@@ -64,7 +68,7 @@ class TableSource(Source):
         if request.table not in (None, str(self.declared)):
             name, schema = request.table or name, None if "." in (request.table or "") else schema
         self._reach()
-        relation = self._relation(name, schema)
+        relation = self._relation(name, schema, self.declared.only)
         plan = plan_table(self.database, relation, self.declared, request, self.in_ledger_database)
         self.database.catalog.check_unchanged(relation)
         return plan
@@ -81,6 +85,24 @@ class TableSource(Source):
             table=table,
             stamp=table.column(layout["stamp"]) if layout["stamp"] else None,
         )
+
+    def notes(self, layout: Layout) -> Sequence[str]:
+        relation = self._table(layout).relation
+        notes = self.database.catalog.hidden_rows(relation)
+        if relation.children:
+            notes.append(
+                f"The source {relation} includes the rows of {some_of(relation.children)} by inheritance. If those are "
+                "loaded by themselves too, their rows arrive twice. ba.Table(..., only=True) reads the parent alone."
+            )
+        return notes
+
+    def check(self, layout: Layout, specs: Sequence[Mapping[str, Any]]) -> None:
+        planned = layout.get("only", False)
+        if planned != self.declared.only and self._relation(layout["table"], layout["schema"]).children:
+            raise ConfigurationError(
+                f"The load was planned with only={planned} for {layout['table']}, and its batches hold those rows. "
+                "Put that back, or empty the target and plan the load anew with --again."
+            )
 
     def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
         self._reach()

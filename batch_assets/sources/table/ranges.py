@@ -7,6 +7,7 @@ from itertools import pairwise
 import sqlalchemy as sa
 
 from batch_assets.databases import Database, operator_sql
+from batch_assets.databases.catalog import some_of
 from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
@@ -51,6 +52,7 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         "schema": relation.schema,
         "key": table.key_names,
         "where": where,
+        "only": declared.only,
     }
     return Plan(
         layout=layout | {"stamp": stamp and stamp.name, "widest": table.widest_row() if _is_indexed(table) else None},
@@ -95,6 +97,12 @@ def _stamp_column(table: KeyedTable, declared: Table) -> Column | None:
     if usable and declared.stamp is not False:
         table.database.catalog.check_target(relation)
         return column
+    if not table.key and relation.children:
+        raise ConfigurationError(
+            f"{relation} includes the rows of {some_of(relation.children)} by inheritance, and no key of its own "
+            "covers those. Read the parent alone with ba.Table(..., only=True), or all with a key= that is unique "
+            "across them."
+        )
     if not table.key:
         raise ConfigurationError(
             f"{relation} has no primary key to cut it by. Name a unique column with ba.Table(..., key=...), "
@@ -118,6 +126,8 @@ def _check_key(table: KeyedTable, scope: Condition) -> None:
     if not table.key:
         return
     names, fix = ", ".join(table.key_names), "Name a key that is unique and never NULL, with ba.Table(..., key=...)."
+    if children := table.relation.children:
+        fix += f" Or add only=True, which leaves out the rows that it has from {some_of(children)} by inheritance."
     if any(column.kind is Kind.FLOAT and column.bits == 32 for column in table.key):
         raise ConfigurationError(f"The key ({names}) has a four-byte float, which cannot be compared exactly. {fix}")
     nulls = [table.table.c[column.name].is_(None) for column in table.key if column.nullable]

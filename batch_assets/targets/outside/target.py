@@ -45,13 +45,12 @@ class OutsideTarget(Target):
     def check(self) -> None:
         self.system.check()
 
-    def check_plan(self, plan: Plan, source: SourceDescription) -> Sequence[str]:
+    def check_plan(self, plan: Plan, source: SourceDescription) -> None:
         if not plan.stable_keys:
             raise ConfigurationError(
                 "The source has no key, so after a crash nobody could tell which of its rows were sent already. "
                 "Give the table a primary key, or name unique columns with ba.Table(..., key=)."
             )
-        return ()
 
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:

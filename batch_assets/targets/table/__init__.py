@@ -1,10 +1,11 @@
 """A table as a target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from batch_assets.databases.catalog import some_of
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
@@ -41,9 +42,17 @@ class TableTarget(Target):
     def _table(self) -> KeyedTable:
         """As it is now, with the key by which rows are updated."""
         relation = self.database.catalog.require(self.declared.name, self.declared.schema, "target")
+        if self.declared.only:
+            relation = self.database.catalog.without_children(relation)
         mode = self.declared.mode
         key = self.declared.key_names or relation.primary or next(iter(relation.unique), ())
         table = KeyedTable(self.database, relation, () if mode == "insert" else key)
+        if relation.children and (mode == "upsert" or (mode == "update" and not key)):
+            raise ConfigurationError(
+                f"The target {relation} includes the rows of {some_of(relation.children)} by inheritance, and no key "
+                f"of its own covers those, which mode={mode!r} needs. Write to the parent alone with only=True"
+                + (", or name a key=." if mode == "update" else ", or name a child as the target.")
+            )
         if mode != "insert" and not key:
             raise ConfigurationError(
                 f"The target {relation} has no primary key, which mode={mode!r} needs. Name one with key=."
@@ -67,9 +76,11 @@ class TableTarget(Target):
         )
 
     def check(self) -> None:
-        self.database.catalog.check_target(self._table().relation)
+        relation = self._table().relation
+        self.database.catalog.check_target(relation)
+        self.database.catalog.check_writes(relation, self.declared.mode)
 
-    def check_plan(self, plan: Plan, source: SourceDescription) -> Sequence[str]:
+    def check_plan(self, plan: Plan, source: SourceDescription) -> None:
         table = self._table()
         if source.table and source.table.is_same_table(table) and source.stamp is None:
             if self.declared.mode == "insert":
@@ -90,7 +101,36 @@ class TableTarget(Target):
                 raise ConfigurationError(f"{place or 'The source'} does not fit the target. {error}") from None
             if source.table:
                 check_pairs(source.table, names, columns, (plan.source_rows or 0) - plan.out_of_scope)
-        return left_out_note(table.relation, source.names)
+
+    def notes(self, source: SourceDescription) -> Sequence[str]:
+        relation, catalog = self._table().relation, self.database.catalog
+        return [
+            *catalog.check_writes(relation, self.declared.mode),
+            *catalog.hidden_rows(relation),
+            *left_out_note(relation, source.names),
+        ]
+
+    def column_notes(self, source: SourceDescription, names: Collection[str]) -> Sequence[str]:
+        table, mode = self._table(), self.declared.mode
+        is_source = source.table and source.table.is_same_table(table)
+        if mode == "update" or (is_source and mode == "upsert"):  # no row is new
+            return ()
+        relation, notes = table.relation, []
+        given = {relation.column(name) for name in names} | {source.stamp if is_source else None}
+        always = self.database.catalog.always_numbered(relation)
+        if overridden := [column.name for column in relation.columns if column in given and column.name in always]:
+            notes.append(
+                f"{relation} declares {', '.join(overridden)} as GENERATED ALWAYS AS IDENTITY, but gets the rows' own "
+                "values there. To have new ones made, let a processor leave that out."
+            )
+        if unfilled := [column.name for column in relation.columns if column not in given and not column.generated]:
+            notes.append(
+                f"Nothing fills {', '.join(unfilled)} of {relation}, so new rows get the default there, or NULL."
+            )
+        return notes
+
+    def is_volatile(self) -> bool:
+        return self.database.catalog.is_volatile(self._table().relation)
 
     def contents(self, totals: Sequence[str]) -> Contents | None:
         if self.declared.mode != "insert":
@@ -134,4 +174,5 @@ class TableTarget(Target):
 
     def complete(self) -> None:
         if self.declared.mode != "update":
-            self.database.catalog.advance_identities(self._table().relation)
+            for warning in self.database.catalog.advance_identities(self._table().relation):
+                self.context.note(warning)

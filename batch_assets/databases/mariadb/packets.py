@@ -1,0 +1,74 @@
+"""Keeps statements within the server's max_allowed_packet, beyond which it would drop the connection."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pymysql
+
+from batch_assets.databases.connection import Connection
+from batch_assets.databases.mariadb.errors import TOO_LARGE
+from batch_assets.values.tuples import RowTuple
+
+# What a packet needs besides its statement.
+OVERHEAD = 64
+# In a row that is too large for one statement, longer values are sent ahead.
+LONGEST_INLINE = 256
+
+
+class Oversized(pymysql.OperationalError):
+    """Raised before anything is sent."""
+
+
+class _Cursor(pymysql.cursors.Cursor):
+    def __init__(self, connection: Any, limit: int) -> None:
+        super().__init__(connection)
+        self.limit = limit
+        self.max_stmt_length = min(self.max_stmt_length, limit - OVERHEAD)  # type: ignore[misc]
+
+    def execute(self, query: Any, args: Any = None) -> int:
+        text: Any = self.mogrify(query, args)
+        encoded: Any = text.encode() if isinstance(text, str) else text
+        if len(encoded) + OVERHEAD > self.limit:
+            raise Oversized(TOO_LARGE, f"the row is too large for the server's {_limit(self.limit)}")
+        return super().execute(encoded)
+
+
+class Packets:
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self.limit = int(db.run("SELECT @@max_allowed_packet").fetchall()[0][0])
+
+    def send(self, sql: str, rows: Sequence[RowTuple], names: Sequence[str]) -> int:
+        """Run a statement for each row, whose values are for the columns `names`. Returns the server's count."""
+        cursor = _Cursor(self.db.driver, self.limit)
+        try:
+            cursor.executemany(sql, rows)
+        except Oversized:
+            if len(rows) > 1:
+                raise
+            return self._send_in_pieces(cursor, sql, rows[0], names)
+        return cursor.rowcount
+
+    def _send_in_pieces(self, cursor: _Cursor, sql: str, row: RowTuple, names: Sequence[str]) -> int:
+        """A value takes up to twice its size in a statement, so the long ones are put together in variables."""
+        long = {at: value for at, value in enumerate(row) if _is_long(value)}
+        for at, value in long.items():
+            if (size := len(value.encode() if isinstance(value, str) else value)) > self.limit:
+                raise Oversized(TOO_LARGE, f"Column '{names[at]}' has {size:,} bytes, more than {_limit(self.limit)}")
+        step = self.limit // 5  # a character takes up to four bytes
+        for at, value in long.items():
+            for start in range(0, len(value), step):
+                piece = f"CONCAT(@ba_{at}, %s)" if start else "%s"
+                cursor.execute(f"SET @ba_{at} = {piece}", [value[start : start + step]])
+        values = (f"@ba_{at}" if at in long else cursor.mogrify("%s", [value]) for at, value in enumerate(row))
+        count = cursor.execute(sql % tuple(values))
+        self.db.run(f"SET {', '.join(f'@ba_{at} = NULL' for at in long)}")
+        return count
+
+
+def _is_long(value: object) -> bool:
+    return isinstance(value, str | bytes | bytearray) and len(value) > LONGEST_INLINE
+
+
+def _limit(limit: int) -> str:
+    return f"max_allowed_packet of {limit:,} bytes. Raise that, then replay the row"

@@ -1,0 +1,44 @@
+"""What the operator should know of a load's source and target. It is said once for each start, and by `plan`.
+
+Which columns a processor fills shows only in its rows. Until the first batch has written some, that part has to wait:
+for that batch, or for the load's end.
+"""
+
+from collections.abc import Collection, Sequence
+
+from batch_assets.engine.session import Session
+from batch_assets.ledger.loads import Load
+from batch_assets.ports.plan import Layout
+from batch_assets.ports.source import SourceDescription
+
+
+def at_start(session: Session, layout: Layout, resumed: Load | None = None, *, dry: bool = False) -> list[str]:
+    """A `dry` run foretells what only rows can show."""
+    source, target = session.source.describe(layout), session.target
+    notes = list(dict.fromkeys([*session.source.notes(layout), *target.notes(source)]))
+    if _is_foreseen(session, source):
+        return [*notes, *target.column_notes(source, source.names)]
+    filled = session.ledger.batches.filled(resumed) if resumed else ()
+    if resumed and filled and (dry or _first_batch_has_filled(session, resumed)):
+        return [*notes, *target.column_notes(source, filled)]
+    guesses = target.column_notes(source, source.names) if dry and source.names else ()
+    return [*notes, *(f"If the processor returns just the source's columns: {note}" for note in guesses)]
+
+
+def after_first_rows(session: Session, source: SourceDescription, filled: Collection[str]) -> Sequence[str]:
+    return () if _is_foreseen(session, source) else session.target.column_notes(source, filled)
+
+
+def at_end(session: Session, load: Load) -> Sequence[str]:
+    if _first_batch_has_filled(session, load) or not (filled := session.ledger.batches.filled(load)):
+        return ()
+    return after_first_rows(session, session.source.describe(load.planned.layout), filled)
+
+
+def _is_foreseen(session: Session, source: SourceDescription) -> bool:
+    return session.pipeline.process is None and bool(source.names)
+
+
+def _first_batch_has_filled(session: Session, load: Load) -> bool:
+    batches = session.ledger.batches
+    return bool(batches.last_id(load) and batches.get(load, 1).filled)
