@@ -67,7 +67,7 @@ def test_a_completed_batch_stays_completed(sqlite, ledger):
         lambda: ledger.batches.end(batch, Status.FAILED),
         lambda: ledger.batches.take_back(batch, Status.PENDING),
         lambda: ledger.batches.checkpoint(
-            batch, {}, checkpoint=1, state={}, totals=None, seconds=0, path="", filled=()
+            batch, {"written": 1}, checkpoint=1, state={}, totals=None, seconds=0, path="rows", filled=()
         ),
     ]:
         with pytest.raises(IllegalTransition, match="A batch that is COMPLETED"):
