@@ -10,7 +10,7 @@ from batch_assets.databases.connection import Connection
 from batch_assets.databases.sql import Condition, Query
 from batch_assets.databases.stores import CopyStore
 from batch_assets.databases.values import Values
-from batch_assets.values.columns import Column
+from batch_assets.values.columns import Column, Relation
 from batch_assets.values.totals import exact_sum
 from batch_assets.values.tuples import RowTuple
 
@@ -41,6 +41,13 @@ class Queries:
 
     def fetch_copy(self, query: Query, columns: Sequence[Column]) -> CopyStore:
         """A query of plain columns in `copy_format`, undecoded."""
+        raise NotImplementedError
+
+    def can_slice(self, relation: Relation) -> bool:
+        return False
+
+    def slices(self, table: sa.TableClause, count: int) -> Iterator[Condition]:
+        """Cuts a table with no key into so many parts, each of which is read at the cost of its own rows."""
         raise NotImplementedError
 
     def sum(self, table: sa.FromClause, column: Column, condition: Condition) -> Decimal:

@@ -232,6 +232,14 @@ class Unchanged(Output):
     def rows(self) -> Sequence[Row]:
         return list(self.chunk.rows())
 
+    def tuples(self) -> Sequence[TupleGroup]:
+        if (rows := self.table_rows) is None or not len(self):
+            return super().tuples()
+        positions = self.positions()
+        return [
+            TupleGroup(rows.table.relation.names, list(rows.store.tuples(rows.columns, positions)), list(positions))
+        ]
+
     def only(self, positions: Sequence[int]) -> Output:
         return RowOutput([row for _, row in self.chunk.pick(positions)], positions)
 

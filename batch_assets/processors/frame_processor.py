@@ -8,7 +8,7 @@ import polars as pl
 from batch_assets.databases.table_rows import REJECT, ROW
 from batch_assets.errors import ConfigurationError, call_user, user_code
 from batch_assets.model.messages import Message, Row
-from batch_assets.ports.chunks import Chunk, Outcome, Output
+from batch_assets.ports.chunks import Chunk, Outcome, Output, TupleGroup
 from batch_assets.processors import tracing
 from batch_assets.values.columns import meant
 from batch_assets.values.frames import python_values
@@ -92,6 +92,12 @@ class FrameOutput(Output):
     def rows(self) -> Sequence[Row]:
         columns = [python_values(series) for series in self._frame.get_columns()]
         return list(as_rows(self._frame.columns, zip(*columns, strict=True))) if columns else [{}] * len(self)
+
+    def tuples(self) -> Sequence[TupleGroup]:
+        if self._frame.is_empty():
+            return super().tuples()
+        tuples = list(zip(*map(python_values, self._frame.get_columns()), strict=True))
+        return [TupleGroup(tuple(self._frame.columns), tuples, self._positions.to_list())]
 
     def values(self, name: str) -> Sequence[Any]:
         found = meant(name, tuple(self._frame.columns))

@@ -9,6 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import batch_assets as ba
+from batch_assets.targets.table.comparison import digests
 from batch_assets.values import fitting
 from batch_assets_tests.support.paths import UNCHANGED
 from batch_assets_tests.support.tables import numbers, pipeline
@@ -137,3 +138,34 @@ def test_findings_are_capped_and_counts_are_not(sqlite):
         sqlite.value("select count(*) from ba_kept_rows") + sqlite.value("select count(*) from ba_verified_batches")
         == 0
     )
+
+
+@pytest.mark.parametrize("path", UNCHANGED)
+def test_a_target_with_no_index_is_sorted_only_if_its_digest_differs(db, path, monkeypatch):
+    monkeypatch.setattr(digests, "BULK_ROWS", 100)
+    numbers(db, 600)
+    db.execute("drop table dst", "create table dst (id integer, name varchar(20), check (id <> 7))")
+    declared = pipeline(process=UNCHANGED[path], chunk_size=250)
+    ba.run(declared, db.url)
+    assert findings(declared, db) == []
+    assert not db.value("select scans from ba_verifications")
+    db.execute("update dst set id = 601 - id where id in (1, 600)")
+    assert findings(declared, db) == [("changed", "1", "name"), ("changed", "600", "name")]
+    assert db.value("select scans from ba_verifications")
+
+
+def test_an_index_that_is_made_meanwhile_hides_nothing(postgres):
+    numbers(postgres, 4)
+    postgres.execute("insert into dst values (9, 'there before')")
+    ba.run(pipeline(process=dict), postgres.url)
+    postgres.execute("update dst set name = 'other' where id = 2")
+
+    def interrupted(row):
+        if row["id"] == 3:
+            raise KeyboardInterrupt
+        return row
+
+    with pytest.raises(KeyboardInterrupt):
+        ba.verify(pipeline(process=interrupted, chunk_size=2), postgres.url)
+    postgres.execute("create unique index one on dst (id)")
+    assert findings(pipeline(process=dict), postgres) == [("changed", "2", "name")]

@@ -171,7 +171,8 @@ def test_it_resumes_after_a_kill_with_its_own_state(db, fork, tmp_path, keyed):
     declared = pipeline(process=partial(dying_once, tmp_path), collector=die, **options)
     assert fork(ba.verify, declared, db.url).result() == DIED
     assert findings(declared, db) == [("missing", "1", None), ("missing", "8", None)]
-    assert (tmp_path / "seen").read_text().split() == list("123455678")
+    to_name_the_rows = "" if keyed else "12345678"
+    assert (tmp_path / "seen").read_text().split() == list("123455678" + to_name_the_rows)
 
 
 def moving(db, statement):

@@ -8,12 +8,18 @@ import sqlalchemy as sa
 
 from batch_assets.databases.postgresql.copy_data import FORMAT, CopyData, TextWhereBeyondPython
 from batch_assets.databases.queries import Queries
-from batch_assets.databases.sql import Query, bound
-from batch_assets.values.columns import Column
+from batch_assets.databases.sql import Condition, Query, bound, hidden
+from batch_assets.values.columns import Column, Relation
 from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
     import polars as pl
+
+# Version 14 is the first that reads a range of pages without the others.
+HAS_PAGES = """
+SELECT bool_and(relkind IN ('r', 'p')) AND current_setting('server_version_num')::int >= 140000
+FROM pg_class, CAST(%s AS regclass) AS own WHERE oid = own OR oid IN (SELECT relid FROM pg_partition_tree(own))
+"""
 
 
 class PostgreSQLQueries(Queries):
@@ -39,6 +45,18 @@ class PostgreSQLQueries(Queries):
         from batch_assets.databases.postgresql.columnar import read_frame
 
         return read_frame(self.db.driver, self.inlined(query), columns)
+
+    def can_slice(self, relation: Relation) -> bool:
+        name = self.db.quote(relation.schema, relation.name)
+        return (True,) in self.db.driver.execute(HAS_PAGES, [name]).fetchall()
+
+    def slices(self, table: sa.TableClause, count: int) -> Iterator[Condition]:
+        address = hidden(table, "ctid")
+        [(last,)] = self.fetch_raw(sa.select(sa.cast(sa.func.max(address), sa.Text)))
+        pages = int((last or "(0,")[1:].partition(",")[0]) + 1
+        for first in range(0, pages, step := -(-pages // count)):
+            low, high = (sa.literal_column(f"'({page},0)'::tid", sa.Text) for page in (first, first + step))
+            yield (address >= low) & (address < high)
 
     def stream(self, query: Query, columns: Sequence[Column], rows: int = 10_000) -> Iterator[list[RowTuple]]:
         with self.db.snapshot(), self.db.driver.cursor("ba_stream") as cursor:

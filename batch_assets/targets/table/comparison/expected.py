@@ -3,14 +3,18 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
 from operator import eq
 from typing import Any, NamedTuple
 
+import sqlalchemy as sa
+
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
+from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.table import Mode
 from batch_assets.ports.chunks import Outcome, Output, RowOutput
-from batch_assets.ports.comparison import Aside, CompareRequest
+from batch_assets.ports.comparison import EXPECTED, Aside, CompareRequest, NeedsScan
 from batch_assets.targets.table.matcher import ColumnMatcher, Matched
 from batch_assets.values.columns import Column, Kind, match, meant
 from batch_assets.values.meaning import Meaning, Printer
@@ -18,6 +22,9 @@ from batch_assets.values.tuples import RowTuple, projected
 
 PRINTED = (Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.UUID)
 NATIVE = {Kind.INTEGER: int, Kind.TEXT: str}
+
+
+PAGE_ROWS = 10_000
 
 
 class Expected(NamedTuple):
@@ -94,6 +101,11 @@ class ComparedTable:
         pairs = zip(given, map(outcome.output.values, key), strict=True)
         return all([before[at] for at in positions] == list(after) for before, after in pairs)
 
+    def count_and_page(self, most: int) -> tuple[int, int]:
+        """The target's rows, and how many of them to read at a time."""
+        count, size = self.table.measure(sa.true())
+        return count, max(1, min(most, count * CHUNK_BYTES // (4 * size or 1)))
+
     def expected_meanings(self, values: Sequence[Any], column: Column, source: Column | None) -> Sequence[str | None]:
         return Meaning(column, source, self.request.source.spelling).of(values, self._printer(column))
 
@@ -113,12 +125,19 @@ class ComparedTable:
             and (spelling.typed_by_people or None not in found)
         )
 
-    def bound_keys(self, given: Sequence[Sequence[Any]], columns: Sequence[Column]) -> Iterator[RowTuple]:
+    def bound_keys(self, given: Sequence[Sequence[Any]], columns: Sequence[Column]) -> list[RowTuple]:
         """Keys as the driver takes them. The writer's conversion only serves to find the rows."""
         values, spelling = self.database.values, self.request.source.spelling
         if all(set(map(type, each)) == {NATIVE.get(column.kind)} for each, column in zip(given, columns, strict=True)):
-            yield from zip(*given, strict=True)
-            return
+            return list(zip(*given, strict=True))
+        keys = []
         for key in zip(*given, strict=True):
             with suppress(ValueError, OverflowError):
-                yield tuple(values.fit(value, column, spelling) for value, column in zip(key, columns, strict=True))
+                keys.append(tuple(map(values.fit, key, columns, repeat(spelling))))
+        return keys
+
+
+def check_all_rows(counts: Mapping[str, int], name: str) -> None:
+    """Each comparer counts its rows under a name of its own. A new index or load changes which one is chosen."""
+    if counts[name] != counts[EXPECTED]:
+        raise NeedsScan("The target's keys or loads have changed meanwhile.")

@@ -1,6 +1,7 @@
 """Compares a chunk with the target's rows that have its keys."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 from zlib import crc32
@@ -11,12 +12,12 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, Comparison, NeedsScan
-from batch_assets.targets.table.comparison.expected import ComparedTable, Expected
+from batch_assets.targets.table.comparison.expected import ComparedTable, Expected, check_all_rows
 from batch_assets.targets.table.comparison.sieves import sift
 from batch_assets.values.columns import Kind
 from batch_assets.values.tuples import RowTuple, projected
 
-FOUND, UNCLEAR, KEY_SUM = "found", "unclear", "key sum"
+LOOKED_UP, FOUND, UNCLEAR, KEY_SUM = "looked up", "found", "unclear", "key sum"
 KEYS_PER_QUERY = 2_000
 SPARSEST_RANGE = 4
 
@@ -44,6 +45,7 @@ class LookupComparer(Comparer):
         if not self.compared.request.alone:  # else the count of its rows shows them
             self._find_rejected(outcome, aside(), result)
         self.table.database.catalog.check_unchanged(self.table.relation)
+        result.counts[LOOKED_UP] = result.counts[EXPECTED]
         return result
 
     def _key_indexes(self, group: Expected) -> list[int] | None:
@@ -55,6 +57,9 @@ class LookupComparer(Comparer):
 
     def _compare_group(self, outcome: Outcome, group: Expected, result: Comparison) -> None:
         held = self._look_up(group, result)
+        if held is group.tuples:
+            result.counts[FOUND] += len(held)
+            return
         absent = [at for at, row in enumerate(held) if row is None]
         changes = self._changes(group, held)
         result.counts[FOUND] += len(held) - len(absent)
@@ -63,11 +68,13 @@ class LookupComparer(Comparer):
         for at, (key, _) in zip(wrong, outcome.chunk.pick([group.positions[at] for at in wrong]), strict=True):
             result.add(*([Finding("changed", key, *each) for each in changes.get(at, ())] or [Finding("missing", key)]))
 
-    def _look_up(self, group: Expected, result: Comparison) -> list[RowTuple | None]:
-        """The target's row for each expected one."""
+    def _look_up(self, group: Expected, result: Comparison) -> Sequence[RowTuple | None]:
+        """The target's row for each expected one. The expected rows themselves, if those are what it has."""
         indexes, compared = self._key_indexes(group) or [], self.compared
         given = [list(map(itemgetter(index), group.tuples)) for index in indexes]
-        found = list(self._fetch(group, given))
+        found = self._fetch(group, given)
+        if not self.sums_keys and found == group.tuples:
+            return group.tuples
         meanings = (
             compared.expected_meanings(v, group.columns[i], group.sources[i])
             for v, i in zip(given, indexes, strict=True)
@@ -90,18 +97,19 @@ class LookupComparer(Comparer):
         columns = map(self.compared.found_meanings, zip(*keys, strict=True), self.table.key)
         return list(zip(*columns, strict=True))
 
-    def _fetch(self, group: Expected, given: Sequence[Sequence[Any]]) -> Iterator[RowTuple]:
+    def _fetch(self, group: Expected, given: Sequence[Sequence[Any]]) -> list[RowTuple]:
         """At least the rows with these keys. Whether a row has the right key is decided afterwards, by meaning."""
         table, queries = self.table, self.table.database.queries
-        keys = list(self.compared.bound_keys(given, table.key))
+        keys = self.compared.bound_keys(given, table.key)
         query = table.select(group.columns)
-        if keys and [column.kind for column in table.key] == [Kind.INTEGER] and {type(key[0]) for key in keys} == {int}:
+        if [column.kind for column in table.key] == [Kind.INTEGER] and set(map(type, chain.from_iterable(keys))) == {
+            int
+        }:
             (low,), (high,) = min(keys), max(keys)
             if high - low < SPARSEST_RANGE * len(keys):
-                yield from queries.fetch(query.where(table.from_on([low]), table.between(None, [high])), group.columns)
-                return
-        for start in range(0, len(keys), KEYS_PER_QUERY):
-            yield from queries.fetch(query.where(table.among(keys[start : start + KEYS_PER_QUERY])), group.columns)
+                return queries.fetch(query.where(table.from_on([low]), table.between(None, [high])), group.columns)
+        parts = (keys[start : start + KEYS_PER_QUERY] for start in range(0, len(keys), KEYS_PER_QUERY))
+        return [row for part in parts for row in queries.fetch(query.where(table.among(part)), group.columns)]
 
     def _changes(
         self, group: Expected, held: Sequence[RowTuple | None]
@@ -142,6 +150,7 @@ class LookupComparer(Comparer):
 
     def finish(self, counts: Mapping[str, int], kept: Iterable[str]) -> Comparison:
         table = self.table
+        check_all_rows(counts, LOOKED_UP)
         if counts[UNCLEAR]:
             raise NeedsScan("Some rows have no key of their own.")
         if self.compared.request.alone:

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Query
-from batch_assets.databases.stores import CopyStore
 from batch_assets.errors import ConfigurationError
 from batch_assets.ports.chunks import Outcome, Output
+from batch_assets.targets.table.comparison import bulk
 from batch_assets.targets.table.comparison.expected import ComparedTable
 from batch_assets.values.columns import Column, Kind
 
@@ -44,18 +44,10 @@ def _stretch(table: KeyedTable, columns: Sequence[Column], first: Key, last: Key
 
 def _by_bytes(compared: ComparedTable, table: KeyedTable, outcome: Outcome) -> list[int] | None:
     """Rows that are still in a database, which can give them and the target's in one undecoded form."""
-    rows = outcome.output.staged if outcome.output.table_rows is None else outcome.output.table_rows
-    queries = table.database.queries
-    if rows is None or queries.copy_format is None or rows.table.database.queries.copy_format != queries.copy_format:
+    if (found := bulk.as_copy(compared, outcome, table.key)) is None or not len(found[1]):
         return None
-    names, columns = compared.match([column.name for column in rows.columns], outcome)
-    given = list(map(rows.table.column, names))
-    if not set(table.key) <= set(columns) or any(a.base != b.base for a, b in zip(given, columns, strict=True)):
-        return None
-    ours: CopyStore | None = rows.as_copy(given)
-    if ours is None or not len(ours):
-        return None
-    first, last = ours.tuples([given[columns.index(column)] for column in table.key], [0, len(ours) - 1])
+    (columns, ours), queries = found, table.database.queries
+    first, last = ours.tuples([ours.columns[columns.index(column)] for column in table.key], [0, len(ours) - 1])
     if None in (*first, *last):
         return None
     theirs = queries.fetch_copy(_stretch(table, columns, first, last, len(ours)), columns)
@@ -66,17 +58,9 @@ def _by_bytes(compared: ComparedTable, table: KeyedTable, outcome: Outcome) -> l
 
 
 def _by_frame(compared: ComparedTable, table: KeyedTable, outcome: Outcome) -> list[int] | None:
-    frame = outcome.output.frame()
-    if frame is None or frame.is_empty():
+    if (found := bulk.as_frame(compared, outcome)) is None or not set(table.key) <= set(found[0]):
         return None
-    import polars as pl
-
-    from batch_assets.values.frames import dtype_of
-
-    names, columns = compared.match(frame.columns, outcome, outcome.output.positions()[0])
-    ours = pl.DataFrame([frame[name].alias(column.name) for name, column in zip(names, columns, strict=True)])
-    if not set(table.key) <= set(columns) or ours.dtypes != list(map(dtype_of, columns)):
-        return None
+    columns, ours = found
     keys = ours[table.key_names].drop_nulls().sort(table.key_names)
     if keys.is_empty() or any(each.kind not in (Kind.INTEGER, Kind.TEXT, Kind.DATE) for each in table.key):
         return None
