@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from batch_assets.values.money import MoneyFormat
@@ -80,7 +80,7 @@ class Column:
     zone: str | None = None
     """Where the session shows a zoned datetime, and where it takes one without an offset to be."""
 
-    @property
+    @cached_property
     def type(self) -> "Column":
         """Equal for two columns that hold the same values, and spell them alike."""
         element, fields = self.element and self.element.type, tuple(field.type for field in self.fields)
@@ -121,12 +121,12 @@ class Relation:
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
     def column(self, name: str) -> Column | None:
-        found = match(name, self.names)
+        found = name if name in self.names else match(name, self.names)
         return None if found is None else self.columns[self.names.index(found)]
 
     def is_unique(self, names: Iterable[str]) -> bool:

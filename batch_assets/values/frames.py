@@ -211,6 +211,8 @@ def _held(value: Any, column: Column, wanted: Column) -> Any:
     """Dates are given as counts from 1970, since Polars has more of them than Python."""
     if isinstance(value, list) and column.element:
         return literals.array_text(literals.Array(value))
+    if wanted.kind is Kind.FLOAT and isinstance(value, int) and abs(value) > 2**53:
+        raise ValueError("would print with other digits as a float")
     value = fit(value, wanted, Spelling())
     if wanted.kind in (Kind.DATE, Kind.DATETIME) and value not in far_dates.ENDLESS:
         count = far_dates.to_microseconds(value)

@@ -21,10 +21,12 @@ Reading: TypeAlias = Callable[[Any], Any]
 
 DAYS = (Kind.DATE, Kind.DATETIME)
 LISTED = (*NUMBERS, Kind.TEXT, Kind.UUID)
-"""An array of these reaches a row function as a list."""
 RANGES = (Form.RANGE, Form.MULTIRANGE)
 # Within each of these groups some values convert. Between them none does.
 RELATED = (NUMBERS, DAYS, (Kind.TIME,), (Kind.BYTES, Kind.UUID), (Kind.ARRAY,))
+GEOMETRIC = ("point", "line", "lseg", "box", "path", "polygon", "circle", "tid")
+_ENDLESS = re.compile("-?infinity")
+_BRACKETED = re.compile(r"[\[({](?!.*, ).*,.*[\])}]")
 _SPAN = re.compile(r"(?:(-?\d+) days? ?)?(?:([-+]?)(\d+):(\d\d):(\d\d(?:\.\d{1,6})?))?")
 _OWN_TEXT = {
     Kind.UUID: re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
@@ -46,6 +48,12 @@ def cannot_change(found: Column, column: Column) -> bool:
     return found.kind is Kind.INTEGER and column.kind in (Kind.INTEGER, Kind.DECIMAL) and (column.scale or 0) >= 0
 
 
+def is_listed(column: Column) -> bool:
+    """Whether its values reach a row function as lists. An array of a domain comes as text."""
+    element = column.element
+    return column.kind is Kind.ARRAY and element is not None and element.kind in LISTED and not element.is_domain
+
+
 def is_hopeless(found: Column, column: Column) -> bool:
     """Whether no value of one type is a value of the other."""
     if not (found.enforced and column.enforced) or found.kind is Kind.ANY:
@@ -56,18 +64,29 @@ def is_hopeless(found: Column, column: Column) -> bool:
         return found.kind is Kind.BYTES
     if found.kind is Kind.TEXT or found.form is Form.ENUM:
         return False
+    if _is_opaque(found) or _is_opaque(column):
+        return False
     # The texts of these look alike, so the database would take the point (1,2) for an empty range.
     if found.form in RANGES or column.form in RANGES:
         return found.form is not column.form
+    if column.money and (found.base in GEOMETRIC or found.fields):
+        return True
     if column.kind is Kind.ARRAY:
         return found.kind is not Kind.ARRAY
     return Kind.OTHER not in (found.kind, column.kind) and not any({found.kind, column.kind} <= {*g} for g in RELATED)
+
+
+def _is_opaque(column: Column) -> bool:
+    """Such a type may hold any text, as `name` and `citext` do."""
+    return column.kind is Kind.OTHER and column.form is None and column.base not in GEOMETRIC
 
 
 def reading(found: Column, column: Column) -> Reading | None:
     """Turns a value into one that says what it means, where the target would take it for something else."""
     if not found.enforced:
         return None
+    if (own := _deceptive_text(found)) and is_hopeless(found, column):
+        return _of(str, partial(_unless_own, own=own, found=found, column=column))
     as_text = column.kind in (Kind.TEXT, Kind.ANY)
     if found.money and not as_text:
         money = found.money
@@ -95,7 +114,7 @@ def frame_reading(found: Column, column: Column) -> Reading | None:
     is_spelled_alike = column.kind is Kind.TEXT and found.kind in (Kind.UUID, Kind.DECIMAL)
     if not found.enforced or found.kind is column.kind or is_spelled_alike:
         return None
-    if found.kind is Kind.ARRAY and found.element and found.element.kind in LISTED:
+    if found.element and is_listed(found):
         return _of(str, partial(_listed, element=found.element))
     if pattern := _OWN_TEXT.get(found.kind):
         return _of(str, lambda text: part_value(text, found) if pattern.fullmatch(text) else text)
@@ -116,6 +135,19 @@ def part_value(text: str, found: Column) -> Any:
 
 def _of(python_type: type, read: Reading) -> Reading:
     return lambda value: read(value) if type(value) is python_type else value
+
+
+def _deceptive_text(found: Column) -> re.Pattern[str] | None:
+    """How a type prints values that an unrelated type would take for its own."""
+    if found.kind in DAYS:
+        return _ENDLESS
+    return _BRACKETED if found.form in RANGES or found.fields or found.base in GEOMETRIC else None
+
+
+def _unless_own(text: str, own: re.Pattern[str], found: Column, column: Column) -> str:
+    if own.fullmatch(text):
+        raise ValueError(f"is a value of {found.declared}, and would mean something else in {column.declared}")
+    return text
 
 
 def _span(text: str) -> timedelta | str:

@@ -148,3 +148,13 @@ def test_a_plain_copy_of_which_no_value_could_arrive_is_refused(postgres):
     refused(postgres, r'src\.v, which is text.*CAST\("v" AS bytea\)')
     assert load(postgres, "empty", control=ba.Control(where="id = 1")) == (1, 0, 0)
     assert load(postgres, "cast", process=ba.Sql("select id, cast(v as bytea) as v from {chunk}")) == (2, 0, 0)
+
+
+@pytest.mark.parametrize("mode", ["ANSI,NO_BACKSLASH_ESCAPES,EMPTY_STRING_IS_NULL", "ORACLE", ""])
+def test_mariadbs_sql_mode_changes_no_value(mariadb, mode):
+    tables(mariadb, "text", mariadb, "varchar(3)", "''", r"'\\''\"'", "'long'")
+    mariadb.execute(f"set global sql_mode = '{mode}'")
+    try:
+        arrives(mariadb, mariadb, {1: "", 2: "\\'\""})
+    finally:
+        mariadb.execute("set global sql_mode = default")

@@ -24,6 +24,9 @@ SESSIONS_PER_TAG = 4
 # Errors of reading and writing files, a full disk or table, and no memory.
 NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
 LOG_WAIT_SECONDS = 3
+MODES_ON = ("STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION")
+MODES_OFF = ("EMPTY_STRING_IS_NULL", "PAD_CHAR_TO_FULL_LENGTH", "ORACLE", "MAXDB")
+"""These change values, or what the names of types mean."""
 
 
 class MariaDB(Database):
@@ -51,11 +54,9 @@ class MariaDB(Database):
 
     def prepare_session(self) -> None:
         # UTC, because in a zone with summer time two TIMESTAMP values can print alike.
-        self.run(
-            "SET time_zone = '+00:00', sql_mode = CONCAT_WS(',',"
-            " REPLACE(REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''), 'PAD_CHAR_TO_FULL_LENGTH', ''),"
-            " 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO', 'NO_ENGINE_SUBSTITUTION')"
-        )
+        own = self.run("SELECT @@sql_mode").fetchall()[0][0].split(",")
+        modes = ",".join([*(mode for mode in own if mode and mode not in MODES_OFF), *MODES_ON])
+        self.run(f"SET time_zone = '+00:00', sql_mode = '{modes}'")
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         # A connection's id is used again after a restart. A named lock dies with its connection.
         for name in _lock_names(self.tag):

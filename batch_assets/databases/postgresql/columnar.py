@@ -3,8 +3,8 @@
 The connection's client encoding must be UTF-8.
 """
 
-from batch_assets.databases.postgresql.frame_fit import fits
+from batch_assets.databases.postgresql.frame_fit import fits, is_text
 from batch_assets.databases.postgresql.frame_reading import read_frame
 from batch_assets.databases.postgresql.frame_writing import copy_frame
 
-__all__ = ["copy_frame", "fits", "read_frame"]
+__all__ = ["copy_frame", "fits", "is_text", "read_frame"]

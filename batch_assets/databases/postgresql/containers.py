@@ -52,7 +52,7 @@ def _fitted(
 
 def _part(text: str, found: Column | None, column: Column) -> Any:
     if found is not None:
-        return text if column.kind is Kind.TEXT and found.kind is not Kind.DATETIME else pairs.part_value(text, found)
+        return pairs.part_value(text, found)
     if column.kind is Kind.BYTES:
         return pairs.part_value(text, column) if "\\" in text else text.encode()
     if column.kind in pairs.DAYS:

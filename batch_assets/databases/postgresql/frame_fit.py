@@ -24,7 +24,7 @@ def fits(series: pl.Series, column: Column, found: Column | None = None) -> bool
     if values.is_empty():
         return True
     dtype = values.dtype
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if is_text(values):
         if column.kind in (Kind.ARRAY, Kind.OTHER):
             return takes_text(found, column)
         return _text_fits(values.cast(pl.String), column) and (dtype == pl.String or column.kind is not Kind.DECIMAL)
@@ -60,6 +60,10 @@ def fits(series: pl.Series, column: Column, found: Column | None = None) -> bool
         case Kind.TIME if dtype == pl.Time:
             return not column.zoned and _seconds_fit(values, 9, column)
     return False
+
+
+def is_text(series: pl.Series) -> bool:
+    return series.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _within(values: pl.Series, low: int | Decimal, high: int | Decimal) -> bool:

@@ -123,13 +123,13 @@ class CopyLoader(Loader):
         return Loaded(first.written + rest.written, first.refused | {n + half: why for n, why in rest.refused.items()})
 
     def takes_series(self, series: "pl.Series", conversion: Conversion) -> bool:
-        from batch_assets.databases.postgresql.columnar import fits
+        from batch_assets.databases.postgresql.columnar import fits, is_text
 
         if series.null_count() == len(series):
             return True
         column = conversion.column
         # The server would read a file's 03/04/2024 in its own way, where we refuse to guess.
-        if conversion.spelling.typed_by_people and series.dtype.to_python() is str and column.kind is not Kind.TEXT:
+        if conversion.spelling.typed_by_people and is_text(series) and column.kind is not Kind.TEXT:
             return False
         return conversion.is_direct and fits(series, column, conversion.found)
 

@@ -7,8 +7,9 @@ import psycopg
 import sqlalchemy as sa
 
 from batch_assets.databases.postgresql.copy_data import FORMAT, CopyData, TextWhereBeyondPython
+from batch_assets.databases.postgresql.read_back import read_back
 from batch_assets.databases.queries import Queries
-from batch_assets.databases.sql import Condition, Query, bound, hidden
+from batch_assets.databases.sql import Condition, Query, hidden
 from batch_assets.values.columns import Column, Relation
 from batch_assets.values.tuples import RowTuple
 
@@ -66,19 +67,8 @@ class PostgreSQLQueries(Queries):
                 yield self.values.decoded(page, columns)
 
     def as_printed(self, texts: Sequence[str], column: Column) -> Sequence[str]:
-        value = self.values.selected(sa.literal_column(f"CAST(given AS {column.base})"), column)
-        given = (
-            sa.func.unnest(sa.cast(bound(list(texts)), sa.ARRAY(sa.Text)))
-            .table_valued("given", with_ordinality="n")
-            .render_derived()
-        )
-        try:
-            return [text for (text,) in self.fetch_raw(sa.select(value).select_from(given).order_by(given.c.n))]
-        except psycopg.Error as error:
-            if not self.db.is_refusal(error):
-                raise
-        half = len(texts) // 2
-        return [*self.as_printed(texts[:half], column), *self.as_printed(texts[half:], column)] if half else texts
+        printed = read_back(self.db, texts, column.base) if texts else []
+        return [given if is_refused else text for given, (text, is_refused) in zip(texts, printed, strict=True)]
 
 
 def _with_far_dates(cursor: psycopg.Cursor[RowTuple]) -> psycopg.Cursor[RowTuple]:

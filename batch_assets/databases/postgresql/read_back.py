@@ -39,7 +39,7 @@ class ReadBack(NamedTuple):
 
 
 def read_back(db: Connection, texts: Sequence[str], type: str) -> list[ReadBack]:
-    cast, data = CAST.format(type=type), [[text.encode() for text in texts]]
+    cast, data = CAST.format(type=type), [[text.encode(errors="surrogatepass") for text in texts]]
     with db.transaction("values"):
         db.run("SAVEPOINT ba_values")
         try:

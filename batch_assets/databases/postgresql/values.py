@@ -19,7 +19,7 @@ from batch_assets.databases.values import Misfits, Values
 from batch_assets.values import fitting, json_text
 from batch_assets.values.columns import Column, Form, Kind
 from batch_assets.values.money import MoneyFormat
-from batch_assets.values.pairs import LISTED
+from batch_assets.values.pairs import LISTED, is_listed
 from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import EXACT
 
@@ -41,8 +41,7 @@ class PostgreSQLValues(Values):
 
     def decoder(self, column: Column) -> Callable[[Any], Any] | None:
         element = column.element
-        # An array of a domain has always been given as text.
-        if column.kind is not Kind.ARRAY or not element or element.kind not in LISTED or element.is_domain:
+        if not (element and is_listed(column)):
             return super().decoder(column)
         oid = self.db.driver.adapters.types[element.base].array_oid
         load = Transformer(self.db.driver).get_loader(oid, Format.TEXT).load

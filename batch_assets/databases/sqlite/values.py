@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from batch_assets.databases.sql import Expression, bound
 from batch_assets.databases.values import Values
 from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind
+from batch_assets.values.columns import NUMBERS, Column, Kind
 from batch_assets.values.spelling import Spelling
 
 AFFINITIES = (Kind.TEXT, Kind.BYTES, Kind.ANY, Kind.FLOAT)
@@ -56,7 +56,7 @@ class SQLiteValues(Values):
             number = Decimal(value)
             whole = number.is_finite() and number.adjusted() < 19 and number == int(number) and abs(number) < 2**63
             stored = fitting.fit(number, INTEGER if whole else REAL, spelling)
-            if column.kind is Kind.OTHER and isinstance(value, str) and str(stored) != value:
+            if column.kind not in NUMBERS and isinstance(value, str) and str(stored) != value:
                 raise ValueError(
                     f"would be stored as the number {stored} in {column.declared}. Declare the column TEXT"
                 )

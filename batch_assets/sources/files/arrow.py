@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from batch_assets.values import json_text
 from batch_assets.values.arrow import holds, python_values
+from batch_assets.values.columns import Column, Kind
 
 UNFIT = (ValueError, OverflowError, pa.ArrowException)
 """What Arrow raises for a value that Python's types cannot hold, such as a date after the year 9999."""
@@ -39,9 +40,31 @@ def in_utc(kind: pa.DataType, path: str, int96: Collection[str]) -> pa.DataType:
     return pa.list_(in_utc(kind.value_type, path, int96)) if pa.types.is_nested(kind) else kind
 
 
+def is_uuid(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "arrow.uuid"
+
+
+def column_of(name: str, kind: pa.DataType) -> Column | None:
+    """For the types that say more than their values do. The offset that an instant is shown with says nothing."""
+    if zone := getattr(kind, "tz", None):
+        return Column(name, Kind.DATETIME, "timestamp", zoned=True, zone=zone)
+    if kind == pa.float32():
+        return Column(name, Kind.FLOAT, "float", bits=32)
+    if pa.types.is_decimal256(kind) and kind.precision > 38:
+        return Column(name, Kind.DECIMAL, "decimal")
+    return Column(name, Kind.UUID, "uuid") if is_uuid(kind) else None
+
+
 def for_polars(column: pa.Array, decimal: str) -> pa.Array:
-    """Polars lacks decimals of over 38 digits, which become text, and offsets that are not whole hours."""
+    """Polars lacks decimals of over 38 digits, which become text, and offsets that are not whole hours.
+
+    A UUID is text, as from a table.
+    """
     kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        if not is_uuid(kind):
+            return for_polars(column.storage, decimal)
+        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
     if pa.types.is_timestamp(kind) and re.fullmatch(r"[-+]\d\d:?(?!00)\d\d", kind.tz or ""):
         return column.cast(pa.timestamp(kind.unit, "UTC"))
     if pa.types.is_date64(kind):

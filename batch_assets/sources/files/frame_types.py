@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from batch_assets.values.columns import Column, Kind
+from batch_assets.values.columns import Column
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,15 +31,15 @@ def type_name(value: object) -> str:
     return type(value).__name__
 
 
-def zoned_columns(types: Types) -> list[Column]:
-    """The columns that hold instants. Parquet keeps no offset, so the one that they are shown with says nothing."""
+def typed_columns(types: Types) -> list[Column]:
+    """The columns of a Parquet file whose type adds to the meaning of their values."""
     declared = {name: each for name, planned in types.items() for each in planned if each.startswith(ARROW)}
     if not declared:
         return []
-    from batch_assets.sources.files.arrow import type_of
+    from batch_assets.sources.files.arrow import column_of, type_of
 
-    zones = {name: getattr(type_of(each.removeprefix(ARROW)), "tz", None) for name, each in declared.items()}
-    return [Column(name, Kind.DATETIME, "timestamp", zoned=True, zone=zone) for name, zone in zones.items() if zone]
+    columns = (column_of(name, type_of(each.removeprefix(ARROW))) for name, each in declared.items())
+    return list(filter(None, columns))
 
 
 def frame_of(columns: Mapping[str, Sequence[Any]], types: Types, decimal: str) -> "pl.DataFrame":

@@ -17,7 +17,7 @@ from batch_assets.sources.files.declared import Files
 from batch_assets.sources.files.file_chunk import KeptRecords
 from batch_assets.sources.files.fingerprints import Watch
 from batch_assets.sources.files.formats import PlannedFile, is_text
-from batch_assets.sources.files.frame_types import zoned_columns
+from batch_assets.sources.files.frame_types import typed_columns
 from batch_assets.sources.files.globs import find_files
 from batch_assets.sources.files.names import LooseRow
 from batch_assets.sources.files.reader import FileReader
@@ -44,7 +44,7 @@ class FileSource(Source):
         return SourceDescription(
             Identity("files"),
             layout["columns"],
-            zoned_columns(layout.get("types", {})),
+            typed_columns(layout.get("types", {})),
             spelling=Spelling(True, files.decimal, files.date_format, layout["comma_suspected"] and not files.decimal),
             nulls=files.nulls,
             is_text=lambda key: is_text(key.rpartition(":")[0]),

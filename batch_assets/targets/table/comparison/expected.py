@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import repeat
 from operator import eq
 from typing import Any, NamedTuple
@@ -16,8 +15,8 @@ from batch_assets.model.table import Mode
 from batch_assets.ports.chunks import Outcome, Output, RowOutput
 from batch_assets.ports.comparison import EXPECTED, Aside, CompareRequest, NeedsScan
 from batch_assets.targets.table.matcher import ColumnMatcher, Matched
-from batch_assets.values.columns import Column, Kind, match, meant
-from batch_assets.values.meaning import Meaning, Printer
+from batch_assets.values.columns import Column, Kind, Relation, match, meant
+from batch_assets.values.meaning import Meaning, Provenance
 from batch_assets.values.tuples import RowTuple, projected
 
 PRINTED = (Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.UUID)
@@ -31,7 +30,7 @@ class Expected(NamedTuple):
     """Rows that have the same columns."""
 
     columns: Sequence[Column]
-    sources: Sequence[Column | None]
+    sources: Sequence[Provenance | None]
     """For each column, the source's column of that name."""
     tuples: list[RowTuple]
     positions: list[int]
@@ -45,7 +44,7 @@ class ComparedTable:
         self.matcher = matcher
         self.request = request
         self._ignored = {meant(name, table.relation.names) for name in request.ignored}
-        self._sources = {column.name: column for column in request.source.columns}
+        self._source = Relation("", None, tuple(request.source.columns))
 
     def in_source(self, name: str) -> bool:
         return match(name, self.request.source.names) is not None
@@ -71,6 +70,8 @@ class ComparedTable:
         return tuple(name for name, _ in kept), tuple(column for _, column in kept)
 
     def groups(self, outcome: Outcome, output: Output, aside: Collection[int]) -> Iterator[Expected]:
+        staged, in_frame = outcome.output.staged, output.frame() is not None
+        origin = self._source if staged is None else staged.table.relation
         for given, tuples, positions in output.tuples():
             names, columns = self.match(given, outcome, positions[0])
             if aside:
@@ -79,7 +80,8 @@ class ComparedTable:
             if names != given:
                 tuples = projected(tuples, [given.index(name) for name in names])
             if tuples:
-                yield Expected(columns, [self._sources.get(name) for name in names], tuples, positions)
+                sources = [Provenance(own, in_frame) if (own := origin.column(str(name))) else None for name in names]
+                yield Expected(columns, sources, tuples, positions)
 
     def rejected(self, outcome: Outcome, aside: Mapping[int, Aside]) -> Iterator[Expected]:
         """Rejected rows that would have been inserted, with the source's values under the target's names."""
@@ -106,14 +108,14 @@ class ComparedTable:
         count, size = self.table.measure(sa.true())
         return count, max(1, min(most, count * CHUNK_BYTES // (4 * size or 1)))
 
-    def expected_meanings(self, values: Sequence[Any], column: Column, source: Column | None) -> Sequence[str | None]:
-        return Meaning(column, source, self.request.source.spelling).of(values, self._printer(column))
+    def expected_meanings(
+        self, values: Sequence[Any], column: Column, source: Provenance | None
+    ) -> Sequence[str | None]:
+        return Meaning(column, source, self.request.source.spelling).of(values, self.database.queries.as_printed)
 
     def found_meanings(self, values: Sequence[Any], column: Column) -> Sequence[str | None]:
-        return Meaning(column, column).of(values, self._printer(column) if column.parts else None)
-
-    def _printer(self, column: Column) -> Printer:
-        return partial(self.database.queries.as_printed, column=column)
+        printer = self.database.queries.as_printed if column.parts else None
+        return Meaning(column, Provenance(column)).of(values, printer)
 
     def read_the_same(self, given: Sequence[Any], found: Sequence[Any], column: Column) -> bool:
         """A quick test for a file's column: whether each text is just how its stored value prints."""
