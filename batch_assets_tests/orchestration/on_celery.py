@@ -44,8 +44,9 @@ PIPELINES = [
         chunk_seconds=1000,
         collector=lambda chunk: len(chunk.written),
         analyzer=Count(),
+        verify_ignore=["machine"],
     )
-    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn")
+    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn", "proven")
 ]
 defs = dg.Definitions.merge(
     build_definitions(PIPELINES),

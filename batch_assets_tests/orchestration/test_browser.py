@@ -77,8 +77,18 @@ def test_one_launch_takes_a_new_load_to_its_end(page, dev):
 
     page.goto(f"{dev.url}/assets/addresses?view=checks")
     expect(page.get_by_text("rejects_within_limit").first).to_be_visible()
-    expect(page.get_by_text("Load mock-1 of addresses reconciles").first).to_be_visible()
+    expect(page.get_by_text("Load mock-1 of addresses: BALANCED").first).to_be_visible()
     picture(page, "checks")
+
+    page.goto(f"{dev.url}/locations/batch_assets.definitions/jobs/addresses_load_verify/playground")
+    page.get_by_placeholder("Partition").click()
+    page.get_by_text("mock-1", exact=True).click()
+    expect(page.get_by_text("dagster/partition").first).to_be_visible()
+    page.get_by_role("button", name="Launch Run").click()
+    eventually(lambda: list(dev.runs("addresses_load_verify").values()) == ["SUCCESS"])
+    page.goto(f"{dev.url}/assets/addresses?view=checks&checkDetail=verified")
+    expect(page.get_by_text("Load mock-1 of addresses: VERIFIED").first).to_be_visible()
+    picture(page, "verified")
 
 
 def test_an_aborted_load_is_red_with_its_reason(page, dev):

@@ -41,7 +41,7 @@ def services(postgres_server, tmp_path_factory):
         "grant all on gates, broken to loader",
         *GRANTS,
     )
-    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn"):
+    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn", "proven"):
         db.execute(f"create table {name} (id integer, machine text)", f"grant select, insert on {name} to loader")
     home = folder / "home"
     home.mkdir()
@@ -113,6 +113,19 @@ def test_a_worker_is_killed_in_the_middle_of_a_batch(site):
     assert ended(site, "killed", 1) == ["SUCCESS"]
     assert_every_row_once(site, "killed")
     assert site.db.column("select machine from killed where id in (30, 31) order by id") == [victim.name, other.name]
+
+
+def test_a_verification_is_shared_by_the_workers_and_outlives_one(site):
+    site.dev.launch("proven")
+    assert ended(site, "proven", 1) == ["SUCCESS"]
+    _, (victim, other) = hold_at(site, "proven", "proven_load_verify", 35, 135)
+    assert victim is not other
+
+    victim.kill()
+    site.db.execute("delete from gates")
+
+    assert ended(site, "proven_load_verify", 1) == ["SUCCESS"]
+    assert site.db.rows("select verified from ba_verifications") == [(True,)]
 
 
 def test_the_sensor_closes_a_run_that_has_lost_all_its_workers(site):
