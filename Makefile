@@ -27,7 +27,7 @@ test: lint
 	$(BIN)/pytest -n 2 -m "not services"
 
 test-all: setup
-	$(BIN)/pytest -m services
+	$(BIN)/pytest -n 2 --dist loadfile -m services
 
 # The lowest versions that pyproject.toml allows, in an environment of their own.
 test-oldest: setup

@@ -30,6 +30,17 @@ class Catalog:
         """Tells this database from all others under any address, if the server says who it is."""
         return None
 
+    def instance(self) -> object:
+        """Equal for all connections to one running database, and not for its replicas or copies."""
+        return self.db.url
+
+    def view_query(self, relation: Relation) -> str:
+        return sa.inspect(self.db.connection).get_view_definition(relation.name, relation.schema)
+
+    def descendants(self, relation: Relation) -> list[str]:
+        """The `table_id` of each partition or child whose rows it shows."""
+        return []
+
     def find(self, name: str, schema: str | None) -> Relation | None:
         """A table or view, whatever its letter case where that is unambiguous."""
         if (relation := self.describe(name, schema)) is not None:

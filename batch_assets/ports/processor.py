@@ -19,6 +19,10 @@ class ProcessorFactory(Protocol):
         """Refuse a source or target that it cannot work with."""
         return
 
+    def reads(self, target: TargetDescription) -> bool:
+        """Whether it is known to read the target."""
+        return False
+
     def chunk_size(self, source: SourceDescription) -> int:
         """The size that suits it when the pipeline sets none."""
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from batch_assets.databases import Database, Databases, operator_sql
 from batch_assets.databases.conversion import Conversion
 from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.overlap import is_read_by
 from batch_assets.databases.sql import Condition, verbatim
 from batch_assets.databases.table_rows import REJECT, ROW, StagedRows
 from batch_assets.errors import ConfigurationError
@@ -69,6 +70,9 @@ class SqlProcessor(ProcessorFactory):
                 f"Pipeline {self.pipeline}: ba.Sql runs inside one database, so source and target must be tables in "
                 "the same database. Between different databases or from files, use ba.Frame or a row function."
             )
+
+    def reads(self, target: TargetDescription) -> bool:
+        return target.table is not None and is_read_by(target.table, self.query)
 
     def chunk_size(self, source: SourceDescription) -> int:
         return BULK_CHUNK

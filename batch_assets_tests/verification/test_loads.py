@@ -250,6 +250,56 @@ def test_a_backfill_that_overwrote_its_inputs(sqlite, process):
     assert "overwrote its own inputs" in reason(backfill(sqlite, process), sqlite)
 
 
+def test_a_backfill_that_reads_its_target_in_a_roundabout_way(db):
+    db.execute(
+        "create table dst (id integer primary key, a integer)",
+        "create table src (id integer primary key, a integer)",
+        "create view near as select d.id, d.a from src s, dst d where s.id = d.id",
+        "create view far as select * from near",
+        "create view harmless as select * from src",
+    )
+    db.insert("dst", [(1, -5), (2, None)])
+    db.insert("src", [(1, 3), (2, 4)])
+    other_address = db.url.replace("127.0.0.1", "localhost").replace("test.db", "./test.db")
+    joined = ba.Sql("select c.id, coalesce(d.a, c.a) as a from {chunk} c join dst d on d.id = c.id")
+    for key, options in enumerate(
+        [
+            {"process": joined},
+            {"source": ba.Table("far", key="id"), "process": lambda row: row | {"a": abs(row["a"])}},
+            {"source": ba.Table("dst", url=other_address), "process": lambda row: row | {"a": abs(row["a"])}},
+        ]
+    ):
+        declared = pipeline(f"p{key}", target=ba.Table("dst", mode="update"), **options)
+        assert ba.run(declared, db.url).rows.written == 2
+        assert "its own inputs" in reason(declared, db)
+    assert findings(loaded(db, source=ba.Table("harmless", key="id"), target=ba.Table("dst", mode="update")), db) == []
+
+
+def test_a_backfill_from_a_partition_and_one_from_a_namesake(postgres):
+    postgres.execute(
+        "create table dst (id integer primary key, a integer) partition by range (id)",
+        "create table src partition of dst default",
+        "insert into dst values (1, 5)",
+        "create schema staging; create table staging.dst (like dst including all)",
+        "insert into staging.dst values (1, 6)",
+    )
+    target = ba.Table("dst", mode="update")
+    assert "overwrote its own inputs" in reason(loaded(postgres, target=target), postgres)
+    declared = pipeline("other", source=ba.Table("staging.dst"), target=target)
+    ba.run(declared, postgres.url)
+    assert findings(declared, postgres) == []
+
+
+@KEYED
+@pytest.mark.parametrize(("table", "words"), [("src", "no longer give"), ("dst", "no longer has")])
+def test_a_column_that_is_gone_is_not_passed_over(db, keyed, table, words):
+    tables(db, 4, keyed)
+    declared = loaded(db)
+    db.execute(f"alter table {table} drop column name")
+    assert words in reason(declared, db)
+    assert findings(pipeline(verify_ignore=["name"]), db) == []
+
+
 def test_a_scope_that_its_own_writes_have_changed(sqlite):
     declared = backfill(
         sqlite, lambda row: {"id": row["id"], "b": row["a"] % 2 or None}, control=ba.Control(where="b is null")

@@ -60,6 +60,17 @@ class MariaDBCatalog(Catalog):
         )
         return tuple(self.db.execute(query, {"schema": schema, "name": name}).first() or (None, None, None))
 
+    def instance(self) -> object:
+        return self.db.run("SELECT @@hostname, @@port, @@datadir").fetchall()
+
+    def view_query(self, relation: Relation) -> str:
+        """Empty for a user who lacks SHOW VIEW."""
+        query = (
+            "SELECT view_definition FROM information_schema.views WHERE table_schema = :schema AND table_name = :name"
+        )
+        asked = {"schema": relation.schema or self.db.url.database, "name": relation.name}
+        return "".join(self.db.execute(sa.text(query), asked).scalars())
+
     def table_id(self, relation: Relation) -> str:
         return f"{relation.schema or self.db.url.database}.{relation.name}"
 

@@ -112,6 +112,17 @@ class PostgreSQLCatalog(Catalog):
             notes.append(elsewhere_note(relation, f"the foreign table {some_of(foreign)}"))
         return notes
 
+    def instance(self) -> object:
+        return self.db.run("SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()").fetchall()
+
+    def view_query(self, relation: Relation) -> str:
+        """Empty for a materialized view, which has rows of its own."""
+        query = "SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid = %s::regclass AND relkind = 'v'"
+        return "".join(text for (text,) in self._ask(query, relation))
+
+    def descendants(self, relation: Relation) -> list[str]:
+        return [] if relation.only else [name for (name,) in self._ask(traits.DESCENDANTS, relation)]
+
     def hidden_rows(self, relation: Relation) -> list[str]:
         return traits.hidden_rows(self.db, relation)
 

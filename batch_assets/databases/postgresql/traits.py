@@ -43,6 +43,13 @@ FROM reached JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnam
 WHERE relkind = 'f' OR (relkind = 'r' AND relpersistence = 'u') ORDER BY 1
 """
 
+DESCENDANTS = """
+WITH RECURSIVE reached (id) AS (
+    SELECT %s::regclass::oid UNION SELECT inhrelid FROM reached JOIN pg_inherits ON inhparent = id
+)
+SELECT nspname || '.' || relname FROM reached JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
+"""
+
 LACKS_POLICY = """
 SELECT row_security_active(%(table)s::regclass) AND NOT EXISTS (
     SELECT FROM pg_policy WHERE polrelid = %(table)s::regclass AND polpermissive AND polcmd::text IN ('*', %(command)s)

@@ -25,6 +25,9 @@ KINDS = {
 
 
 class SQLiteCatalog(Catalog):
+    def instance(self) -> object:
+        return self.db.run("SELECT file FROM pragma_database_list WHERE name = 'main'").fetchall()
+
     def describe(self, name: str, schema: str | None) -> Relation | None:
         if schema not in (None, "main"):
             return None

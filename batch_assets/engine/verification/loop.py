@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from math import inf
 from typing import Any
 
+from batch_assets.databases.overlap import share_rows
 from batch_assets.engine import successors
 from batch_assets.engine.chunk_loop import rare_collections
 from batch_assets.engine.rework import ReworkChunk
@@ -89,7 +90,7 @@ class VerifyLoop:
 
     def _overwritten(self, source: SourceDescription, target: TargetDescription) -> list[str]:
         """The source's columns that the load itself has written to."""
-        if target.count_id or not (source.table and target.table and source.table.is_same_table(target.table)):
+        if target.count_id or not (source.table and target.table and share_rows(source.table, target.table)):
             return []
         return [name for name in self._request.filled or source.names if name not in (*source.key, *target.key)]
 

@@ -1,13 +1,14 @@
 """When a comparison would prove nothing. Each reason says what is in the way."""
 
-import re
-
+from batch_assets.databases.overlap import is_read_by, share_rows
 from batch_assets.engine import successors
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.ports.comparison import Unverifiable
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import TargetDescription
 from batch_assets.values.columns import meant
 
 
@@ -20,9 +21,20 @@ def check(session: Session, load: Load) -> None:
         raise Unverifiable("A later load has replaced its stamps, so its rows can no longer be found in the source.")
     if later := successors.replaced_by(session, load):
         raise Unverifiable(successors.superseded(later))
+    if not target.count_id and (reader := _reader_of_target(session, source, target)):
+        raise Unverifiable(
+            f"The load may have overwritten its own inputs: {reader} reads the table that it updates. "
+            "Compute the values from other tables, or from the source's other columns."
+        )
     for name in session.pipeline.ignored_names:
-        if target.names and meant(name, tuple(target.names)) is None:
+        if target.names and meant(name, (*target.names, *session.ledger.batches.filled(load))) is None:
             raise Unverifiable(f"`verify_ignore` names {name}, but the target has only {', '.join(target.names)}.")
+
+
+def _reader_of_target(session: Session, source: SourceDescription, target: TargetDescription) -> str | None:
+    if source.table and target.table and source.table.relation.is_view and share_rows(source.table, target.table):
+        return f"the view {source.table.relation}"
+    return "its processor" if session.processing.reads(target) else None
 
 
 def check_rows(session: Session, load: Load, read: int, expected: int) -> None:
@@ -43,8 +55,7 @@ def _scope_reads_target(session: Session, load: Load) -> bool:
     source, target = session.source.describe(load.planned.layout), session.target.describe()
     if source.table is None or target.table is None or source.stamp or not load.planned.where:
         return False
-    is_named = re.search(rf"(?<!\w){re.escape(target.table.relation.name)}(?!\w)", load.planned.where, re.I)
-    return bool(is_named) or source.table.is_same_table(target.table)
+    return is_read_by(target.table, load.planned.where) or share_rows(source.table, target.table)
 
 
 def doubt(

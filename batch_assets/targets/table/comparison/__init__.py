@@ -3,6 +3,7 @@
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.model.table import Table
 from batch_assets.ports.comparison import Comparer, CompareRequest
+from batch_assets.targets.table.comparison.coverage import Covering
 from batch_assets.targets.table.comparison.digests import DigestComparer
 from batch_assets.targets.table.comparison.expected import ComparedTable
 from batch_assets.targets.table.comparison.lookup import LookupComparer
@@ -17,9 +18,14 @@ def comparer_of(table: KeyedTable, declared: Table, matcher: ColumnMatcher, requ
         matcher,
         request,
     )
+    return Covering(compared, _quickest(compared))
+
+
+def _quickest(compared: ComparedTable) -> Comparer:
+    table, request = compared.table, compared.request
     key = compared.key_among(request.filled or [name for name in table.relation.names if compared.in_source(name)])
     if key and not request.scans and table.relation.is_unique(key):
         return LookupComparer(compared, key)
-    if request.alone and declared.mode == "insert" and not request.scans:
+    if request.alone and compared.mode == "insert" and not request.scans:
         return DigestComparer(compared)
     return ScanComparer(compared)

@@ -13,13 +13,12 @@ import sqlalchemy as sa
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, Comparison, NeedsScan
 from batch_assets.targets.table.comparison import bulk
-from batch_assets.targets.table.comparison.expected import PAGE_ROWS, ComparedTable, check_all_rows
+from batch_assets.targets.table.comparison.expected import PAGE_ROWS, ComparedTable
 from batch_assets.values.columns import Column
 
 if TYPE_CHECKING:
     import polars as pl
 
-DIGESTED = "digested"
 SUM = "sum "
 """Among the counts, before the form in which rows were digested, and their columns."""
 BULK_ROWS = 50_000
@@ -41,7 +40,7 @@ class DigestComparer(Comparer):
         for form, columns, rows, total in self._sums(outcome, aside):
             if rows:
                 name = SUM + json.dumps([form, *(column.name for column in columns)])
-                result.counts.update({EXPECTED: rows, DIGESTED: rows, name: total % MODULUS or MODULUS})
+                result.counts.update({EXPECTED: rows, name: total % MODULUS or MODULUS})
         return result
 
     def _sums(
@@ -65,7 +64,6 @@ class DigestComparer(Comparer):
                 yield "meanings", columns, len(tuples), _of_meanings(meanings)
 
     def finish(self, counts: Mapping[str, int], kept: Iterable[str]) -> Comparison:
-        check_all_rows(counts, DIGESTED)
         names = [name for name in counts if name.startswith(SUM)]
         if len(names) != 1:
             raise NeedsScan("The rows do not all have the same columns and types.")

@@ -13,7 +13,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.table import Mode
 from batch_assets.ports.chunks import Outcome, Output, RowOutput
-from batch_assets.ports.comparison import EXPECTED, Aside, CompareRequest, NeedsScan
+from batch_assets.ports.comparison import Aside, CompareRequest
 from batch_assets.targets.table.matcher import ColumnMatcher, Matched
 from batch_assets.values.columns import Column, Kind, Relation, match, meant
 from batch_assets.values.meaning import Meaning, Provenance
@@ -43,6 +43,8 @@ class ComparedTable:
         self.mode = mode
         self.matcher = matcher
         self.request = request
+        self.given: set[str] = set()
+        """The columns that the processor's rows have had so far."""
         self._ignored = {meant(name, table.relation.names) for name in request.ignored}
         self._source = Relation("", None, tuple(request.source.columns))
 
@@ -67,6 +69,7 @@ class ComparedTable:
         """The names that are compared, and their columns."""
         pairs = zip(*self.matcher.match(names, lambda: outcome.chunk.row(position)), strict=True)
         kept = [(name, column) for name, column in pairs if column.name not in self._ignored]
+        self.given.update(column.name for _, column in kept)
         return tuple(name for name, _ in kept), tuple(column for _, column in kept)
 
     def groups(self, outcome: Outcome, output: Output, aside: Collection[int]) -> Iterator[Expected]:
@@ -91,8 +94,10 @@ class ComparedTable:
                 {column.name: value for name, value in row.items() if (column := self.table.relation.column(str(name)))}
                 for _, row in outcome.chunk.pick(positions)
             ]
+            given = set(self.given)
             with suppress(ConfigurationError):  # no column of the source is the target's
                 yield from self.groups(outcome, RowOutput(rows, positions), ())
+            self.given = given
 
     def keeps_source_key(self, outcome: Outcome, key: Sequence[str]) -> bool:
         """Whether a row's key in the target is its key in the source, as far as this chunk shows."""
@@ -137,9 +142,3 @@ class ComparedTable:
             with suppress(ValueError, OverflowError):
                 keys.append(tuple(map(values.fit, key, columns, repeat(spelling))))
         return keys
-
-
-def check_all_rows(counts: Mapping[str, int], name: str) -> None:
-    """Each comparer counts its rows under a name of its own. A new index or load changes which one is chosen."""
-    if counts[name] != counts[EXPECTED]:
-        raise NeedsScan("The target's keys or loads have changed meanwhile.")

@@ -12,12 +12,12 @@ from batch_assets.databases.keyed import KeyedTable
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, Comparison, NeedsScan
-from batch_assets.targets.table.comparison.expected import ComparedTable, Expected, check_all_rows
+from batch_assets.targets.table.comparison.expected import ComparedTable, Expected
 from batch_assets.targets.table.comparison.sieves import sift
 from batch_assets.values.columns import Kind
 from batch_assets.values.tuples import RowTuple, projected
 
-LOOKED_UP, FOUND, UNCLEAR, KEY_SUM = "looked up", "found", "unclear", "key sum"
+FOUND, UNCLEAR, KEY_SUM = "found", "unclear", "key sum"
 KEYS_PER_QUERY = 2_000
 SPARSEST_RANGE = 4
 
@@ -45,7 +45,6 @@ class LookupComparer(Comparer):
         if not self.compared.request.alone:  # else the count of its rows shows them
             self._find_rejected(outcome, aside(), result)
         self.table.database.catalog.check_unchanged(self.table.relation)
-        result.counts[LOOKED_UP] = result.counts[EXPECTED]
         return result
 
     def _key_indexes(self, group: Expected) -> list[int] | None:
@@ -150,7 +149,6 @@ class LookupComparer(Comparer):
 
     def finish(self, counts: Mapping[str, int], kept: Iterable[str]) -> Comparison:
         table = self.table
-        check_all_rows(counts, LOOKED_UP)
         if counts[UNCLEAR]:
             raise NeedsScan("Some rows have no key of their own.")
         if self.compared.request.alone:

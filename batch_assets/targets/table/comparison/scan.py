@@ -14,11 +14,10 @@ from batch_assets.databases.scratch import Scratch, open_scratch
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, Comparison
-from batch_assets.targets.table.comparison.expected import PAGE_ROWS, ComparedTable, Expected, check_all_rows
+from batch_assets.targets.table.comparison.expected import PAGE_ROWS, ComparedTable, Expected
 from batch_assets.values.codec import key_text
 from batch_assets.values.tuples import projected
 
-KEPT = "kept"
 SHAPE = "shape "
 """Among the counts, before the names of the columns that some expected rows have."""
 # What a row in the scratch table is. A rejected one has the source's values, and may be known by its key alone.
@@ -58,7 +57,7 @@ class ScanComparer(Comparer):
         keys = outcome.chunk.keys()
         for group in groups:
             shape = _dump([column.name for column in group.columns])
-            result.counts.update({EXPECTED: len(group.tuples), KEPT: len(group.tuples), SHAPE + shape: 1})
+            result.counts.update({EXPECTED: len(group.tuples), SHAPE + shape: 1})
             result.kept += self._pieces(group, WANTED, keys)
         for group in compared.rejected(outcome, aside()):
             role = REJECTED_BY_KEY if compared.keeps_source_key(outcome, compared.source_key) else REJECTED
@@ -71,7 +70,6 @@ class ScanComparer(Comparer):
         return _packed([role, [column.name for column in group.columns]], rows)
 
     def finish(self, counts: Mapping[str, int], kept: Iterable[str]) -> Comparison:
-        check_all_rows(counts, KEPT)
         shapes = [json.loads(name.removeprefix(SHAPE)) for name in counts if name.startswith(SHAPE)]
         names = [name for name in self.table.relation.names if any(name in shape for shape in shapes)]
         common = [name for name in names if all(name in shape for shape in shapes)]

@@ -1,0 +1,39 @@
+"""Whether a table, a view or a query shows another table's rows."""
+
+import re
+
+from batch_assets.databases.catalog import Catalog
+from batch_assets.databases.keyed import KeyedTable
+from batch_assets.values.columns import Relation
+
+NAME = r"""(?:"[^"]+"|`[^`]+`|\[[^]]+]|\w+)"""
+REFERENCE = re.compile(rf"(?:\bfrom\b|\bjoin\b|,)[\s(]*(?:only\s+)?(?:({NAME})\.)?({NAME})", re.IGNORECASE)
+
+
+def share_rows(one: KeyedTable, other: KeyedTable) -> bool:
+    ours, theirs = one.database.catalog, other.database.catalog
+    is_one_database = ours is theirs or ours.instance() == theirs.instance()
+    return is_one_database and not _behind(ours, [one.relation]).isdisjoint(_behind(theirs, [other.relation]))
+
+
+def is_read_by(table: KeyedTable, query: str) -> bool:
+    """As far as the query's text shows: what a function reads is not seen."""
+    catalog = table.database.catalog
+    return not _behind(catalog, _named_in(catalog, query)).isdisjoint(_behind(catalog, [table.relation]))
+
+
+def _behind(catalog: Catalog, relations: list[Relation]) -> set[str]:
+    """The ids of these, and of all that they take rows from."""
+    found: set[str] = set()
+    while relations:
+        if (id := catalog.table_id(relation := relations.pop())) not in found:
+            found |= {id, *catalog.descendants(relation)}
+            relations += _named_in(catalog, catalog.view_query(relation)) if relation.is_view else []
+    return found
+
+
+def _named_in(catalog: Catalog, query: str) -> list[Relation]:
+    start = re.search(r"\bfrom\b", query, re.IGNORECASE)
+    references = set(REFERENCE.findall(query, start.start())) if start else ()
+    found = (catalog.find(name.strip('"`[]'), schema.strip('"`[]') or None) for schema, name in references)
+    return [relation for relation in found if relation is not None]
