@@ -67,21 +67,28 @@ def warn(session: Session, load: Load) -> None:
         session.log.warning(difference)
 
 
-def _differences(session: Session, load: Load, source: SourceDescription, target: TargetDescription) -> Iterator[str]:
-    """What is no longer as it was pinned, each with its fix."""
+def elsewhere(load: Load, source: SourceDescription, target: TargetDescription) -> str | None:
+    """Says so, with the fix, if the source or the target is another than was pinned."""
     if (pins := load.pins) is None:
         # Format 1 kept only a target table's name as the code gave it, and in insert mode its id.
         if not _same_name(load, target):
-            yield _other_target(load, load.planned.target, target)
-        elif load.target_id and load.target_id != target.count_id == target.identity.name:
-            yield _other_target(load, load.target_id, target)
-        return
+            return _other_target(load, load.planned.target, target)
+        is_other = load.target_id and load.target_id != target.count_id == target.identity.name
+        return _other_target(load, load.target_id, target) if is_other else None
     for role, then, now in [("source", pins.source, source.identity), ("target", pins.target, target.identity)]:
         if not then.matches(now):
             other = ", where another server answers" if str(then) == str(now) else ""
             fix = MOVE if then.kind == now.kind else f"Go {GO_BACK}"
-            yield f"{load} was planned for another {role}: {then}, and now it is {now}{other}. {fix}"
-            return
+            return f"{load} was planned for another {role}: {then}, and now it is {now}{other}. {fix}"
+    return None
+
+
+def _differences(session: Session, load: Load, source: SourceDescription, target: TargetDescription) -> Iterator[str]:
+    """What is no longer as it was pinned, each with its fix."""
+    if moved := elsewhere(load, source, target):
+        yield moved
+    if moved or (pins := load.pins) is None:
+        return
     filled = session.ledger.batches.filled(load) or pins.columns
     copied = [name for name in load.planned.columns if match(name, filled)]
     for role, needed, names in [("target", filled, target.names), ("source", copied, source.names)]:

@@ -244,6 +244,7 @@ def _pin(session: Session, load: Load, start: Start) -> Load:
     with session.ledger.transaction("pin"):
         if start.moved:
             session.ledger.batches.forget_filled(load)
+            session.ledger.verifications.forget(load)
         return session.ledger.loads.pin(load)
 
 

@@ -49,11 +49,19 @@ class VerifiedBatch:
 
 
 class Verifications(Store):
-    """A load keeps its latest finished verification, and one that is under way."""
+    """A load keeps its latest finished verification, the one that stands, and one that is under way."""
 
     def latest(self, load: Load, *, finished: bool) -> StoredVerification | None:
         ended = verifications.c.ended_at
         return self._first(verifications.c.load_id == load.id, ended.is_not(None) if finished else ended.is_(None))
+
+    def standing(self, load: Load) -> StoredVerification | None:
+        """The latest that is finished. But one that could not tell does not undo one that found differences."""
+        differing = self._first(verifications.c.load_id == load.id, verifications.c.verified == sa.false())
+        return differing or self.latest(load, finished=True)
+
+    def forget(self, load: Load) -> None:
+        self._delete(verifications.c.load_id == load.id)
 
     def get(self, id: int) -> StoredVerification | None:
         return self._first(verifications.c.id == id)
@@ -163,7 +171,8 @@ class Verifications(Store):
                 self.execute(findings.delete().where(findings.c.verification_id == id, findings.c.kind.in_(dropped)))
                 for table in (verified_batches, kept_rows):
                     self.execute(table.delete().where(table.c.verification_id == id))
-                self._delete(c.load_id == verification.load_id, c.id < id)
+                outdone = c.verified.is_(None) | c.verified if verified is None else sa.true()
+                self._delete(c.load_id == verification.load_id, c.id < id, outdone)
 
     def _delete(self, *conditions: sa.ColumnElement[bool]) -> None:
         for id in self.execute(sa.select(verifications.c.id).where(*conditions)).scalars().all():

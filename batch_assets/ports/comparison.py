@@ -15,6 +15,8 @@ from batch_assets.ports.source import SourceDescription
 
 EXPECTED = "expected"
 """Among a comparison's counts: the rows that the target should hold."""
+TWINS = "twins"
+"""And the doubled rows that equal an expected one in its key and all its values, whoever wrote them."""
 
 
 class Unverifiable(BatchAssetsError):

@@ -82,18 +82,19 @@ class Reconciliation:
     def grounds(self) -> str:
         """What the verdict rests on."""
         status, verification = self.summary.status, self.verification
-        if status is Status.COMPLETED:
+        if is_complete := status is Status.COMPLETED:
             counted = "It reconciles." if self.ok else "It DOES NOT RECONCILE."
         else:
             so_far = "reconciles" if self.ok else "DOES NOT RECONCILE"
             counted = f"The load is {status}, and only what it has done so far is checked: that {so_far}."
         counted += "".join(f" {check.sentence.split('. ')[0]}." for check in self.checks if check.name == SOURCE_SCOPE)
         if verification is None:
-            return counted + " No value has been compared: `batch-assets verify` does that." * (
-                status is Status.COMPLETED
-            )
+            return counted + " No value has been compared: `batch-assets verify` does that." * is_complete
         stale = " That was before the load's last change: verify it again." * self.is_outdated
-        return f"{counted} {verification.sentence.splitlines()[0]}{stale}"
+        compared = verification.sentence.splitlines()[0] + stale
+        if verification.verified is False:
+            return f"{compared} {counted.replace('It reconciles.', 'Its counts and sums do not show that.')}"
+        return f"{counted} {compared}"
 
     @property
     def ok(self) -> bool:
@@ -132,7 +133,7 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
             *(_check_total(total, summary.rows, all_read) for total in totals),
             *_check_target(session, load),
         ]
-        latest = session.ledger.verifications.latest(load, finished=True)
+        latest = session.ledger.verifications.standing(load)
         verification = None if latest is None else steps.result(session, load, latest)
         is_outdated = latest is not None and latest.revision != session.ledger.batches.revision(load)
         if deep or summary.rows.drift:

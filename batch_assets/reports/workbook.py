@@ -105,7 +105,7 @@ def _write_calls(book: Book, session: Session, load: Load) -> None:
 
 
 def _write_differences(book: Book, session: Session, load: Load) -> None:
-    if (verification := session.ledger.verifications.latest(load, finished=True)) is not None:
+    if (verification := session.ledger.verifications.standing(load)) is not None:
         listing = Listing(book, "Differences", {"Kind": 10, "Key": 24, "Column": 20, "Expected": 50, "Found": 50})
         listing.begin_sheet()
         for each in session.ledger.verifications.findings(verification):

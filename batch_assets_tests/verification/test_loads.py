@@ -7,6 +7,7 @@ from random import random
 
 import openpyxl
 import pytest
+from dagster._core.errors import DagsterExecutionInterruptedError
 
 import batch_assets as ba
 from batch_assets_tests.engine.witnessed import die
@@ -53,13 +54,18 @@ def test_a_row_that_was_rejected_as_a_duplicate_is_not_extra(db):
     assert findings(loaded(db), db) == []
 
 
-def test_equal_rows_of_an_earlier_load_are_not_doubled(sqlite):
-    tables(sqlite, 3, keyed=False)
+def test_equal_rows_of_an_earlier_load_are_doubled_only_under_a_key(sqlite):
+    tables(sqlite, 2, keyed=False)
     loaded(sqlite, "monday")
-    declared = loaded(sqlite, "tuesday")
-    assert findings(declared, sqlite, load="tuesday") == []
-    sqlite.insert("dst", [(2, "name 2")])
-    assert ("doubled", "2", None) in findings(declared, sqlite, load="tuesday")
+    assert findings(loaded(sqlite, "tuesday"), sqlite, load="tuesday") == [
+        ("doubled", "1", None),
+        ("doubled", "2", None),
+    ]
+
+    declared = loaded(sqlite, "wednesday", process=lambda row: {"name": row["name"]})
+    assert findings(declared, sqlite, load="wednesday") == []
+    sqlite.insert("dst", [(None, "name 2")])
+    assert ("doubled", "2", None) in findings(declared, sqlite, load="wednesday")
 
 
 @KEYED
@@ -317,6 +323,49 @@ def test_it_never_passes_for_want_of_rows(sqlite):
     assert "wrote 4 rows, and its source and processor now give 3" in reason(declared, sqlite)
     sqlite.execute("delete from src")
     assert "now selects 0" in reason(declared, sqlite)
+
+
+def test_a_load_that_wrote_nothing(sqlite):
+    tables(sqlite, 4, keyed=True)
+    assert "nothing to compare" in reason(loaded(sqlite, process=lambda row: None), sqlite)
+
+
+def test_another_table_does_not_speak_for_the_target_until_it_has_moved(sqlite):
+    tables(sqlite, 4, keyed=True)
+    assert ba.verify(loaded(sqlite), sqlite.url)
+    sqlite.execute("create table other as select * from dst")
+    moved = pipeline(target=ba.Table("other"))
+    ba.run(moved, sqlite.url, moved=True)
+    assert report(moved, sqlite).data["verdict"] == "BALANCED"
+    assert "planned for another target" in reason(pipeline(), sqlite)
+    assert findings(moved, sqlite) == []
+
+
+def test_differences_stand_until_a_verification_comes_to_an_answer(db):
+    tables(db, 4, keyed=True)
+    declared = loaded(db)
+    db.execute("update dst set name = 'other' where id = 1")
+    assert not ba.verify(declared, db.url)
+    assert "RuntimeError" in reason(pipeline(process=failing_once_at(2)), db)
+    assert report(declared, db).data["verdict"] == "FAILED"
+    db.execute("update dst set name = 'name 1' where id = 1")
+    assert ba.verify(declared, db.url)
+    assert report(declared, db).data["verdict"] == "VERIFIED"
+
+
+def test_an_interrupt_is_no_result_and_the_resume_says_so(sqlite, caplog):
+    tables(sqlite, 4, keyed=True)
+    declared = loaded(sqlite)
+
+    def interrupted(row):
+        if row["id"] == 3:
+            raise DagsterExecutionInterruptedError
+        return row
+
+    with pytest.raises(DagsterExecutionInterruptedError):
+        ba.verify(pipeline(process=interrupted, chunk_size=2), sqlite.url)
+    assert findings(declared, sqlite) == []
+    assert "goes on after its 2 rows" in caplog.text
 
 
 def test_stamps_that_were_replaced(sqlite):

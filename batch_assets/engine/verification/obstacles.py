@@ -1,7 +1,7 @@
 """When a comparison would prove nothing. Each reason says what is in the way."""
 
 from batch_assets.databases.overlap import is_read_by, share_rows
-from batch_assets.engine import successors
+from batch_assets.engine import pins, successors
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
@@ -17,6 +17,8 @@ def check(session: Session, load: Load) -> None:
     if load.status is not Status.COMPLETED:
         raise Unverifiable(f"The load is {load.status}, not COMPLETED. Complete it first.")
     source, target = session.source.describe(load.planned.layout), session.target.describe()
+    if elsewhere := pins.elsewhere(load, source, target):
+        raise Unverifiable(f"{elsewhere} `run` takes those options.")
     if source.stamp and not session.ledger.stamps.are_of(load):
         raise Unverifiable("A later load has replaced its stamps, so its rows can no longer be found in the source.")
     if later := successors.replaced_by(session, load):
@@ -27,7 +29,7 @@ def check(session: Session, load: Load) -> None:
             "Compute the values from other tables, or from the source's other columns."
         )
     for name in session.pipeline.ignored_names:
-        if target.names and meant(name, (*target.names, *session.ledger.batches.filled(load))) is None:
+        if target.names and meant(name, tuple({*target.names, *session.ledger.batches.filled(load)})) is None:
             raise Unverifiable(f"`verify_ignore` names {name}, but the target has only {', '.join(target.names)}.")
 
 
@@ -72,4 +74,4 @@ def doubt(
             f"The load wrote {written:,} rows, and its source and processor now give {expected:,}. Those are in the "
             "target, but one of the two has changed since."
         )
-    return None
+    return None if expected else "The load wrote no rows, so there was nothing to compare."

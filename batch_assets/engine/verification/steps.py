@@ -3,20 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate, groupby
 
-from batch_assets.engine import pins
 from batch_assets.engine.accounts import foreign_contents, summarize
 from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.engine.verification import obstacles
 from batch_assets.engine.verification.loop import VerifyLoop, compare_request
-from batch_assets.errors import ConfigurationError, Fenced, UserCodeError
+from batch_assets.errors import ConfigurationError, Fenced, UserCodeError, original
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind
 from batch_assets.model.verification import DIFFERENCES, Verification
-from batch_assets.ports.comparison import EXPECTED, Comparison, NeedsScan, Unverifiable
+from batch_assets.ports.comparison import EXPECTED, TWINS, Comparison, NeedsScan, Unverifiable
 from batch_assets.ports.plan import PlannedBatch
 
 EXAMPLES_OF_A_KIND = 25
@@ -35,12 +35,17 @@ def begin(session: Session, load: Load, *, again: bool = False) -> StoredVerific
     verifications = session.ledger.verifications
     revision = session.ledger.batches.revision(load)
     begun = verifications.latest(load, finished=False)
-    pins.warn(session, load)
     try:
         with _as_unverifiable():
             obstacles.check(session, load)
-            resumes = begun is not None and begun.revision == revision and not again
-            return begun if begun and resumes else _create(session, load, _batches(session, load), scans=False)
+            if begun is None or begun.revision != revision or again:
+                return _create(session, load, _batches(session, load), scans=False)
+            if read := verifications.progress(begun)[0]:
+                session.log.warning(
+                    f"{load}: the verification that began at {datetime.fromtimestamp(begun.started_at, UTC):%F %R} UTC "
+                    f"goes on after its {read:,} rows. If the target has changed since, use --again."
+                )
+            return begun
     except Unverifiable as why:
         refused = _create(session, load, [], scans=False)
         verifications.finish(refused, None, str(why), Comparison())
@@ -125,7 +130,8 @@ def _conclude(session: Session, load: Load, verification: StoredVerification) ->
     with session.target.comparer(request) as comparer:
         result = comparer.finish(counts, verifications.kept(verification))
     result.counts.update(counts)
-    if result.counts["doubled"] and not request.alone and not _has_surplus(session, load, result.counts):
+    may_be_anothers = result.counts["doubled"] and not (request.alone or result.counts[TWINS])
+    if may_be_anothers and not _has_surplus(session, load, result.counts):
         del result.counts["doubled"]
     differs = any(result.counts[kind] for kind in DIFFERENCES)
     reason = obstacles.doubt(session, load, verification, counts[EXPECTED], differs=differs)
@@ -144,6 +150,8 @@ def _as_unverifiable() -> Iterator[None]:
     try:
         yield
     except UserCodeError as error:
+        if not isinstance(cause := original(error), Exception | SystemExit):
+            raise cause from None  # such as Dagster's interrupt, which says nothing about the load
         raise Unverifiable(f"{error}\n{error.user_traceback()}") from error
     except ConfigurationError as error:
         raise Unverifiable(str(error)) from error

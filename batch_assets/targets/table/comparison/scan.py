@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from batch_assets.databases.scratch import Scratch, open_scratch
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, Comparison
+from batch_assets.ports.comparison import EXPECTED, TWINS, Aside, Comparer, Comparison
 from batch_assets.targets.table.comparison.expected import PAGE_ROWS, ComparedTable, Expected
 from batch_assets.values.codec import key_text
 from batch_assets.values.tuples import projected
@@ -132,6 +132,7 @@ class ScanComparer(Comparer):
             rejected = [*roles[REJECTED_BY_KEY], *(other for other in roles[REJECTED] if _holds(each, other))]
             if twin is not None:
                 result.add(Finding("doubled", twin.key, found=_shown(each)), rows=each.rows)
+                result.counts[TWINS] += each.rows * (key is not None and _holds(each, twin))
             elif rejected or self.compared.request.alone:
                 result.add(Finding("extra", rejected[0].key if rejected else key, found=_shown(each)), rows=each.rows)
 
