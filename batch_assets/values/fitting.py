@@ -273,7 +273,7 @@ def _array(value: Any, column: Column, spelling: Spelling) -> list[Any] | str:
 
 
 def _other(value: Any, column: Column, spelling: Spelling) -> Any:
-    if isinstance(value, timedelta):
+    if isinstance(value, timedelta) and column.form is Form.INTERVAL:
         sign, span = "-" * (value.days < 0), abs(value)
         return f"{sign}{span.days} days {sign}{span.seconds}.{span.microseconds:06} seconds"
     return value if isinstance(value, bytes) else _text(value, column, spelling)

@@ -27,6 +27,7 @@ RELATED = (NUMBERS, DAYS, (Kind.TIME,), (Kind.BYTES, Kind.UUID), (Kind.ARRAY,))
 GEOMETRIC = ("point", "line", "lseg", "box", "path", "polygon", "circle", "tid")
 _ENDLESS = re.compile("-?infinity")
 _BRACKETED = re.compile(r"[\[({](?!.*, ).*,.*[\])}]")
+_JSON_PAIR = re.compile(r"\[[^,]+,[^,]+\]")
 _SPAN = re.compile(r"(?:(-?\d+) days? ?)?(?:([-+]?)(\d+):(\d\d):(\d\d(?:\.\d{1,6})?))?")
 _OWN_TEXT = {
     Kind.UUID: re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
@@ -112,7 +113,7 @@ def reading(found: Column, column: Column) -> Reading | None:
 def frame_reading(found: Column, column: Column) -> Reading | None:
     """A DataFrame holds some types as text. This gives the value that a row function would have got."""
     is_spelled_alike = column.kind is Kind.TEXT and found.kind in (Kind.UUID, Kind.DECIMAL)
-    if not found.enforced or found.kind is column.kind or is_spelled_alike:
+    if not found.enforced or (found.kind is column.kind and column.enforced) or is_spelled_alike:
         return None
     if found.element and is_listed(found):
         return _of(str, partial(_listed, element=found.element))
@@ -141,6 +142,8 @@ def _deceptive_text(found: Column) -> re.Pattern[str] | None:
     """How a type prints values that an unrelated type would take for its own."""
     if found.kind in DAYS:
         return _ENDLESS
+    if found.form is Form.JSON:
+        return _JSON_PAIR
     return _BRACKETED if found.form in RANGES or found.fields or found.base in GEOMETRIC else None
 
 
@@ -170,7 +173,8 @@ def _in_utc(value: Any, found: Column, always: bool) -> Any:
 
 def _whole_float32(value: float) -> float:
     """123456792 prints as 1.2345679e8."""
-    return nearest_float32(value) if abs(value) < 1e38 and shortest_float32(value) == value else value
+    is_whole = value.is_integer() and abs(value) < 1e38
+    return nearest_float32(value) if is_whole and shortest_float32(value) == value else value
 
 
 def _without_needless_padding(text: str, column: Column) -> str:
@@ -196,6 +200,8 @@ def _as_json(value: Any, element: Column) -> Any:
             return "[" + ", ".join(map(text, items)) + "]"
         if items is not None and element.form is Form.JSON:
             return str(items)
+        if items is not None and element.money:
+            return json_text.dumps(element.money.amount(items))
         return json_text.dumps(_in_utc(items, element, True) if element.zoned else items)
 
     listed = _listed(value, element) if isinstance(value, str) else None

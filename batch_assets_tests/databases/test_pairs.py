@@ -62,6 +62,27 @@ def test_bits_keep_their_places(mariadb, postgres, wanted):
     arrives(mariadb, postgres, {1: "00001010"})
 
 
+def test_money_is_its_amount_in_a_decimal_and_in_json(german):
+    tables(german, "money", german, "numeric", "1234.5")
+    arrives(german, german, {1: "1234.50"}, "v::text")
+    german.execute(
+        "alter table src alter v type money[] using array[v]", "alter table dst alter v type json using null"
+    )
+    arrives(german, german, {1: "[1234.50]"}, "v::text", prefix="listed_")
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted", "whole", "cut"),
+    [
+        ("interval", "interval day", "3 days", "1 day 02:03:04"),
+        ("timestamp[]", "date[]", "{2024-02-29}", '{"2024-02-29 12:00"}'),
+    ],
+)
+def test_what_a_cast_would_cut_is_rejected(postgres, found, wanted, whole, cut):
+    tables(postgres, found, postgres, wanted, f"'{whole}'", f"'{cut}'")
+    arrives(postgres, postgres, {1: whole}, "v::text")
+
+
 def test_a_value_of_another_type_under_the_same_name_goes_by_its_own(postgres):
     tables(postgres, "money", postgres, "numeric", "1")
     load(postgres, process=lambda row: row | {"v": "12.5"})
@@ -92,6 +113,24 @@ def test_parquets_old_timestamps_are_in_utc(postgres, tmp_path):
     pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     arrives(ba.Files(tmp_path / "a.parquet"), postgres, {1: datetime(2024, 7, 1, tzinfo=UTC)}, "nullif(v, w[1] + '1s')")
     assert postgres.value("select v = w[1] from dst")
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "wanted", "expected"),
+    [
+        ({"a": Decimal("9.50")}, pa.struct({"a": pa.decimal128(4, 2)}), "jsonb", '{"a": 9.50}'),
+        ({"a": Decimal("9.50")}, pa.struct({"a": pa.decimal256(50, 2)}), "jsonb", '{"a": 9.50}'),
+        ([[("a", 1)]], pa.list_(pa.map_(pa.string(), pa.int8())), "jsonb", '[{"a": 1}]'),
+        (0.1, pa.float32(), "double precision", "0.1"),
+        (0.1, pa.float32(), "numeric", "0.1"),
+        (123456792.0, pa.float32(), "integer", "123456792"),
+        (Decimal("9" * 48 + ".50"), pa.decimal256(50, 2), "numeric", "9" * 48 + ".50"),
+    ],
+)
+def test_a_value_of_parquet_is_the_same_on_all_paths(postgres, tmp_path, value, kind, wanted, expected):
+    postgres.execute(f"create table dst (id integer, v {wanted})")
+    pq.write_table(pa.table({"id": [1], "v": pa.array([value], kind)}), tmp_path / "a.parquet")
+    arrives(ba.Files(tmp_path / "a.parquet"), postgres, {1: expected}, "v::text")
 
 
 @pytest.mark.parametrize("path", BETWEEN_DATABASES)

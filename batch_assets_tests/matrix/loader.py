@@ -48,25 +48,23 @@ class Loader(ExitStack):
         is_anew = path == "sql" or (path == "copy" and [each.type for each in pack.types] == [table.types[0].type])
         outcomes = (self._process if is_anew else self._kept)(pack, path, 1 if one_by_one else ALL_ROWS)
         rejects = {}
-        with target.open(BATCH, source) as writer:
+        with target.open(BATCH, source) as writer, self.databases.main.transaction("chunk"):
             for outcome in map(_afresh, outcomes):
                 writer.prepare(outcome)
-                with self.databases.main.transaction("chunk"):
-                    writer.write(outcome)
-                positions = sorted(outcome.rejected)
-                for at, (_, row) in zip(positions, outcome.chunk.pick(positions), strict=True):
-                    rejects[row["id"]] = outcome.messages[at][0]
+                writer.write(outcome)
+                ids = outcome.chunk.values("id", len(outcome.chunk)) if outcome.rejected else ()
+                rejects |= {ids[at]: outcome.messages[at][0] for at in outcome.rejected}
         loaded.rejects |= rejects
         # The type that a column of SQLite has in a DataFrame depends on the chunk.
         if one_by_one and not (path == "frame" and pack.place.kind == "sqlite"):
             outcomes = self._kept(pack, path, ALL_ROWS)
-        for outcome in outcomes:
-            self._compare(pack, table, outcome, loaded)
+        for outcome in outcomes:  # `verify` reads a rejected row as the source has it, so one path does for that
+            self._compare(pack, table, outcome, loaded, Aside.REJECTED if path == "copy" else Aside.CORRECTED)
 
-    def _compare(self, pack, table, outcome, loaded):
+    def _compare(self, pack, table, outcome, loaded, why):
         (_, _, source), (target, _) = self._planned(pack), self._target(table)
         ids = outcome.chunk.values("id", len(outcome.chunk))
-        aside = {at: Aside.REJECTED for at, id in enumerate(ids) if id in loaded.rejects}
+        aside = {at: why for at, id in enumerate(ids) if id in loaded.rejects}
         with target.comparer(_request(source, scans=True)) as comparer:
             loaded.scanned.update(comparer.compare(outcome, lambda: aside))
         if len(pack.types) == 1 and len(aside) < len(ids):

@@ -3,6 +3,7 @@
 import itertools
 import re
 import sqlite3
+from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -38,6 +39,8 @@ class Typed:
     edges: dict[int, str] = field(default_factory=dict)
     """By the id of its row. One more row has NULL."""
     values: dict[int, Value | None] = field(default_factory=dict)
+    spelled: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """What each value became in PostgreSQL's text, where that was found to be right."""
     alone: "Pack | None" = None
     """The source that has only this type."""
 
@@ -98,6 +101,8 @@ class Place:
         typed.alone = self.table([typed])
         sorts = edges.EDGES if typed.type == "text" else [typed.sort]
         texts = {next(_numbers): text for text in dict.fromkeys(text for sort in sorts for text in edges.EDGES[sort])}
+        if typed.type.startswith("reg"):  # these take any number, for an object that does not exist
+            texts = {id: text for id, text in texts.items() if not text.isdigit()}
         for id, text in [*texts.items(), (next(_numbers), None)]:
             try:
                 self._insert(typed, id, text)

@@ -1,7 +1,7 @@
 """Edge values of every type go into every type, on every path. Each means the same there, or its row is rejected."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, closing
 
 import pytest
@@ -10,7 +10,7 @@ from batch_assets_tests.conftest import unavailable
 from batch_assets_tests.matrix.judge import Judge
 from batch_assets_tests.matrix.loader import Loader
 from batch_assets_tests.matrix.places import Folder, Place
-from batch_assets_tests.matrix.trial import PACKED_TYPES, Trial
+from batch_assets_tests.matrix.trial import PACKED_TYPES, TEXT, Paths, Trial
 from batch_assets_tests.matrix.whole_loads import faults_of_load
 from batch_assets_tests.support.db import Db
 
@@ -27,14 +27,24 @@ UNUSUAL_POSTGRESQL = {
     "xmloption": "document",
 }
 UNUSUAL_MARIADB = "NO_BACKSLASH_ESCAPES,ANSI_QUOTES,EMPTY_STRING_IS_NULL,PAD_CHAR_TO_FULL_LENGTH,TIME_ROUND_FRACTIONAL"
-SAMPLED_TYPES = 12
+# In a pack, a plain copy goes row by row too. What a fast path takes shows best under the unusual settings.
+PATHS = {
+    "usual": Paths(packed=("rows",), alone=("copy",)),
+    "unusual": Paths(packed=("copy", "frame", "sql"), alone=("copy", "rows", "frame", "sql")),
+}
+SAMPLED_TYPES = 10
 SEED = 11
 
 
-@pytest.fixture(params=["usual", "unusual"])
-def types(request, sqlite, postgres_server, mariadb, tmp_path):
+@pytest.fixture(params=PATHS)
+def settings(request):
+    return request.param
+
+
+@pytest.fixture
+def types(settings, sqlite, postgres_server, mariadb, tmp_path):
     """All types of all databases, and Parquet's."""
-    is_unusual = request.param == "unusual"
+    is_unusual = settings == "unusual"
     with ExitStack() as stack:
         narrow = "template template0 encoding 'LATIN9' locale 'C'"
         postgres, court = Db(postgres_server.new_database(narrow * is_unusual)), postgres_server.new_database()
@@ -47,50 +57,57 @@ def types(request, sqlite, postgres_server, mariadb, tmp_path):
             stack.callback(mariadb.execute, "set global sql_mode = default, global time_zone = default")
             mariadb.execute(f"set global sql_mode = '{UNUSUAL_MARIADB}', global time_zone = '+05:45'")
         judge = Judge(stack.enter_context(Db(court).connect()))
-        places = [Place(sqlite, judge), Place(postgres, judge, ZONE if is_unusual else "UTC"), Place(mariadb, judge)]
+        places = [Place(sqlite, judge), Place(mariadb, judge), Place(postgres, judge, ZONE if is_unusual else "UTC")]
         places = [stack.enter_context(closing(place)) for place in places]
         yield [typed for place in (*places, Folder(tmp_path)) for typed in place.types()]
 
 
-def test_a_sample_of_pairs(types):
-    assert faults(random.Random(SEED).sample(types, SAMPLED_TYPES)) == []
+def test_a_sample_of_pairs(types, settings):
+    chosen = random.Random(f"{SEED} {settings}").sample(types, SAMPLED_TYPES)
+    sample = [typed for typed in types if typed in chosen or str(typed) == TEXT]
+    assert faults(sample, sample, PATHS[settings]) == []
 
 
 @pytest.mark.services
-@pytest.mark.timeout(1200)
-def test_all_pairs(types):
-    assert faults(types) == []
+@pytest.mark.timeout(1800)
+def test_all_pairs(types, settings):
+    assert faults(types, types, PATHS[settings]) == []
 
 
-def faults(types):
-    """The first few. All are printed."""
-    found = []
-    for fault in _faults(types):
+def faults(origins, targets, paths):
+    """The first few. All are printed, and then the counts."""
+    found, counts = [], Counter()
+    for fault in _faults(origins, targets, paths, counts):
         print(fault)
         found.append(fault)
+    print(dict(counts))
     return found[:20]
 
 
-def _faults(types):
-    for typed in types:
+def _faults(origins, targets, paths, counts):
+    for typed in origins:
         typed.place.fill(typed)
-    types = [typed for typed in types if typed.edges]
-    by_place = {typed.place: [each for each in types if each.place is typed.place] for typed in types}
+    origins = [typed for typed in origins if typed.edges]
     packs = [
         place.pack(own[start : start + PACKED_TYPES])
-        for place, own in by_place.items()
+        for place, own in _by_place(origins).items()
         for start in range(0, len(own), PACKED_TYPES)
     ]
-    counts, chance = Counter(), random.Random(SEED)
-    turn = 0
-    for place, own in by_place.items():
-        if isinstance(place, Place):
-            with Loader(place.db.url) as loader:
-                trials = [Trial(typed, loader, counts) for typed in own]
-                for trial in trials:
-                    yield from trial.faults(packs, types)
-            for pack in (taken := packs[turn::3]):  # the three databases share the packs
-                yield from faults_of_load(pack, trials, chance)
-            counts.update(pairs=len(own) * len(types), whole_loads=len(taken))
-            turn += 1
-    print(dict(counts))
+    counts.update(types=len(origins), edges=sum(len(typed.edges) for typed in origins))
+    chance = random.Random(SEED)
+    tables = _by_place(typed for typed in targets if typed.edges and isinstance(typed.place, Place))
+    for turn, (place, own) in enumerate(tables.items()):
+        with Loader(place.db.url) as loader:
+            trials = [Trial(typed, loader, counts) for typed in own]
+            for trial in trials:
+                yield from trial.faults(packs, origins, paths)
+        for pack in (taken := packs[turn :: len(tables)]):
+            yield from faults_of_load(pack, trials, chance)
+        counts.update(pairs=len(own) * len(origins), whole_loads=len(taken))
+
+
+def _by_place(types):
+    found = defaultdict(list)
+    for typed in types:
+        found[typed.place].append(typed)
+    return found

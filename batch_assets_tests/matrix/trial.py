@@ -1,14 +1,19 @@
 """Loads every source into one type, and says what is wrong with the outcome."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from typing import NamedTuple
 
 from batch_assets_tests.matrix.edges import BEYOND_POLARS, EDGES, FAMILIES
 from batch_assets_tests.matrix.loader import Loaded
-from batch_assets_tests.support.paths import BETWEEN_DATABASES, UNCHANGED
 
+TEXT = "postgresql text"
 REJECTED = "rejected"
 PACKED_TYPES = 12
-PACKED_PATHS = ("copy", "frame", "sql")  # the plain copy of a pack already goes row by row
+
+
+class Paths(NamedTuple):
+    packed: tuple[str, ...]
+    alone: tuple[str, ...]
 
 
 class Trial:
@@ -17,13 +22,13 @@ class Trial:
         self.fates = defaultdict(dict)
         """For each value by its type and id: what was stored, by way."""
 
-    def faults(self, packs, origins):
+    def faults(self, packs, origins, paths):
         """All pairs go in `packs`. Those that may take a fast path also go alone, since a pack takes the slowest."""
         related = [origin.alone for origin in origins if is_related(origin, self.typed)]
-        for sources, width in ((packs, PACKED_TYPES), (related, 1)):
+        for sources, width, chosen in ((packs, PACKED_TYPES, paths.packed), (related, 1, paths.alone)):
             table = self.place.table([self.typed] * width)
-            for path in UNCHANGED if width == 1 else PACKED_PATHS:
-                if able := [each for each in sources if path in BETWEEN_DATABASES or each.place is self.place]:
+            for path in chosen:
+                if able := [each for each in sources if path != "sql" or each.place is self.place]:
                     yield from self._faults_on(path, able, table)
         for (origin, id), ways in self.fates.items():
             outcomes = {stored: way for way, stored in ways.items()}
@@ -60,7 +65,9 @@ class Trial:
                 self.fates[origin, id][way] = stored[id][index] if id in stored else REJECTED
                 if why := fault(origin, id, index, self.typed, stored.get(id), message):
                     yield f"{origin} -> {self.typed}, {way}: {origin.edges.get(id)!r} {why}"
-        self.counts.update(Counter(loads=len(packs), values=len(stored) + len(loaded.rejects)))
+                elif str(self.typed) == TEXT and id in stored and stored[id][index]:
+                    origin.spelled[id].update(stored[id][index].texts)
+        self.counts.update(loads=len(packs), values=len(stored) + len(loaded.rejects))
         origins = {str(id): origin for pack in packs for id, _, origin in pack.cells()}
         for found in loaded.looked_up + self.loader.scan(packs[0], table, loaded).findings:
             yield f"{origins.get(found.key, 'parquet')} -> {self.typed}, {way}: verify found {found}"
@@ -109,6 +116,8 @@ def fault(origin, id, index, typed, row, message):
         return None if message.field == f"v{index}" else f"was rejected with FIELD {message.field}: {message.text}"
     if given is None or row[index] is None:
         return None if given == row[index] else f"became {row[index]}"
+    if typed.sort == "other":  # such a type reads a value's text
+        given = given._replace(texts=(*given.texts, *origin.spelled[id]))
     return None if place.judge.same(given, row[index], typed.type, place.zone) else f"became {row[index]}"
 
 

@@ -15,7 +15,7 @@ from batch_assets.databases.mariadb.catalog import TEXT_BYTES
 from batch_assets.databases.sql import Expression, bound
 from batch_assets.databases.values import Values
 from batch_assets.values import fitting
-from batch_assets.values.columns import Column, Kind
+from batch_assets.values.columns import Column, Form, Kind
 from batch_assets.values.spelling import Spelling
 
 REREADING = ("enum", "set", "year")
@@ -59,6 +59,8 @@ class MariaDBValues(Values):
         if isinstance(value, str) and column.declared.startswith(FLAGS):
             with suppress(ValueError):
                 value = spelling.truth(value)
+        if isinstance(value, bytes) and column.form is Form.ENUM:
+            raise fitting.wrong(value, column)
         value = fitting.fit(value, column, spelling)
         if isinstance(value, str) and column.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME):
             raise ValueError(f"is out of range for {column.declared}")

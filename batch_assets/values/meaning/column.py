@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
+from ipaddress import ip_address
 from typing import Any, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -94,8 +95,8 @@ class Meaning:
         if value is None or (column.enforced and self._is_null(value)):
             return None
         try:
-            meant = self.source.explained(value, column) if self.source else value
-            return READERS[column.kind](self, meant) if column.enforced else self._by_affinity(meant)
+            value = self.source.explained(value, column) if self.source else value
+            return READERS[column.kind](self, value) if column.enforced else self._by_affinity(value)
         except UNREADABLE:
             return spelled(value)
 
@@ -209,9 +210,11 @@ class Meaning:
         if column.form is Form.BITS and not isinstance(value, str):
             source = self.source and self.source.column
             width = (source and source.form is Form.BITS and source.length) if column.varying else column.length
-            return f"{int(plain(self._decimal(value))):0{width or 1}b}"
+            return f"{int(plain(Decimal(value))):0{width or 1}b}"
         if column.form is Form.INTERVAL:
             return self._interval(value)
+        if column.base in ("inet4", "inet6"):
+            return str(ip_address(value))
         if column.base == "set":
             return ",".join(sorted(set(spelled(value).split(","))))
         return spelled(value)

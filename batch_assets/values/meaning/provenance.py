@@ -45,7 +45,7 @@ class Provenance(NamedTuple):
         if isinstance(value, datetime) and source.zoned and value.tzinfo:
             is_chosen = getattr(value.tzinfo, "key", source.zone) != source.zone
             return value if is_chosen else Moment.of(value, Spelling()).in_utc().value()
-        if isinstance(value, float) and source.bits == 32 and target.kind is Kind.INTEGER:
+        if isinstance(value, float) and source.bits == 32 and value.is_integer() and target.kind is Kind.INTEGER:
             return four_bytes(value)
         return value
 

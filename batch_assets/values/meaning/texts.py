@@ -46,9 +46,9 @@ def stands_for(stored: float, number: Decimal) -> bool:
 
 def amount(text: str, money: MoneyFormat) -> Decimal:
     """Of money with its symbol. Its fraction is what follows the last mark, unless that mark groups thousands."""
-    digits = re.findall(r"[0-9]+", text)
-    has_fraction = len(digits) > 1 and 0 < len(digits[-1]) <= money.places
-    number = Decimal("".join(digits)).scaleb(-len(digits[-1]) * has_fraction, EXACT)
+    fraction = re.search(r"[.,]([0-9]+)[^0-9]*$", text.replace(money.symbol, ""))
+    places = len(fraction[1]) if fraction and len(fraction[1]) <= money.places else 0
+    number = Decimal(re.sub("[^0-9]", "", text)).scaleb(-places, EXACT)
     return number.copy_negate() if re.search("[-(]", text) else number
 
 
