@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
@@ -86,16 +86,17 @@ class Options:
 
             prepare(self.location.pipeline(name), self.url, self.key)
 
-    def find_load(self, access: "LedgerSession", name: str) -> "Load":
+    def choose(self, loads: Sequence["Load"]) -> "Load | None":
         """The load that --load names. Without that, `default` if there is one, or else the latest."""
-        loads = {load.load_key: load for load in access.ledger.loads.all(name)} if access.has_ledger() else {}
-        if self.key in loads:
-            return loads[self.key]
-        if loads and self.load is None:
-            return list(loads.values())[-1]
-        known = (
-            f"Its loads are: {', '.join(list(loads)[-10:])}." if loads else "Check the name and --db, or run it first."
-        )
+        by_key = {load.load_key: load for load in loads}
+        return by_key.get(self.key) or (list(by_key.values())[-1] if loads and self.load is None else None)
+
+    def find_load(self, access: "LedgerSession", name: str) -> "Load":
+        loads = access.ledger.loads.all(name) if access.has_ledger() else []
+        if chosen := self.choose(loads):
+            return chosen
+        keys = list(dict.fromkeys(load.load_key for load in loads))
+        known = f"Its loads are: {', '.join(keys[-10:])}." if keys else "Check the name and --db, or run it first."
         raise ConfigurationError(
             f"{access.database} has no load {f'{self.load} ' if self.load else ''}of {name}. {known}"
         )

@@ -172,7 +172,7 @@ class Batches(Store):
         self.execute(batches.update().where(_is(batch.load_id, batch.id)).values(totals=totals, **counts))
 
     def filled(self, load: Load) -> set[str]:
-        query = sa.select(batches.c.filled).where(batches.c.load_id == load.id).distinct()
+        query = sa.select(self.column(batches.c.filled)).where(batches.c.load_id == load.id).distinct()
         return {name for names in self.execute(query).scalars() for name in names or ()}
 
     def forget_filled(self, load: Load) -> None:

@@ -19,12 +19,12 @@ class Store:
         self.now = sa.literal_column(database.clock, sa.Double)
 
     def columns(self, table: sa.Table) -> list[sa.ColumnElement[Any]]:
-        """To select. Those that are newer than `format` are NULL."""
-        older = self.format is not None
-        return [
-            sa.null().label(each.name) if older and each.info.get("since", "") > self.format else each
-            for each in table.c
-        ]
+        return [self.column(each) for each in table.c]
+
+    def column(self, column: sa.Column[Any]) -> sa.ColumnElement[Any]:
+        """To select. One that is newer than `format` is NULL."""
+        is_newer = self.format is not None and column.info.get("since", "") > self.format
+        return sa.null().label(column.name) if is_newer else column
 
     def ensure(self, table: sa.Table, **values: Any) -> None:
         """Insert a row unless one with its primary key is there, or is being inserted just now."""

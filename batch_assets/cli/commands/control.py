@@ -33,13 +33,9 @@ def control(options: Options, name: str, assignments: Sequence[str]) -> int:
     with options.session(name) if _goes_by_code(options, name) else options.access() as access:
         notes = change_row(access, name, values, options.load and options.key) if values else []
         row, remarks = read_row(access, name)
-        keys = [load.load_key for load in access.ledger.loads.all(name)] if has_ledger_as_it_is(access) else []
-        is_known = options.key in keys or (keys and options.load is None)
-        summary = (
-            summarize(access, options.find_load(access, name))
-            if is_known
-            else Summary(name, options.key, Status.PENDING)
-        )
+        load = options.choose(access.ledger.loads.all(name) if has_ledger_as_it_is(access) else [])
+        summary = summarize(access, load) if load else Summary(name, options.key, Status.PENDING)
+
     listing = table(["", ""], [(column, "" if value is None else _plain(value)) for column, value in row.items()])
     listing.show_header = False
     show(listing)
