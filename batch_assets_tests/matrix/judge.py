@@ -82,7 +82,7 @@ class Judge:
     def _texts(self, a, origin, b, sort, type, zone):
         sorts = {origin, sort}
         if origin == "bits" and sort in ("number", "truth") and type not in NO_NUMBERS:
-            a = str(int(a, 2))
+            a = str(int(a, 2)) if a else "no number"
         elif origin in ("number", "truth") and sort == "bits":
             b, sort = str(int(b or "-1", 2)), "number"
         if sorts == {"uuid", "bytes"}:
@@ -98,10 +98,12 @@ class Judge:
         if sort == "other":
             keeps_all = _marks(a, type) <= _marks(b, type)
             return keeps_all and self.ask(f"concat(%s::text::{type})", a) == b
+        if origin == sort == "text" and type == "datetime":  # SQLite, where a file's date is written out in full
+            origin = "moment"
         sort = origin if sort in ("text", "padded") else sort
         if sort not in WIDEST or a == b:
             return a == b
-        if origin == "number" and sort == "span":
+        if origin == "number" and sort == "span" and "e" in a:
             a = f"{Decimal(a):f}"
         # The judge itself would round these, or drop a key.
         if sort in ("moment", "instant", "time", "timetz", "span") and _too_fine(a) != _too_fine(b):

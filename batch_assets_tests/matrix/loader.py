@@ -84,7 +84,7 @@ class Loader(ExitStack):
     def _bind(self, table):
         declared = ba.Pipeline("matrix", source=ba.Table("any"), target=ba.Table(table.name))
         target = bind_target(declared.target, TargetContext(declared, self.databases, lambda note: None, None))
-        self._any_target = target.describe()
+        self._any_target = target.describe()  # a processor is given one, and all have the same names
         return target, self._any_target
 
     def _plan(self, pack):

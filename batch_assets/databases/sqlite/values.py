@@ -54,7 +54,7 @@ class SQLiteValues(Values):
             value = str(value) if isinstance(value, Decimal) else value
         elif isinstance(value, Decimal) or (isinstance(value, str) and LOOKS_NUMERIC.fullmatch(value)):
             number = Decimal(value)
-            whole = number.is_finite() and number.adjusted() < 19 and number == int(number) and abs(number) < 2**63
+            whole = number.is_finite() and -(2**63) <= number < 2**63 and number == int(number)
             stored = fitting.fit(number, INTEGER if whole else REAL, spelling)
             if column.kind not in NUMBERS and isinstance(value, str) and str(stored) != value:
                 raise ValueError(

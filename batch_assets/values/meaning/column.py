@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from ipaddress import ip_address
+from operator import attrgetter
 from typing import Any, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -49,7 +50,7 @@ class Meaning:
         column, types = self.column, set(map(type, values)) - {type(None)}
         if not types or (column.kind is Kind.TEXT and types == {str} and self._keeps_texts):
             return values
-        if column.kind in (Kind.INTEGER, Kind.DECIMAL) and types == {int}:
+        if self._all_print_plainly(values, types):
             return [None if value is None else str(value) for value in values]
         if column.parts:
             meanings = self._of_containers(values, printer)
@@ -63,6 +64,12 @@ class Meaning:
             return [other or text for text, other in zip(meanings, placed, strict=True)] if any(local) else meanings
         return meanings
 
+    def _all_print_plainly(self, values: Sequence[Any], types: set[type]) -> bool:
+        kind = self.column.kind
+        if kind is Kind.DATETIME and types == {datetime} and not self.column.zoned:
+            return not any(map(attrgetter("tzinfo"), filter(None, values)))
+        return types == {date} if kind is Kind.DATE else types == {int} and kind in (Kind.INTEGER, Kind.DECIMAL)
+
     def _printed(self, texts: Sequence[str | None], printer: Printer | None) -> Sequence[str | None]:
         if not printer or not (distinct := [text for text in dict.fromkeys(texts) if text is not None]):
             return texts
@@ -71,8 +78,7 @@ class Meaning:
 
     @cached_property
     def _keeps_texts(self) -> bool:
-        source = self.source and self.source.column
-        return not self._is_padded and (source is None or (source.kind is Kind.TEXT and source.base != "bpchar"))
+        return not self._is_padded and (self.source is None or self.source.texts_are_plain)
 
     @property
     def _is_padded(self) -> bool:
@@ -155,6 +161,8 @@ class Meaning:
         try:
             return (spelling or self.spelling).number(value)
         except ValueError:
+            if self.column.kind is Kind.INTEGER and re.search("[0-9]", value):  # such as 1.234.567
+                return Decimal(self.spelling.integer(value))
             return Decimal(self.spelling.truth(value))
 
     def number(self, value: Any) -> str:

@@ -35,6 +35,11 @@ class Provenance(NamedTuple):
     in_frame: bool = False
     """Then some types have come as their text."""
 
+    @property
+    def texts_are_plain(self) -> bool:
+        """Whether each of its texts means just itself in a text column."""
+        return self.column.base != "bpchar" and self.column.kind not in (Kind.ARRAY, Kind.TIME, Kind.DATETIME)
+
     def explained(self, value: Any, target: Column) -> Any:
         """A value that means on its own what this one means in its column."""
         source = self.column
