@@ -94,7 +94,8 @@ def reading(found: Column, column: Column) -> Reading | None:
         return _of(str, lambda text: text if (amount := money.amount(text)) is None else amount)
     if found.form is Form.BITS and found.kind is Kind.INTEGER and column.form is Form.BITS:
         if column.kind is Kind.OTHER and column.varying:
-            return _of(int, lambda number: f"{number:0{found.length}b}")
+            width = min(filter(None, (found.length, column.length)), default=1)
+            return _of(int, lambda number: f"{number:0{width}b}")
     elif found.form is Form.BITS and found.kind is Kind.OTHER and (column.kind in NUMBERS or column.money):
         return _of(str, lambda text: int(text, 2) if re.fullmatch("[01]+", text) else text)
     if found.form is Form.INTERVAL and column.kind is Kind.TIME and column.enforced:

@@ -62,6 +62,16 @@ def test_bits_keep_their_places(mariadb, postgres, wanted):
     arrives(mariadb, postgres, {1: "00001010"})
 
 
+def test_zeros_in_front_give_way_in_a_shorter_column_of_bits(mariadb, postgres):
+    tables(mariadb, "bit(64)", postgres, "bit varying(3)", "1", "8")
+    arrives(mariadb, postgres, {1: "001"})
+
+
+def test_binary_in_an_array_goes_into_text_as_hex(postgres):
+    tables(postgres, "bytea[]", postgres, "text[]", r"array['\x00ff'::bytea]")
+    arrives(postgres, postgres, {1: [r"\x00ff"]})
+
+
 def test_money_is_its_amount_in_a_decimal_and_in_json(german):
     tables(german, "money", german, "numeric", "1234.5")
     arrives(german, german, {1: "1234.50"}, "v::text")

@@ -96,7 +96,7 @@ class Judge:
         if type in ("inet", "inet6", "cidr"):
             return self.ask("%s::inet = %s::inet", ":".join(re.findall("....", a[2:])) if origin == "bytes" else a, b)
         if sort == "other":
-            keeps_all = _marks(a, type) <= _marks(b, type)
+            keeps_all = _marks(a, type) <= _marks(b, type) or self.ask("%s::numeric = %s::numeric", a, b)
             return keeps_all and self.ask(f"concat(%s::text::{type})", a) == b
         if origin == sort == "text" and type == "datetime":  # SQLite, where a file's date is written out in full
             origin = "moment"

@@ -65,29 +65,29 @@ def types(settings, sqlite, postgres_server, mariadb, tmp_path):
 def test_a_sample_of_pairs(types, settings):
     chosen = random.Random(f"{SEED} {settings}").sample(types, SAMPLED_TYPES)
     sample = [typed for typed in types if typed in chosen or str(typed) == TEXT]
-    assert faults(sample, sample, PATHS[settings]) == []
+    assert faults(sample, PATHS[settings]) == []
 
 
 @pytest.mark.services
 @pytest.mark.timeout(1800)
 def test_all_pairs(types, settings):
-    assert faults(types, types, PATHS[settings]) == []
+    assert faults(types, PATHS[settings]) == []
 
 
-def faults(origins, targets, paths):
+def faults(types, paths):
     """The first few. All are printed, and then the counts."""
     found, counts = [], Counter()
-    for fault in _faults(origins, targets, paths, counts):
+    for fault in _faults(types, paths, counts):
         print(fault)
         found.append(fault)
     print(dict(counts))
     return found[:20]
 
 
-def _faults(origins, targets, paths, counts):
-    for typed in origins:
+def _faults(types, paths, counts):
+    for typed in types:
         typed.place.fill(typed)
-    origins = [typed for typed in origins if typed.edges]
+    origins = [typed for typed in types if typed.edges]
     packs = [
         place.pack(own[start : start + PACKED_TYPES])
         for place, own in _by_place(origins).items()
@@ -95,7 +95,7 @@ def _faults(origins, targets, paths, counts):
     ]
     counts.update(types=len(origins), edges=sum(len(typed.edges) for typed in origins))
     chance = random.Random(SEED)
-    tables = _by_place(typed for typed in targets if typed.edges and isinstance(typed.place, Place))
+    tables = _by_place(typed for typed in origins if isinstance(typed.place, Place))
     for turn, (place, own) in enumerate(tables.items()):
         with Loader(place.db.url) as loader:
             trials = [Trial(typed, loader, counts) for typed in own]

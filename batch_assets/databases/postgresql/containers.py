@@ -52,7 +52,8 @@ def _fitted(
 
 def _part(text: str, found: Column | None, column: Column) -> Any:
     if found is not None:
-        return pairs.part_value(text, found)
+        stays_hex = found.kind is Kind.BYTES and column.kind in (Kind.TEXT, Kind.OTHER)
+        return text if stays_hex else pairs.part_value(text, found)
     if column.kind is Kind.BYTES:
         return pairs.part_value(text, column) if "\\" in text else text.encode()
     if column.kind in pairs.DAYS:

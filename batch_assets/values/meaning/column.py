@@ -216,9 +216,7 @@ class Meaning:
         if column.money:
             return plain(self._amount(value, column.money))
         if column.form is Form.BITS and not isinstance(value, str):
-            source = self.source and self.source.column
-            width = (source and source.form is Form.BITS and source.length) if column.varying else column.length
-            return f"{int(plain(Decimal(value))):0{width or 1}b}"
+            return f"{int(plain(Decimal(value))):0{self._width or 1}b}"
         if column.form is Form.INTERVAL:
             return self._interval(value)
         if column.base in ("inet4", "inet6"):
@@ -226,6 +224,14 @@ class Meaning:
         if column.base == "set":
             return ",".join(sorted(set(spelled(value).split(","))))
         return spelled(value)
+
+    @property
+    def _width(self) -> int | None:
+        """Of a number in a column of bits."""
+        source, most = self.source and self.source.column, self.column.length
+        if not self.column.varying:
+            return most
+        return min(source.length, most or source.length) if source and source.form is Form.BITS and source.length else 1
 
     def _amount(self, value: Any, money: MoneyFormat) -> Decimal:
         try:
@@ -253,7 +259,8 @@ class Meaning:
 def _uncut(text: str, source: Column | None, column: Column) -> Any:
     """A part's value, from the text that it has in its container."""
     if source:
-        return parsed(text, source)
+        stays_hex = source.kind is Kind.BYTES and column.kind in (Kind.TEXT, Kind.OTHER)
+        return text if stays_hex else parsed(text, source)
     if column.kind is Kind.BYTES:
         return parsed(text, column) if "\\" in text else text.encode()
     with suppress(ValueError):
