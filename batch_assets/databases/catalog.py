@@ -38,7 +38,7 @@ class Catalog:
         return sa.inspect(self.db.connection).get_view_definition(relation.name, relation.schema)
 
     def descendants(self, relation: Relation) -> list[str]:
-        """The `table_id` of each partition or child whose rows it shows."""
+        """The `table_id` of each table whose rows it shows, other than through `view_query`."""
         return []
 
     def find(self, name: str, schema: str | None) -> Relation | None:

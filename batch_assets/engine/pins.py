@@ -43,6 +43,12 @@ def check(session: Session, load: Load, source: SourceDescription, target: Targe
         for difference in _differences(session, load, source, target):
             raise ConfigurationError(difference)
         session.pinned = looked_at
+        added = [name for name in source.names if name not in load.planned.columns and match(name, target.names)]
+        if added and load.planned.columns:
+            session.log.warning(
+                f"{load}: its source has gained {', '.join(added)} since planning. Rows that were written before "
+                "did not get that."
+            )
 
 
 def check_name(session: Session, load: Load) -> None:

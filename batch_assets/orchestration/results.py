@@ -51,6 +51,8 @@ def checks(session: Session, load: Load, asset_key: dg.AssetKey) -> list[dg.Asse
         {"check": each.name, "result": marks[each.passed], "detail": each.sentence} for each in reconciliation.checks
     ]
     broken = " ".join(each.sentence for each in reconciliation.checks if each.passed is False)
+    if broken:
+        session.log.warning(f"{load} does not reconcile. {broken}")
     return [
         dg.AssetCheckResult(
             asset_key=asset_key,

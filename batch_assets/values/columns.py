@@ -79,12 +79,23 @@ class Column:
     money: MoneyFormat | None = None
     zone: str | None = None
     """Where the session shows a zoned datetime, and where it takes one without an offset to be."""
+    collation: str | None = None
 
     @cached_property
     def type(self) -> "Column":
         """Equal for two columns that hold the same values, and spell them alike."""
         element, fields = self.element and self.element.type, tuple(field.type for field in self.fields)
-        return replace(self, name="", nullable=True, generated=False, zone=None, element=element, fields=fields)
+        plain = replace(self, name="", nullable=True, generated=False, zone=None, collation=None)
+        return replace(plain, element=element, fields=fields)
+
+    @property
+    def order(self) -> str:
+        """Equal for two columns that sort their values alike."""
+        if self.kind in (Kind.INTEGER, Kind.DECIMAL):
+            return "number"
+        if self.kind is Kind.TEXT:
+            return f"text in {self.collation}" if self.collation else "text"
+        return self.base
 
     @property
     def parts(self) -> tuple["Column", ...]:

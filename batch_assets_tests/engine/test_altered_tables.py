@@ -60,3 +60,35 @@ def test_a_column_that_is_renamed_stops_the_load(served, table):
 
 def test_a_column_that_the_source_gains_is_left_out(served):
     assert load(served, "rows", "integer", "alter table src add extra integer", [1, 2, 3]).rows.written == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "goes_on"),
+    [
+        ("mariadb", "integer", "varchar(9)", False),
+        ("mariadb", "varchar(9) collate utf8mb4_bin", "varchar(9) collate utf8mb4_general_ci", False),
+        ("mariadb", "integer", "decimal(9)", True),
+        ("postgres", "integer", "text", False),
+        ("postgres", 'text collate "C"', 'text collate "und-x-icu"', False),
+        ("postgres", "varchar(9)", "text", True),
+    ],
+)
+def test_the_key_must_keep_its_order(request, kind, before, after, goes_on):
+    db = request.getfixturevalue(kind)
+    db.execute(f"create table src (v {before} primary key)", "create table dst (v text)")
+    db.insert("src", [(str(each),) for each in range(1, 13)])
+    analysis = {"collector": lambda chunk: 1, "analyzer": AfterFirstChunk(db, retype(db, "src", after))}
+    declared = pipeline(chunk_size=2, control=ba.Control(parallel=1), **analysis)
+    if not goes_on:
+        assert "is now sorted as text" in ba.run(declared, db.url, raise_on_error=False).error
+        with pytest.raises(ba.ConfigurationError, match="lost or doubled"):
+            ba.run(declared, db.url, moved=True)
+        db.execute(retype(db, "src", before + " using v::integer" * ((kind, before) == ("postgres", "integer"))))
+    ba.run(declared, db.url)
+    assert sorted(map(int, db.column("select v from dst"))) == list(range(1, 13))
+
+
+def test_a_column_that_both_tables_gain_is_named(postgres, caplog):
+    load(postgres, "rows", "integer", "alter table src add w int default 1; alter table dst add w int", [1, 2, 3])
+    assert postgres.column("select w from dst order by id") == [None, None, 1]
+    assert "has gained w since planning" in caplog.text

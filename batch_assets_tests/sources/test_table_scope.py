@@ -111,3 +111,17 @@ def test_only_is_refused_where_it_would_read_nothing(postgres):
     refused(postgres, "is partitioned", source=ONLY)
     with pytest.raises(ba.ConfigurationError, match="only is True or False"):
         ba.Table("src", only="no")
+
+
+def test_verify_with_few_rights(postgres):
+    numbers(postgres, 3)
+    postgres.execute(
+        "create schema hidden", "alter table src set schema hidden", "create view seen as table hidden.src"
+    )
+    postgres.insert("dst", [(id, "") for id in (1, 2, 3)])
+    _, user = postgres.user("all on seen, dst")
+    declared = pipeline(source=ba.Table("seen", key="id"), target=ba.Table("dst", key="id", mode="update"))
+    ba.run(declared, user.url)
+    assert findings(declared, user) == []
+    postgres.execute("alter table dst enable row level security", "create policy few on dst using (id < 3)")
+    assert "Row security on public.dst" in ba.verify(declared, user.url).reason

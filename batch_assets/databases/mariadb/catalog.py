@@ -46,7 +46,11 @@ class MariaDBCatalog(Catalog):
 
     def _columns(self, table: str) -> tuple[Column, ...] | None:
         try:  # SHOW, unlike information_schema, also knows temporary tables
-            return tuple(column_of(*each) for each in self.db.run(f"SHOW COLUMNS FROM {table}").fetchall())
+            found = self.db.run(f"SHOW FULL COLUMNS FROM {table}").fetchall()
+            return tuple(
+                replace(column_of(name, declared, *rest[:4]), collation=collation)
+                for name, declared, collation, *rest in found
+            )
         except pymysql.MySQLError as error:
             if error_code(error) in NO_SUCH_TABLE:
                 return None

@@ -25,6 +25,11 @@ SELECT ARRAY(
 FROM pg_index WHERE indrelid = %s::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
 ORDER BY indisprimary DESC, indnkeyatts, indexrelid
 """
+COLLATIONS = """
+SELECT attname, lower(replace(CASE collname WHEN 'default' THEN datcollate ELSE collname END, 'UTF-8', 'utf8'))
+FROM pg_attribute JOIN pg_collation c ON c.oid = attcollation, pg_database
+WHERE attrelid = %s AND datname = current_database()
+"""
 CHILDREN = """
 SELECT nspname || '.' || relname FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
 JOIN pg_namespace n ON n.oid = relnamespace WHERE inhparent = %s AND NOT relispartition ORDER BY 1
@@ -52,7 +57,9 @@ class PostgreSQLCatalog(Catalog):
             return None
         oid, name, schema, is_view = found
         children = tuple(child for (child,) in connection.execute(CHILDREN, [oid]))
-        relation = Relation(name, schema, columns_of(connection, oid), is_view=is_view, children=children)
+        collations = dict(connection.execute(COLLATIONS, [oid]).fetchall())
+        columns = tuple(replace(each, collation=collations.get(each.name)) for each in columns_of(connection, oid))
+        relation = Relation(name, schema, columns, is_view=is_view, children=children)
         # A parent's index does not cover the rows of tables that inherit from it.
         return relation if children else self._with_keys(relation)
 
@@ -116,12 +123,10 @@ class PostgreSQLCatalog(Catalog):
         return self.db.run("SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()").fetchall()
 
     def view_query(self, relation: Relation) -> str:
-        """Empty for a materialized view, which has rows of its own."""
-        query = "SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid = %s::regclass AND relkind = 'v'"
-        return "".join(text for (text,) in self._ask(query, relation))
+        return ""  # `descendants` has its tables, also those that this user may not name
 
     def descendants(self, relation: Relation) -> list[str]:
-        return [] if relation.only else [name for (name,) in self._ask(traits.DESCENDANTS, relation)]
+        return traits.tables_behind(self.db, relation)
 
     def hidden_rows(self, relation: Relation) -> list[str]:
         return traits.hidden_rows(self.db, relation)
@@ -139,4 +144,5 @@ class PostgreSQLCatalog(Catalog):
         return [name for (name,) in self._ask(query, relation)]
 
     def advance_identities(self, relation: Relation) -> list[str]:
-        return Sequences(self.db, relation).advance()
+        found = (self.describe(name, schema) for schema, name in traits.numbered_for(self.db, relation))
+        return [warning for table in (relation, *found) if table for warning in Sequences(self.db, table).advance()]

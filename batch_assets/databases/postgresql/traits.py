@@ -2,6 +2,7 @@
 
 from batch_assets.databases.connection import Connection
 from batch_assets.values.columns import Relation
+from batch_assets.values.tuples import RowTuple
 
 # The tables behind a view, each with the role whose rights count there.
 GUARDED = """
@@ -27,7 +28,7 @@ ORDER BY 1, 2
 """
 
 # The tables in which a target's rows may come to lie: itself, its partitions and children, and those behind a view.
-STORES = """
+REACHED = """
 WITH RECURSIVE reached (id) AS (
     SELECT %(table)s::regclass::oid
   UNION
@@ -37,17 +38,21 @@ WITH RECURSIVE reached (id) AS (
         SELECT refobjid FROM pg_class v JOIN pg_rewrite w ON ev_class = v.oid
         JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = w.oid AND refclassid = 'pg_class'::regclass
         WHERE v.oid = id AND relkind = 'v') b (below)
-)
+)"""
+BEHIND = f"""{REACHED}
+SELECT nspname || '.' || relname FROM reached JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
+"""
+STORES = f"""{REACHED}
 SELECT format('%%I.%%I', nspname, relname), relkind = 'f'
 FROM reached JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind = 'f' OR (relkind = 'r' AND relpersistence = 'u') ORDER BY 1
 """
 
-DESCENDANTS = """
-WITH RECURSIVE reached (id) AS (
-    SELECT %s::regclass::oid UNION SELECT inhrelid FROM reached JOIN pg_inherits ON inhparent = id
-)
-SELECT nspname || '.' || relname FROM reached JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
+# Those behind a view, and a partition's root, which has the identity. Only such as this user may read.
+NUMBERED_FOR = f"""{REACHED}
+SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE c.oid IN (SELECT coalesce(pg_partition_root(id), id) FROM reached) AND c.oid <> %(table)s::regclass
+AND relkind IN ('r', 'p') AND has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
 """
 
 LACKS_POLICY = """
@@ -72,12 +77,21 @@ def lacks_policy(db: Connection, relation: Relation, *, inserts: bool) -> bool:
 
 
 def unlogged_tables(db: Connection, relation: Relation) -> list[str]:
-    return [name for name, is_foreign in _stores(db, relation) if not is_foreign]
+    return [name for name, is_foreign in _ask(db, STORES, relation) if not is_foreign]
 
 
 def foreign_tables(db: Connection, relation: Relation) -> list[str]:
-    return [name for name, is_foreign in _stores(db, relation) if is_foreign]
+    return [name for name, is_foreign in _ask(db, STORES, relation) if is_foreign]
 
 
-def _stores(db: Connection, relation: Relation) -> list[tuple[str, bool]]:
-    return list(db.driver.execute(STORES, {"table": db.quote(relation.schema, relation.name), "only": relation.only}))
+def tables_behind(db: Connection, relation: Relation) -> list[str]:
+    return [name for (name,) in _ask(db, BEHIND, relation)]
+
+
+def numbered_for(db: Connection, relation: Relation) -> list[RowTuple]:
+    """The schema and name of each other table whose sequences may number its rows."""
+    return _ask(db, NUMBERED_FOR, relation)
+
+
+def _ask(db: Connection, query: str, relation: Relation) -> list[RowTuple]:
+    return list(db.driver.execute(query, {"table": db.quote(relation.schema, relation.name), "only": relation.only}))

@@ -97,6 +97,8 @@ class TableSource(Source):
         return notes
 
     def check(self, layout: Layout, specs: Sequence[Mapping[str, Any]]) -> None:
+        if specs:
+            _check_order(self._table(layout), layout)
         planned = layout.get("only", False)
         if planned != self.declared.only and self._relation(layout["table"], layout["schema"]).children:
             raise ConfigurationError(
@@ -110,11 +112,13 @@ class TableSource(Source):
         if relation is None and moved and not self.database.catalog.find(layout["table"], layout["schema"]):
             relation = self._relation(self.declared.name, self.declared.schema)
         place = {"table": relation.name, "schema": relation.schema} if relation else {}
-        return {**layout, **place, "declared": str(self.declared)}
+        located = {**layout, **place, "declared": str(self.declared)}
+        return {"order": [column.order for column in self._table(located).key]} | located  # format 1 has none
 
     @contextmanager
     def open(self, layout: Layout, spec: Mapping[str, Any], batch: BatchContext) -> Iterator[ChunkReader]:
         table = self._table(layout)
+        _check_order(table, layout)
         with self.database.catalog.relying_on(table.relation):
             yield TableReader(table, layout, spec, batch)
 
@@ -152,3 +156,14 @@ class TableSource(Source):
         if self.database.queries.may_misencode:
             chunk.faults = encoding_faults(misencoded(rows))
         return chunk
+
+
+def _check_order(table: KeyedTable, layout: Layout) -> None:
+    """Batches and checkpoints are ranges of the key, which in another order would hold other rows."""
+    for column, planned in zip(table.key, layout.get("order", ()), strict=False):
+        if column.order != planned:
+            raise ConfigurationError(
+                f"The key {column.name} of {table.relation} was sorted as {planned} when the load was planned, and is "
+                f"now sorted as {column.order}, so rows would be lost or doubled. Put that back, or empty the target "
+                "and plan the load anew with --again."
+            )

@@ -51,6 +51,7 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         "table": relation.name,
         "schema": relation.schema,
         "key": table.key_names,
+        "order": [column.order for column in table.key],
         "where": where,
         "only": declared.only,
     }

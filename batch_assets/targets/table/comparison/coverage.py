@@ -35,4 +35,8 @@ class Covering(Comparer):
                 + ("the source and the processor no longer give" if is_there else "it no longer has")
                 + ". Put that back, or name it in `verify_ignore`."
             )
-        return self.comparer.finish(counts, kept)
+        result = self.comparer.finish(counts, kept)
+        if counts["missing"] or result.counts["missing"]:
+            for note in self.compared.database.catalog.hidden_rows(relation):
+                raise Unverifiable(f"Rows seem to be missing. {note}")
+        return result
