@@ -100,8 +100,8 @@ def _differences(session: Session, load: Load, source: SourceDescription, target
     for role, needed, names in [("target", filled, target.names), ("source", copied, source.names)]:
         if names and (gone := sorted(name for name in needed if match(name, names) is None)):
             yield (
-                f"{load} was filling {', '.join(gone)}, which its {role} no longer has. Put that back. Or, once the "
-                "pipeline does what you mean without it, add --moved."
+                f"{load} was filling {', '.join(gone)}, which its {role} no longer has. Put that back, with its "
+                "values. Or, once the pipeline does what you mean without it, add --moved."
             )
 
 

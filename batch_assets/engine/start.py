@@ -160,7 +160,7 @@ def _resume(session: Session, start: Start, load: Load) -> Taken:
     # Only now, or a start that loses the race could call `rollback` after the winner's `begin`.
     if load.run_id or load.holder:
         resumed = reducer_calls.close(session, resumed, interrupted=True)
-    for note in [*_scope_notes(resumed, settings), *said]:
+    for note in [*_scope_notes(resumed, settings, moved=start.moved), *said]:
         session.log.warning(note)
     if not start.replay:
         session.log.info(f"{resumed}: resuming.")
@@ -279,8 +279,9 @@ def _discard(session: Session, load: Load) -> None:
             session.ledger.workers.clear(load)
 
 
-def _scope_notes(load: Load, settings: ControlRow) -> list[str]:
-    changed = [("TABLE_NAME", load.planned.table, settings.table), ("WHERE_CLAUSE", load.planned.where, settings.where)]
+def _scope_notes(load: Load, settings: ControlRow, *, moved: bool) -> list[str]:
+    table = [] if moved else [("TABLE_NAME", load.planned.table, settings.table)]
+    changed = [*table, ("WHERE_CLAUSE", load.planned.where, settings.where)]
     return [
         f"{column} has changed, but {load} keeps what it was planned with: {then or 'nothing'}."
         for column, then, now in changed

@@ -83,7 +83,7 @@ def test_one_launch_takes_a_new_load_to_its_end(page, dev):
     page.goto(f"{dev.url}/locations/batch_assets.definitions/jobs/addresses_load_verify/playground")
     page.get_by_placeholder("Partition").click()
     page.get_by_text("mock-1", exact=True).click()
-    expect(page.get_by_text("dagster/partition").first).to_be_visible()
+    expect(page.get_by_text("partition: mock-1").first).to_be_visible()
     page.get_by_role("button", name="Launch Run").click()
     eventually(lambda: list(dev.runs("addresses_load_verify").values()) == ["SUCCESS"])
     page.goto(f"{dev.url}/assets/addresses?view=checks&checkDetail=verified")
