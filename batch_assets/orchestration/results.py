@@ -16,7 +16,7 @@ from batch_assets.reports.reconciliation import reconcile
 CHECKS = {
     "reconciles": "Every source row is written, filtered or rejected, and the target's counts and totals agree.",
     "rejects_within_limit": "No more rows are rejected than max_rejects allows.",
-    "verified": "The target holds every value that it should. The job <name>_load_verify finds that out.",
+    "verified": "The target holds every value that it should. The job `<name>_load_verify` finds that out.",
 }
 TOP_REASONS = 10
 LOG_LINES = 200

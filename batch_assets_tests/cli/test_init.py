@@ -12,6 +12,7 @@ def init(folder):
     return CliRunner().invoke(main, ["init", str(folder)])
 
 
+@pytest.mark.services
 def test_the_lines_of_its_readme_work(tmp_path):
     project = tmp_path / "new" / "my load"
     assert f"cd '{project}'" in init(project).stdout

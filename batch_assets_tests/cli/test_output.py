@@ -80,6 +80,7 @@ def test_an_exit_in_a_sampled_row_is_a_refusal(command):
     assert (code, "SystemExit" in plan["refusals"][0]) == (2, True)
 
 
+@pytest.mark.services
 def test_pipelines_are_found_inside_definitions(command, sqlite):
     assert command(DEFINITIONS, "status")[1]["pipelines"] == ["inner", "outer", "picked"]
     code, _, log = command(DEFINITIONS, "run", "inner", "--single-run")

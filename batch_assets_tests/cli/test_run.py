@@ -21,6 +21,7 @@ def project(folder, text):
     return "-f", "project.py"
 
 
+@pytest.mark.services
 def test_processes_run_side_by_side_delay_apart_above_the_core_count(sqlite, tmp_path):
     count = min(os.cpu_count(), 4) + 2
     numbers(sqlite, count)
@@ -100,6 +101,7 @@ def test_bad_input_gets_one_message(tmp_path, arguments, words):
     assert not list(tmp_path.rglob("*.db"))
 
 
+@pytest.mark.services
 def test_one_sides_failure_lets_the_other_finish_and_holds_back_the_join(sqlite, tmp_path):
     numbers(sqlite, 2)
     file = project(

@@ -32,7 +32,8 @@ def job():
 
 
 # Under Dagster's own executor only the collecting op is red, and so only that is re-executed.
-@pytest.mark.parametrize("executor", ["None", pytest.param("dg.in_process_executor", marks=pytest.mark.services)])
+@pytest.mark.services
+@pytest.mark.parametrize("executor", ["None", "dg.in_process_executor"])
 def test_job_execute_fails_with_its_load_and_a_re_execution_resumes(sqlite, tmp_path, executor):
     numbers(sqlite, 4)
     (tmp_path / "project.py").write_text(PROJECT.replace("EXECUTOR", executor))

@@ -43,7 +43,8 @@ def test_the_report_has_counts_log_reasons_and_rejects(db, tmp_path):
 
     db.execute("delete from dst where id = 1")
     assert command(db, "report", "p", "--out", out, pipelines=[p]).exit_code == 1
-    assert ("Result", "DOES NOT RECONCILE") in [row[:2] for row in values(out, "Summary")]
+    [result] = [row for row in values(out, "Summary") if row[0] == "Result"]
+    assert (result[1], "DOES NOT RECONCILE" in result[2]) == ("FAILED", True)
 
 
 def test_text_stays_text_and_numbers_stay_exact(postgres, tmp_path):
