@@ -34,7 +34,8 @@ test-oldest: setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct \
 		-e '.[postgres,mariadb,frames,excel,http,celery]'
-	$(BIN)/uv pip install --quiet --python .venv/oldest duckdb-engine hypothesis pytest pytest-timeout pytest-xdist
+	$(BIN)/uv pip install --quiet --python .venv/oldest duckdb-engine grimp hypothesis playwright \
+		pytest pytest-timeout pytest-xdist
 	.venv/oldest/bin/pytest -n 2 -m "not services" $(TESTS)
 
 bench: setup
