@@ -12,7 +12,7 @@ from batch_assets.ports.chunks import Chunk, Outcome, Output, TupleGroup
 from batch_assets.processors import tracing
 from batch_assets.values.columns import meant
 from batch_assets.values.frames import python_values
-from batch_assets.values.tuples import as_rows
+from batch_assets.values.tuples import RowTuple, as_rows
 
 KIND = "ba.Frame"
 
@@ -89,15 +89,15 @@ class FrameOutput(Output):
     def frame(self) -> pl.DataFrame:
         return self._frame
 
-    def rows(self) -> Sequence[Row]:
+    def _tuples(self) -> list[RowTuple]:
         columns = [python_values(series) for series in self._frame.get_columns()]
-        return list(as_rows(self._frame.columns, zip(*columns, strict=True))) if columns else [{}] * len(self)
+        return list(zip(*columns, strict=True)) if columns else [()] * len(self)
+
+    def rows(self) -> Sequence[Row]:
+        return list(as_rows(self._frame.columns, self._tuples())) if self._frame.width else [{}] * len(self)
 
     def tuples(self) -> Sequence[TupleGroup]:
-        if self._frame.is_empty():
-            return super().tuples()
-        tuples = list(zip(*map(python_values, self._frame.get_columns()), strict=True))
-        return [TupleGroup(tuple(self._frame.columns), tuples, self._positions.to_list())]
+        return [TupleGroup(tuple(self._frame.columns), self._tuples(), self._positions.to_list())] if len(self) else []
 
     def values(self, name: str) -> Sequence[Any]:
         found = meant(name, tuple(self._frame.columns))

@@ -82,8 +82,10 @@ class Reconciliation:
     def grounds(self) -> str:
         """What the verdict rests on."""
         status, verification = self.summary.status, self.verification
+        differs = verification is not None and verification.verified is False
         if is_complete := status is Status.COMPLETED:
-            counted = "It reconciles." if self.ok else "It DOES NOT RECONCILE."
+            balanced = "Its counts and sums do not show that." if differs else "It reconciles."
+            counted = balanced if self.ok else "It DOES NOT RECONCILE."
         else:
             so_far = "reconciles" if self.ok else "DOES NOT RECONCILE"
             counted = f"The load is {status}, and only what it has done so far is checked: that {so_far}."
@@ -92,9 +94,7 @@ class Reconciliation:
             return counted + " No value has been compared: `batch-assets verify` does that." * is_complete
         stale = " That was before the load's last change: verify it again." * self.is_outdated
         compared = verification.sentence.splitlines()[0] + stale
-        if verification.verified is False:
-            return f"{compared} {counted.replace('It reconciles.', 'Its counts and sums do not show that.')}"
-        return f"{counted} {compared}"
+        return f"{compared} {counted}" if differs else f"{counted} {compared}"
 
     @property
     def ok(self) -> bool:

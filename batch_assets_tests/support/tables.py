@@ -29,14 +29,14 @@ def archived(db, columns="SOURCE_KEY, MESSAGE", name="P"):
     return db.rows(f"select {columns} from DMS_ERRORMESSAGES_{name}_ARCH order by BATCHID, ROW_NO, MSG_NO")
 
 
-def failing_once_at(*ids):
+def failing_once_at(*ids, error=RuntimeError):
     """A row function that raises the first time that it sees each of the ids."""
     waiting = set(ids)
 
     def process(row):
         if row["id"] in waiting:
             waiting.remove(row["id"])
-            raise RuntimeError("broken")
+            raise error("broken")
         return row
 
     return process

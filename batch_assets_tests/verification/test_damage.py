@@ -12,7 +12,7 @@ import batch_assets as ba
 from batch_assets.targets.table.comparison import digests
 from batch_assets.values import fitting
 from batch_assets_tests.support.paths import UNCHANGED
-from batch_assets_tests.support.tables import numbers, pipeline
+from batch_assets_tests.support.tables import failing_once_at, numbers, pipeline
 from batch_assets_tests.verification.checks import findings, report
 
 DAMAGES = ["value", "deleted", "doubled", "swapped", "space", "null", "added"]
@@ -159,12 +159,7 @@ def test_an_index_that_is_made_meanwhile_hides_nothing(postgres):
     postgres.execute("insert into dst values (9, 'there before')")
     ba.run(pipeline(process=dict), postgres.url)
     postgres.execute("update dst set name = 'other' where id = 2")
-
-    def interrupted(row):
-        if row["id"] == 3:
-            raise KeyboardInterrupt
-        return row
-
+    interrupted = failing_once_at(3, error=KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt):
         ba.verify(pipeline(process=interrupted, chunk_size=2), postgres.url)
     postgres.execute("create unique index one on dst (id)")

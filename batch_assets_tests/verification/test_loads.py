@@ -356,12 +356,7 @@ def test_differences_stand_until_a_verification_comes_to_an_answer(db):
 def test_an_interrupt_is_no_result_and_the_resume_says_so(sqlite, caplog):
     tables(sqlite, 4, keyed=True)
     declared = loaded(sqlite)
-
-    def interrupted(row):
-        if row["id"] == 3:
-            raise DagsterExecutionInterruptedError
-        return row
-
+    interrupted = failing_once_at(3, error=DagsterExecutionInterruptedError)
     with pytest.raises(DagsterExecutionInterruptedError):
         ba.verify(pipeline(process=interrupted, chunk_size=2), sqlite.url)
     assert findings(declared, sqlite) == []

@@ -28,8 +28,9 @@ def check(session: Session, load: Load) -> None:
             f"The load may have overwritten its own inputs: {reader} reads the table that it updates. "
             "Compute the values from other tables, or from the source's other columns."
         )
+    known = tuple({*target.names, *session.ledger.batches.filled(load)})
     for name in session.pipeline.ignored_names:
-        if target.names and meant(name, tuple({*target.names, *session.ledger.batches.filled(load)})) is None:
+        if target.names and meant(name, known) is None:
             raise Unverifiable(f"`verify_ignore` names {name}, but the target has only {', '.join(target.names)}.")
 
 

@@ -34,6 +34,7 @@ class DigestComparer(Comparer):
         self.compared = compared
         self.table = compared.table
         self.queries = compared.database.queries
+        self._in_bulk = self.queries.can_slice(self.table.relation)
 
     def compare(self, outcome: Outcome, aside: Callable[[], Mapping[int, Aside]]) -> Comparison:
         result = Comparison()
@@ -46,16 +47,16 @@ class DigestComparer(Comparer):
     def _sums(
         self, outcome: Outcome, aside: Callable[[], Mapping[int, Aside]]
     ) -> Iterator[tuple[str, Sequence[Column], int, int]]:
-        compared, in_bulk = self.compared, self.queries.can_slice(self.table.relation)
+        compared = self.compared
 
         def wanted() -> list[bool]:
             unwanted = aside()
             return [position not in unwanted for position in outcome.output.positions()]
 
-        if in_bulk and (copied := bulk.as_copy(compared, outcome, ())):
+        if self._in_bulk and (copied := bulk.as_copy(compared, outcome, ())):
             rows = list(compress(copied[1].rows(), wanted()) if aside() else copied[1].rows())
             yield "copy", copied[0], len(rows), _of_bytes(rows)
-        elif in_bulk and (framed := bulk.as_frame(compared, outcome)):
+        elif self._in_bulk and (framed := bulk.as_frame(compared, outcome)):
             frame = framed[1].filter(wanted()) if aside() else framed[1]
             yield "frame", framed[0], len(frame), _of_frame(frame)
         else:

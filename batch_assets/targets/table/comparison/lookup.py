@@ -101,9 +101,8 @@ class LookupComparer(Comparer):
         table, queries = self.table, self.table.database.queries
         keys = self.compared.bound_keys(given, table.key)
         query = table.select(group.columns)
-        if [column.kind for column in table.key] == [Kind.INTEGER] and set(map(type, chain.from_iterable(keys))) == {
-            int
-        }:
+        is_numbered = [column.kind for column in table.key] == [Kind.INTEGER]
+        if is_numbered and set(map(type, chain.from_iterable(keys))) == {int}:
             (low,), (high,) = min(keys), max(keys)
             if high - low < SPARSEST_RANGE * len(keys):
                 return queries.fetch(query.where(table.from_on([low]), table.between(None, [high])), group.columns)
