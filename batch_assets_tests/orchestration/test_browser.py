@@ -62,6 +62,19 @@ def launch(page, dev, job, key):
     page.wait_for_url("**/runs/*")
 
 
+def choose_partition(page, key):
+    """The Launchpad replaces its picker when the partitions arrive, which closes a list that was opened before."""
+    option = page.get_by_text(key, exact=True)
+
+    def is_offered():
+        page.get_by_placeholder("Partition").click()
+        page.wait_for_timeout(1000)
+        return option.is_visible()
+
+    eventually(is_offered, seconds=90)
+    option.click()
+
+
 def test_one_launch_takes_a_new_load_to_its_end(page, dev):
     launch(page, dev, "addresses_loop", "mock-1")
     for number in (1, 2):
@@ -81,8 +94,7 @@ def test_one_launch_takes_a_new_load_to_its_end(page, dev):
     picture(page, "checks")
 
     page.goto(f"{dev.url}/locations/batch_assets.definitions/jobs/addresses_load_verify/playground")
-    page.get_by_placeholder("Partition").click()
-    page.get_by_text("mock-1", exact=True).click()
+    choose_partition(page, "mock-1")
     expect(page.get_by_text("partition: mock-1").first).to_be_visible()
     page.get_by_role("button", name="Launch Run").click()
     eventually(lambda: list(dev.runs("addresses_load_verify").values()) == ["SUCCESS"])
