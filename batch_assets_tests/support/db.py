@@ -35,6 +35,7 @@ class Db:
             database=parts.path.lstrip("/") or None,
             charset="utf8mb4",
             autocommit=True,
+            ssl_disabled=True,  # else each connection spends 50 ms on reading certificates
         )
 
     def execute(self, *statements):
