@@ -43,6 +43,7 @@ class Connection:
         self.url = url
         self.tag = tag
         self.in_transaction = False
+        self.gives_way = False
         self._connection: sa.Connection | None = None
 
     @property
@@ -77,6 +78,8 @@ class Connection:
         if self._connection is None:
             self._connection = self.engine.connect()
             self.prepare_session()
+            if self.gives_way:
+                self.limit_lock_waits()
         return self._connection
 
     @property
@@ -166,6 +169,31 @@ class Connection:
             raise
         self.run("RELEASE SAVEPOINT ba")
 
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Within it, a statement that would wait for a lock for more than a second fails with a lock time-out."""
+        before = self.gives_way
+        self._give_way(True)
+        try:
+            yield
+        except BaseException as error:
+            blame(error)
+            raise
+        finally:
+            try:
+                self._give_way(before)
+            except Exception:  # the connection is lost, or its transaction has failed
+                if not self.in_transaction:
+                    self.close()
+
+    def _give_way(self, gives_way: bool) -> None:
+        changed, self.gives_way = gives_way != self.gives_way, gives_way
+        if changed and self._connection is not None:
+            self.limit_lock_waits()
+
+    def limit_lock_waits(self) -> None:
+        """Make the connection do as `gives_way` says."""
+
     def schema_lock(self) -> AbstractContextManager[None]:
         """Lets one process at a time create or migrate our tables."""
         raise NotImplementedError
@@ -187,6 +215,14 @@ class Connection:
 
     def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        """Whether a statement gave way to another transaction's lock, or lost a deadlock."""
+        return False
+
+    def is_statement_timeout(self, error: BaseException) -> bool:
+        """Whether the server ended a statement or a transaction for taking too long."""
+        return False
 
     def lacks_resources(self, error: BaseException) -> bool:
         """Whether the database has run out of disk or memory, or its disk fails."""

@@ -52,19 +52,21 @@ class ChunkLoop:
                     return Status.COMPLETED
                 if not may_go_on():
                     return Status.STOPPED
-                outcome = processor.process(chunk, session.pipeline.chunk_seconds)
-                _add_reader_faults(outcome)
-                writer.prepare(outcome)
-                with session.ledger.transaction("chunk"):
-                    writer.write(outcome)
-                    self._record_messages(outcome)
-                    analysis.collect(session, self.load, self.context, outcome)
-                    committed = self._checkpoint(outcome, time.monotonic() - began)
-                if committed.id == 1 and outcome.filled and not self.batch.filled:
-                    for note in notes.after_first_rows(session, source, outcome.filled):
+                with session.processing.around_chunk():
+                    outcome = processor.process(chunk, session.pipeline.chunk_seconds)
+                    _add_reader_faults(outcome)
+                    writer.prepare(outcome)
+                    with session.ledger.transaction("chunk"):
+                        writer.write(outcome)
+                        self._record_messages(outcome)
+                        analysis.collect(session, self.load, self.context, outcome)
+                        committed = self._checkpoint(outcome, time.monotonic() - began)
+                    count, filled = outcome.count, outcome.filled
+                if committed.id == 1 and filled and not self.batch.filled:
+                    for note in notes.after_first_rows(session, source, filled):
                         session.log.warning(note)
                 self.batch = committed
-                pacer.observe(outcome.count, time.monotonic() - began)
+                pacer.observe(count, time.monotonic() - began)
                 del chunk, outcome  # before the next ones are read
                 analysis.analyze(session, self.load)
 

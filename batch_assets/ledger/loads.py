@@ -98,6 +98,7 @@ class Load:
     ended_at: float | None
     pins: Pins | None
     """None for a load of format 1, until its next start."""
+    purged_at: float | None
 
     def __str__(self) -> str:
         return f"Load {self.load_key} of {self.pipeline}"

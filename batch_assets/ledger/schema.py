@@ -94,6 +94,7 @@ pipelines = sa.Table(
     metadata,
     sa.Column("name", NAME, primary_key=True),
     sa.Column("declared", Packed),
+    sa.Column("throttle", Packed, info={"since": "0004"}),
     **OPTIONS,
 )
 
@@ -122,6 +123,7 @@ loads = sa.Table(
     sa.Column("seen_at", sa.Double, nullable=False),
     sa.Column("ended_at", sa.Double),
     sa.Column("pins", Packed, info={"since": "0002"}),
+    sa.Column("purged_at", sa.Double, info={"since": "0004"}),
     sa.Index("ba_loads_by_key", "pipeline", "load_key"),
     **NEVER_REUSED_IDS,
     **OPTIONS,
@@ -158,6 +160,7 @@ workers = sa.Table(
     sa.Column("process", TEXT, nullable=False),
     sa.Column("drives", sa.Boolean, nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
+    sa.Column("waiting", Packed, info={"since": "0004"}),
     **OPTIONS,
 )
 

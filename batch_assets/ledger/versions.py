@@ -9,7 +9,7 @@ from batch_assets.databases.ddl import OPTIONS
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger import schema
 
-REVISIONS = ("0001", "0002", "0003")
+REVISIONS = ("0001", "0002", "0003", "0004")
 """Oldest first. Listed here so that opening a current ledger need not import Alembic."""
 VERSION_TABLE = "ba_version"
 SCRIPTS = Path(__file__).with_name("migrations")

@@ -1,6 +1,6 @@
 """What the engine asks of a processor."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from batch_assets.model.context import BatchContext
@@ -22,6 +22,10 @@ class ProcessorFactory(Protocol):
     def reads(self, target: TargetDescription) -> bool:
         """Whether it is known to read the target."""
         return False
+
+    def around_chunk(self) -> AbstractContextManager[None]:
+        """Entered before a chunk is processed, and left once its outcome is used up. It may be a transaction."""
+        return nullcontext()
 
     def chunk_size(self, source: SourceDescription) -> int:
         """The size that suits it when the pipeline sets none."""

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
 from batch_assets.databases.mariadb.catalog import MariaDBCatalog
-from batch_assets.databases.mariadb.errors import REFUSALS, TRANSIENT, error_code
+from batch_assets.databases.mariadb.errors import LOCK_TIMEOUTS, REFUSALS, STATEMENT_TIMEOUTS, TRANSIENT, error_code
 from batch_assets.databases.mariadb.loader import MariaDBLoader
 from batch_assets.databases.mariadb.packets import Oversized
 from batch_assets.databases.mariadb.staging import MariaDBStaging
@@ -62,6 +62,10 @@ class MariaDB(Database):
         for name in _lock_names(self.tag):
             if self.execute(sa.select(sa.func.get_lock(name, 0))).scalar():
                 break
+
+    def limit_lock_waits(self) -> None:
+        seconds = 1 if self.gives_way else "DEFAULT"
+        self.run(f"SET innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}")
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -115,6 +119,12 @@ class MariaDB(Database):
 
     def is_transient(self, error: BaseException) -> bool:
         return error_code(error) in TRANSIENT or isinstance(driver_error(error), pymysql.InterfaceError)
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return error_code(error) in LOCK_TIMEOUTS
+
+    def is_statement_timeout(self, error: BaseException) -> bool:
+        return error_code(error) in STATEMENT_TIMEOUTS
 
     def lacks_resources(self, error: BaseException) -> bool:
         return error_code(error) in NO_RESOURCES

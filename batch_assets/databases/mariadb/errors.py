@@ -6,6 +6,9 @@ from batch_assets.databases.connection import driver_error
 
 # Too many connections, shutdown, lock wait, deadlock, interrupted, a table being altered, killed, and lost connections.
 TRANSIENT = {1020, 1040, 1053, 1203, 1205, 1213, 1226, 1317, 1412, 1684, 1927, 2002, 2003, 2006, 2013, 2055}
+LOCK_TIMEOUTS = {1205, 1213, 3572}
+STATEMENT_TIMEOUTS = {1969, 3024}
+TRANSIENT |= LOCK_TIMEOUTS
 NO_PARENT = {1216, 1452}
 # NULL, duplicate, out of range, cut, wrong value or type, no default, too long, check, no partition, SIGNAL.
 REFUSALS = NO_PARENT | {1048, 1062, 1217, 1263, 1264, 1265, 1292, 1364, 1365, 1366, 1367, 1369, 1406, 1411, 1416, 1451}

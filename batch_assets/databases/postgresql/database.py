@@ -19,6 +19,7 @@ from batch_assets.databases.postgresql.values import PostgreSQLValues
 # Lost connections, serialization, deadlock, too many connections, lock time-out, shutdown, start-up, idle sessions.
 TRANSIENT = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03", "57P05", "25P03")
 SCHEMA_LOCK = 0x62617463685F61  # any number that is ours: "batch_a"
+LOCK_TIMEOUT = "'400ms'"  # well before an application that waits for us looks for a deadlock
 KEEPALIVE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 SETTINGS = {
     # Values that travel as text must mean the same on every server. The zone and lc_monetary stay the server's own.
@@ -65,6 +66,9 @@ class PostgreSQL(Database):
             "SELECT set_config(name, '64MB', false) FROM pg_settings WHERE name IN ('temp_buffers', 'work_mem') "
             "AND source = 'default'"
         )
+
+    def limit_lock_waits(self) -> None:
+        self.run(f"SET lock_timeout = {LOCK_TIMEOUT if self.gives_way else 'DEFAULT'}")
 
     @contextmanager
     def durable_transaction(self, label: str) -> Iterator[None]:
@@ -114,6 +118,12 @@ class PostgreSQL(Database):
         return (
             raised.sqlstate.startswith(TRANSIENT) if raised.sqlstate else isinstance(raised, psycopg.OperationalError)
         )
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return getattr(driver_error(error), "sqlstate", None) in ("55P03", "40P01")
+
+    def is_statement_timeout(self, error: BaseException) -> bool:
+        return getattr(driver_error(error), "sqlstate", None) in ("57014", "25P04")
 
     def lacks_resources(self, error: BaseException) -> bool:
         code = getattr(driver_error(error), "sqlstate", None)

@@ -75,6 +75,9 @@ class SQLite(Database):
     def is_transient(self, error: BaseException) -> bool:
         return getattr(driver_error(error), "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
 
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return self.is_transient(error)
+
     def lacks_resources(self, error: BaseException) -> bool:
         name = getattr(driver_error(error), "sqlite_errorname", "")
         return name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_NOMEM"))
