@@ -44,6 +44,10 @@ class StatementLoader(Loader):
     def check_counters(self, error: Exception, columns: Sequence[Column]) -> None:
         """Raise a clear error if this one says that the table has run out of numbers, which is no row's fault."""
 
+    def explain_orphans(self, refused: Refusals, columns: Sequence[Column], values_of: ValuesOf) -> Refusals:
+        """Better refusals for rows that lack a parent, where the database does not say which."""
+        return {}
+
     def load(self, columns: Sequence[Column], tuples: Sequence[RowTuple], plain: bool) -> Loaded:
         names = [column.name for column in columns]
         assigned = [column.name for column in self.assigned(columns)]
@@ -100,7 +104,8 @@ class StatementLoader(Loader):
         # Where a key may match several rows, a block's count does not show that each of its rows matched.
         whole = self.mode == "insert" or self.relation.is_unique(self.key)
         loaded = self._narrow(send, numbers, len(numbers) if whole else 1)
-        return self.retry_orphans(loaded, columns, values_of, lambda orphans: self._narrow(send, orphans, 1))
+        written, refused = self.retry_orphans(loaded, columns, values_of, lambda some: self._narrow(send, some, 1))
+        return Loaded(written, refused | self.explain_orphans(refused, columns, values_of))
 
     def _narrow(self, send: Send, numbers: Sequence[int], size: int) -> Loaded:
         """A method, since a closure that calls itself is a cycle, and would keep the chunk's rows in memory."""

@@ -4,12 +4,20 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 from batch_assets.databases.catalog import Catalog
 from batch_assets.databases.connection import Connection
+from batch_assets.databases.loader import Refusal, Refusals, ValuesOf
 from batch_assets.databases.statement_loader import StatementLoader
 from batch_assets.model.table import Mode
-from batch_assets.values.columns import Column, Relation
+from batch_assets.values.columns import Column, Relation, match
+
+
+class ForeignKey(NamedTuple):
+    parent: str
+    ours: Sequence[str]
+    theirs: Sequence[str]
 
 
 class SQLiteLoader(StatementLoader):
@@ -38,16 +46,40 @@ class SQLiteLoader(StatementLoader):
         keys = " AND ".join(f"t.{quote(name)} = s.{quote(name)}" for name in self.key)
         return f"{self.verb('UPDATE')} {self.table} AS t SET {sets} FROM ({rows}) AS s WHERE {keys}"
 
+    def explain_orphans(self, refused: Refusals, columns: Sequence[Column], values_of: ValuesOf) -> Refusals:
+        """SQLite says only that some foreign key failed, so each parent is looked up."""
+        if not (orphans := {number for number, refusal in refused.items() if refusal.lacks_parent}):
+            return {}
+        names, quote, explained = [column.name for column in columns], self.db.quote, Refusals()
+        # A row may be its own parent, so a key to its own table is suspected last.
+        for key in sorted(self._foreign_keys, key=lambda key: key.parent.casefold() == self.relation.name.casefold()):
+            given = [found for name in key.ours if (found := match(name, names))]
+            if len(given) < len(key.ours):
+                continue
+            rows = values_of([names.index(name) for name in given])
+            query = f"SELECT 1 FROM {quote(key.parent)} WHERE {' AND '.join(f'{quote(n)} = ?' for n in key.theirs)}"
+            text = f"FOREIGN KEY constraint failed: no row of {key.parent} has this {', '.join(given)}"
+            for number in orphans - explained.keys():
+                if None not in rows[number] and not self.db.driver.execute(query, rows[number]).fetchall():
+                    explained[number] = Refusal(text, True, given[0])
+        return explained
+
+    @cached_property
+    def _foreign_keys(self) -> list[ForeignKey]:
+        ask, keys = self.db.driver.execute, []
+        listed = ask('SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?)', [self.relation.name])
+        for (_, parent), group in groupby(listed.fetchall(), lambda each: each[:2]):
+            ours, theirs = zip(*(each[2:] for each in group), strict=True)
+            if None in theirs:
+                primary = ask("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [parent])
+                theirs = tuple(name for (name,) in primary)
+            keys.append(ForeignKey(parent, ours, theirs))
+        return keys
+
     def _check_foreign_keys_at_once(self) -> None:
         """SQLite checks a deferred key only at COMMIT, and names no row. Triggers of this session check it sooner."""
         quote, ask = self.db.quote, self.db.driver.execute
-        listed = ask('SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?)', [self.relation.name])
-        for (number, parent), group in groupby(listed.fetchall(), lambda each: each[:2]):
-            ours, theirs = zip(*(each[2:] for each in group), strict=True)
-            if None in theirs:
-                theirs = tuple(
-                    name for (name,) in ask("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [parent])
-                )
+        for number, (parent, ours, theirs) in enumerate(self._foreign_keys):
             given = " AND ".join(f"NEW.{quote(name)} IS NOT NULL" for name in ours)
             same = " AND ".join(f"p.{quote(b)} = NEW.{quote(a)}" for a, b in zip(ours, theirs, strict=True))
             for event in ("INSERT", "UPDATE"):
