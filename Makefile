@@ -4,7 +4,7 @@ RUNS ?= 3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: setup demo lint test test-all test-oldest bench chaos constraints
+.PHONY: setup demo lint test test-all test-exhaustive test-oldest bench chaos constraints
 
 setup: .venv/.installed
 
@@ -27,13 +27,16 @@ test: lint
 	$(BIN)/pytest -n 2 -m "not services"
 
 test-all: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m services
+	$(BIN)/pytest -n 2 --dist loadfile -m "services and not exhaustive"
+
+test-exhaustive: setup
+	$(BIN)/pytest -n 2 -m exhaustive
 
 # The lowest versions that pyproject.toml allows, in an environment of their own.
 test-oldest: setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct \
-		-e '.[postgres,mariadb,frames,excel,http,celery]'
+		-e '.[postgres,mariadb,mysql,frames,excel,http,celery]'
 	$(BIN)/uv pip install --quiet --python .venv/oldest duckdb-engine grimp hypothesis playwright \
 		pytest pytest-timeout pytest-xdist
 	.venv/oldest/bin/pytest -n 2 -m "not services" $(TESTS)

@@ -90,12 +90,12 @@ def test_a_completed_load_is_on_disk(unsynced):
     assert_undisturbed(db, summary)
 
 
-def go_back_from_each_commit(db, after_commits, tmp_path, lost, step):
+def go_back_from_each_commit(db, after_commits, tmp_path, lost, step, first=1):
     numbers(db, COUNT, stamped=True)
     with LedgerSession(db.url) as session:
         session.prepare_ledger()
     empty, diary, refused = Moment(db), Diary(tmp_path), 0
-    for kept in count(1, step):
+    for kept in count(first, step):
         moments, labels = [], []
 
         def watcher(label, number, kept=kept, moments=moments, labels=labels):
@@ -129,6 +129,14 @@ def test_the_ledger_goes_back_anywhere(postgres, after_commits, tmp_path, short_
 
 
 @pytest.mark.services
+@pytest.mark.parametrize(("lost", "first"), [(1, 3), (3, 2), (13, 1)])
+def test_the_ledger_goes_back_from_every_third_commit(served, after_commits, tmp_path, short_pauses, lost, first):
+    refused = go_back_from_each_commit(served, after_commits, tmp_path, lost, step=3, first=first)
+    assert refused or lost == 1
+
+
+@pytest.mark.services
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("lost", [1, 3, 13])
 def test_the_ledger_goes_back_from_each_commit(served, after_commits, tmp_path, short_pauses, lost):
     refused = go_back_from_each_commit(served, after_commits, tmp_path, lost, step=1)

@@ -79,6 +79,8 @@ class Place:
     def types(self):
         listed = {"postgresql": edges.POSTGRESQL, "mariadb": edges.MARIADB, "sqlite": edges.SQLITE}[self.kind]
         sorts = {type: sort for sort, types in listed.items() for type in types}
+        if self.db.is_mysql:
+            del sorts["uuid"], sorts["inet6"]
         if self.kind == "postgresql":
             self.cursor.execute(
                 "select format_type(oid, -1) from pg_type where typtype in ('b', 'r', 'm') and typcategory <> 'A' "

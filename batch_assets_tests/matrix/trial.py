@@ -19,13 +19,14 @@ class Paths(NamedTuple):
 class Trial:
     def __init__(self, typed, loader, counts):
         self.typed, self.place, self.loader, self.counts = typed, typed.place, loader, counts
+        self.packs = []
         self.fates = defaultdict(dict)
         """For each value by its type and id: what was stored, by way."""
 
-    def faults(self, packs, origins, paths):
-        """All pairs go in `packs`. Those that may take a fast path also go alone, since a pack takes the slowest."""
-        related = [origin.alone for origin in origins if is_related(origin, self.typed)]
-        for sources, width, chosen in ((packs, PACKED_TYPES, paths.packed), (related, 1, paths.alone)):
+    def faults(self, packs, related, paths):
+        """All pairs go in `packs`. The `related` types may take a fast path, so they also go alone."""
+        self.packs, alone = packs, [origin.alone for origin in related]
+        for sources, width, chosen in ((packs, PACKED_TYPES, paths.packed), (alone, 1, paths.alone)):
             table = self.place.table([self.typed] * width)
             for path in chosen:
                 if able := [each for each in sources if path != "sql" or each.place is self.place]:
