@@ -1,5 +1,6 @@
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,15 @@ from hypothesis import HealthCheck, settings
 
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.forks import ForkServer
-from batch_assets_tests.support.servers import MariaDbServer, PostgresServer
+from batch_assets_tests.support.servers import (
+    MariaDbServer,
+    MySql8Server,
+    MySql9Server,
+    Postgres18Server,
+    PostgresServer,
+)
+
+OTHER_SERVERS = {"mysql8": MySql8Server, "mysql9": MySql9Server, "postgres18": Postgres18Server}
 
 settings.register_profile(
     "seeded",
@@ -17,6 +26,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--server",
+        action="append",
+        default=[],
+        choices=OTHER_SERVERS,
+        help="takes the place of MariaDB or of Debian's PostgreSQL in the fixtures",
+    )
 
 
 def unavailable(reason):
@@ -33,19 +52,32 @@ def _clean_environment(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
-    if not PostgresServer.is_installed():
-        unavailable("PostgreSQL is not installed (Debian: apt-get install postgresql)")
-    with PostgresServer() as server:
-        yield server
+def running():
+    """Gives the session's one server of a class."""
+    with ExitStack() as stack:
+
+        @cache
+        def started(kind):
+            if not kind.is_installed():
+                unavailable(f"{kind.name} is not installed ({kind.installation})")
+            return stack.enter_context(kind())
+
+        yield started
+
+
+def _chosen(config, usual):
+    named = (OTHER_SERVERS[name] for name in config.getoption("server"))
+    return next((kind for kind in named if issubclass(kind, usual)), usual)
 
 
 @pytest.fixture(scope="session")
-def mariadb_server():
-    if not MariaDbServer.is_installed():
-        unavailable("MariaDB is not installed (Debian: apt-get install mariadb-server)")
-    with MariaDbServer() as server:
-        yield server
+def postgres_server(running, pytestconfig):
+    return running(_chosen(pytestconfig, PostgresServer))
+
+
+@pytest.fixture(scope="session")
+def mariadb_server(running, pytestconfig):
+    return running(_chosen(pytestconfig, MariaDbServer))
 
 
 @pytest.fixture

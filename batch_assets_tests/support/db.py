@@ -17,8 +17,12 @@ class Db:
 
     @property
     def kind(self):
-        """One of "sqlite", "postgresql" and "mariadb"."""
-        return self.url.partition(":")[0]
+        """One of "sqlite", "postgresql" and "mariadb", which also stands for MySQL."""
+        return "mariadb" if self.is_mysql else self.url.partition(":")[0]
+
+    @property
+    def is_mysql(self):
+        return self.url.startswith("mysql:")
 
     def connect(self):
         """A connection of the driver, in autocommit. The caller closes it."""

@@ -21,6 +21,7 @@ import pymysql
 from batch_assets_tests.support.db import Db
 
 START_SECONDS = 120
+CONDA_SERVERS = Path(os.environ.get("BATCH_ASSETS_TEST_SERVERS", "/opt/batch-assets-servers"))
 
 # Reads a pipe that only the owner holds open, so it also wakes when the owner dies by SIGKILL.
 WATCHDOG = 'read _; kill -s "$1" "$2"; sleep 2; rm -rf "$3"'
@@ -40,6 +41,7 @@ class Server:
     """
 
     name: str
+    installation: str
     defaults: ClassVar[dict]
     unsynced: ClassVar = {}
     """The settings that `keep_commits_in_memory()` needs."""
@@ -49,7 +51,7 @@ class Server:
     def __init__(self, **settings):
         self.settings = self.defaults | settings
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix=f"batch-assets-{self.name.lower()}-"))
+        self.folder = Path(tempfile.mkdtemp(prefix=f"batch-assets-{self.name.split()[0].lower()}-"))
         self.data = self.folder / "data"
         self.log = self.folder / "server.log"
         self._process = self._watchdog = None
@@ -159,6 +161,7 @@ class Server:
 
 class PostgresServer(Server):
     name = "PostgreSQL"
+    installation = "Debian: apt-get install postgresql"
     defaults: ClassVar = {"fsync": "off", "max_connections": 200, "timezone": "UTC"}
     unsynced: ClassVar = {"synchronous_commit": "off"}
     stop_signal = signal.SIGINT
@@ -230,6 +233,7 @@ class PostgresServer(Server):
 
 class MariaDbServer(Server):
     name = "MariaDB"
+    installation = "Debian: apt-get install mariadb-server"
     defaults: ClassVar = {
         "character_set_server": "utf8mb4",
         "innodb_flush_log_at_trx_commit": 2,  # no fsync, but a commit still survives a kill
@@ -275,3 +279,59 @@ class MariaDbServer(Server):
     def _files(self):
         # Servers that share a tmpdir delete each other's temporary tables when they start.
         return ["--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.folder}"]
+
+
+class FromConda:
+    """A build of conda-forge, where `.ci/run` puts it."""
+
+    environment: str
+    package: str
+
+    def __init_subclass__(cls):
+        cls.installation = f"micromamba create -c conda-forge -p {CONDA_SERVERS / cls.environment} {cls.package}"
+
+    @classmethod
+    def program(cls, name):
+        return shutil.which(name, path=CONDA_SERVERS / cls.environment / "bin")
+
+
+class Postgres18Server(FromConda, PostgresServer):
+    name = "PostgreSQL 18"
+    environment, package = "postgres18", "postgresql=18"
+
+
+class MySql8Server(FromConda, MariaDbServer):
+    """With the binary log and GTIDs, as it is usually run."""
+
+    name = "MySQL 8.4"
+    environment, package = "mysql8", "mysql-server=8.4"
+    defaults: ClassVar = {
+        "mysqlx": "OFF",
+        "performance_schema": "OFF",
+        "gtid_mode": "ON",
+        "enforce_gtid_consistency": "ON",
+        "sync_binlog": 0,
+        "innodb_flush_log_at_trx_commit": 2,
+        "innodb_doublewrite": "OFF",
+        "innodb_log_writer_threads": "OFF",  # they spin
+        "innodb_redo_log_capacity": "32M",
+        "max_connections": 200,
+    }
+
+    @classmethod
+    def is_installed(cls):
+        return bool(cls.program("mysqld"))
+
+    def url(self, database):
+        return f"mysql://root@127.0.0.1:{self.port}/{database}"
+
+    def _install_command(self):
+        return [self.program("mysqld"), *self._files(), "--initialize-insecure", "--innodb-redo-log-capacity=32M"]
+
+    def _serve_command(self):
+        return [self.program("mysqld"), *super()._serve_command()[1:]]
+
+
+class MySql9Server(MySql8Server):
+    name = "MySQL 9"
+    environment, package = "mysql9", "mysql-server=9"

@@ -1,1 +1,1 @@
-"""MariaDB, through PyMySQL."""
+"""MariaDB and MySQL, through PyMySQL."""

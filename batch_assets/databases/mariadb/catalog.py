@@ -1,4 +1,4 @@
-"""Tables as MariaDB describes them."""
+"""Tables as MariaDB and MySQL describe them."""
 
 import re
 from dataclasses import replace
@@ -20,7 +20,7 @@ KINDS = {
     "decimal": Kind.DECIMAL,
     "float|double": Kind.FLOAT,
     "(var)?char|(tiny|medium|long)?text": Kind.TEXT,
-    "(var)?binary|(tiny|medium|long)?blob|geometry.*|(multi)?(point|linestring|polygon)": Kind.BYTES,
+    "(var)?binary|(tiny|medium|long)?blob|vector|geom.*|(multi)?(point|linestring|polygon)": Kind.BYTES,
     "uuid": Kind.UUID,
     "date": Kind.DATE,
     "time": Kind.TIME,
@@ -37,7 +37,8 @@ class MariaDBCatalog(Catalog):
         if (columns := self._columns(table)) is None:
             return None
         indexed = [each for each in self.db.run(f"SHOW INDEX FROM {table}").fetchall() if not each[1]]
-        unique = tuple(tuple(each[4] for each in group) for _, group in groupby(indexed, lambda each: each[2]))
+        keys = (tuple(each[4] for each in group) for _, group in groupby(indexed, lambda each: each[2]))
+        unique = tuple(key for key in keys if None not in key)  # on MySQL, a part may be an expression
         primary = tuple(each[4] for each in indexed if each[2] == "PRIMARY")
         return Relation(name, schema, columns, unique, self._storage(name, schema)[0] == "VIEW", primary)
 
@@ -108,6 +109,8 @@ def column_of(name: str, declared: str, nullable: str, key: str, default: object
         return replace(column, length=numbers[0])
     if base in ("enum", "set"):
         return replace(column, form=Form.ENUM)
+    if base == "json":  # MySQL's. That of MariaDB is a text with a check.
+        return replace(column, form=Form.JSON)
     if base == "bit":
         column = replace(column, form=Form.BITS, length=numbers[0])
     if base in TEXT_BYTES:

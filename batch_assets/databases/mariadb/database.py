@@ -1,8 +1,10 @@
-"""Sessions and errors on MariaDB."""
+"""Sessions and errors on MariaDB and MySQL."""
 
+import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import pymysql
@@ -10,6 +12,7 @@ import sqlalchemy as sa
 
 from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
+from batch_assets.databases.mariadb import client
 from batch_assets.databases.mariadb.catalog import MariaDBCatalog
 from batch_assets.databases.mariadb.errors import LOCK_TIMEOUTS, REFUSALS, STATEMENT_TIMEOUTS, TRANSIENT, error_code
 from batch_assets.databases.mariadb.loader import MariaDBLoader
@@ -25,8 +28,17 @@ SESSIONS_PER_TAG = 4
 NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
 LOG_WAIT_SECONDS = 3
 MODES_ON = ("STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION")
-MODES_OFF = ("EMPTY_STRING_IS_NULL", "PAD_CHAR_TO_FULL_LENGTH", "ORACLE", "MAXDB")
+MODES_OFF: tuple[str, ...] = (
+    "EMPTY_STRING_IS_NULL",
+    "PAD_CHAR_TO_FULL_LENGTH",
+    "ORACLE",
+    "MAXDB",
+    "MSSQL",
+    "DB2",
+    "POSTGRESQL",
+)
 """These change values, or what the names of types mean."""
+MODES_OFF += ("NO_KEY_OPTIONS", "NO_TABLE_OPTIONS", "NO_FIELD_OPTIONS")  # ORACLE brings them, and they hide facts
 
 
 class MariaDB(Database):
@@ -40,6 +52,7 @@ class MariaDB(Database):
 
     def __init__(self, url: sa.URL, tag: str) -> None:
         super().__init__(url.set(drivername="mysql+pymysql").update_query_dict({"charset": "utf8mb4"}), tag)
+        self.scheme = url.get_backend_name()
         self.catalog = MariaDBCatalog(self)
         self.values = MariaDBValues(self)
         self.queries = Queries(self, self.values)
@@ -47,7 +60,13 @@ class MariaDB(Database):
         self.stamper = MariaDBStamper(self)
 
     def __str__(self) -> str:
-        return super().__str__().replace("mysql", "mariadb", 1)
+        return super().__str__().replace("mysql", self.scheme, 1)
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        engine = super().engine
+        sa.event.listen(engine, "do_connect", lambda dialect, record, arguments, options: client.connect(options))
+        return engine
 
     def engine_options(self) -> dict[str, Any]:
         return {"isolation_level": "AUTOCOMMIT", "connect_args": {"connect_timeout": 10}}
@@ -86,12 +105,13 @@ class MariaDB(Database):
             time.sleep(0.05)
 
     def _log_position(self, which: str) -> int:
-        """0 on MySQL, which does not tell."""
-        return sum(int(value) for _, value in self.run(f"SHOW GLOBAL STATUS LIKE 'Innodb_lsn_{which}'").fetchall())
+        name = f"Innodb_redo_log_{which}%_lsn" if client.is_mysql(self) else f"Innodb_lsn_{which}"
+        return sum(int(value) for _, value in self.run(f"SHOW GLOBAL STATUS LIKE '{name}'").fetchall())
 
     @contextmanager
     def schema_lock(self) -> Iterator[None]:
-        name = "CONCAT('batch_assets ', MD5(DATABASE()))"
+        [(database,)] = self.run("SELECT DATABASE()").fetchall()
+        name = f"'batch_assets {hashlib.md5(str(database).encode(), usedforsecurity=False).hexdigest()}'"
         if not self.run(f"SELECT GET_LOCK({name}, 30)").fetchall()[0][0]:
             raise TransientError("Another process has been creating the ledger's tables for 30 s.")
         try:
@@ -136,6 +156,10 @@ class MariaDB(Database):
 
     def quote(self, *names: str | None) -> str:
         return ".".join("`" + name.replace("`", "``") + "`" for name in names if name is not None)
+
+
+MySQL = MariaDB
+"""Either may answer at either kind of URL, so where they differ the server is asked."""
 
 
 def _lock_names(tag: str) -> list[str]:

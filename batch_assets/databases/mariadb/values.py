@@ -1,4 +1,4 @@
-"""Values on MariaDB."""
+"""Values on MariaDB and MySQL."""
 
 import math
 import re
@@ -11,10 +11,12 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from batch_assets.databases.mariadb import json_numbers
 from batch_assets.databases.mariadb.catalog import TEXT_BYTES
+from batch_assets.databases.mariadb.client import product
 from batch_assets.databases.sql import Expression, bound
-from batch_assets.databases.values import Values
-from batch_assets.values import fitting
+from batch_assets.databases.values import Misfits, Values
+from batch_assets.values import fitting, json_text
 from batch_assets.values.columns import Column, Form, Kind
 from batch_assets.values.spelling import Spelling
 
@@ -25,7 +27,13 @@ ZERO_DATE = re.compile(r"0000-\d\d-\d\d|\d{4}-00-\d\d|\d{4}-\d\d-00")
 
 
 class MariaDBValues(Values):
-    naming = ("[Cc]olumn '{}' ", "for column `.*`\\.`{}` at row", "^CONSTRAINT `.*\\.{}` failed")
+    naming = (
+        "[Cc]olumn '{}' ",
+        "for column `.*`\\.`{}` at row",
+        "^CONSTRAINT `.*\\.{}` failed",
+        "in value for column '.*\\.{}'",
+        '^Cannot add .* FOREIGN KEY \\([`"]{}[`"]',
+    )
 
     def selected(self, expression: Expression, column: Column) -> Expression:
         if column.base == "float":  # the server prints only six digits of it
@@ -45,7 +53,7 @@ class MariaDBValues(Values):
 
     def width(self, expression: Expression, column: Column) -> Expression | None:
         wide = column.kind in (Kind.TEXT, Kind.BYTES) and (column.length is None or column.length > 64)
-        return sa.func.length(expression) if wide else None
+        return sa.func.length(expression) if wide or column.form is Form.JSON else None
 
     def bind(self, value: Any) -> Expression:
         return bound(_native(value))
@@ -65,7 +73,7 @@ class MariaDBValues(Values):
         if isinstance(value, str) and column.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME):
             raise ValueError(f"is out of range for {column.declared}")
         if isinstance(value, float | Decimal) and not math.isfinite(value):
-            raise ValueError("is no finite number, and MariaDB stores only those")
+            raise ValueError(f"is no finite number, and {product(self.db)} stores only those")
         if value is not None and _would_be_reread(value, column):
             raise ValueError(f"would be stored as another value in {column.declared}")
         if (
@@ -77,9 +85,17 @@ class MariaDBValues(Values):
             raise ValueError(f"is too long for {column.declared}")
         if value is None and column.zoned and not column.nullable:
             raise ValueError("would be stored as the current time, since the column is NOT NULL")
+        if isinstance(value, str) and column.form is Form.JSON:
+            json_text.check_keys(value)
         return _native(value)
 
+    def fit_column(self, values: list[Any], found: Column | None, column: Column, spelling: Spelling) -> Misfits:
+        misfits = super().fit_column(values, found, column, spelling)
+        return misfits | json_numbers.misfits(self.db, values) if column.form is Form.JSON else misfits
+
     def already_fit(self, values: Sequence[Any], found: Column | None, column: Column, spelling: Spelling) -> bool:
+        if column.form is Form.JSON:
+            return values.count(None) == len(values)
         if column.zoned or column.kind is Kind.UUID or not super().already_fit(values, found, column, spelling):
             return False
         if column.base in TEXT_BYTES:  # a character takes up to four bytes
