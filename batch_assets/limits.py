@@ -25,6 +25,10 @@ REPLACEMENT_SECONDS = 3 * LEASE_SECONDS
 """A Dagster run whose workers are all lost has this long to replace one, though its own process lives."""
 QUEUE_SECONDS = 600
 """A Dagster run on another machine counts as dead after this long with no step at work."""
+SILENCE_SECONDS = 10
+"""Each time that a connection has been silent for so long, the server is asked whether it is at work for it."""
+POOLED_IDLE_SECONDS = 40
+"""Behind a pooler, the server ends a transaction of ours that is idle for so long. It is tried again with more."""
 PATIENCE_SECONDS = 90
 """How long a transient error is retried."""
 

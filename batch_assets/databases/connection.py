@@ -86,6 +86,11 @@ class Connection:
     def driver(self) -> Any:
         return self.connection.connection.driver_connection
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether each transaction may get another of the server's sessions, in which nothing may be left."""
+        return False
+
     def reach(self) -> None:
         """Connect, or say at once why that does not work."""
         try:
@@ -122,7 +127,13 @@ class Connection:
 
     def commit(self, label: str) -> None:
         """The label says which transaction this is, so that a test can kill the process at just this point."""
-        self.run("COMMIT")
+        self.end_transaction("COMMIT")
+
+    def begin_transaction(self, sql: str) -> None:
+        self.run(sql)
+
+    def end_transaction(self, sql: str) -> None:
+        self.run(sql)
 
     def snapshot(self) -> AbstractContextManager[None]:
         """A transaction whose reads all see one moment."""
@@ -133,7 +144,7 @@ class Connection:
         if self.in_transaction:
             yield
             return
-        self.run(begin)
+        self.begin_transaction(begin)
         self.in_transaction = True
         try:
             yield
@@ -141,7 +152,7 @@ class Connection:
         except BaseException as error:
             blame(error)
             try:
-                self.run("ROLLBACK")
+                self.end_transaction("ROLLBACK")
             except Exception:
                 self.close()
             raise
@@ -202,6 +213,7 @@ class Connection:
         """End the other connections that carry one of these tags, so that their locks are released."""
 
     def free_connections(self) -> int | None:
+        """None where that cannot be told, or processes take turns."""
         return None
 
     # Errors
@@ -229,10 +241,8 @@ class Connection:
         return False
 
     def lacks_connections(self, error: BaseException) -> bool:
-        return (
-            re.search("too many (clients|connections)|connection slots|max_user_connections", str(error), re.I)
-            is not None
-        )
+        words = "too many (clients|connections)|connection slots|max_user_connections|max_client_conn"
+        return re.search(words, str(error), re.I) is not None
 
     def is_duplicate(self, refusal: str) -> bool:
         """Whether a refusal's text says that a key was taken."""

@@ -74,6 +74,9 @@ class SqlProcessor(ProcessorFactory):
     def reads(self, target: TargetDescription) -> bool:
         return target.table is not None and is_read_by(target.table, self.query)
 
+    def around_chunk(self) -> AbstractContextManager[None]:
+        return self.database.staging.scope()
+
     def chunk_size(self, source: SourceDescription) -> int:
         return BULK_CHUNK
 

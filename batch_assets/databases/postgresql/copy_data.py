@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import psycopg
-from psycopg.abc import AdaptContext, Buffer
+from psycopg import generators
+from psycopg.abc import AdaptContext, Buffer, PQGen
 from psycopg.adapt import Loader, Transformer
 from psycopg.pq import ExecStatus, Format
+from psycopg.waiting import Wait
 
+from batch_assets.databases.postgresql.driver import Driver
 from batch_assets.databases.stores import CopyStore
 from batch_assets.databases.values import Values
 from batch_assets.values.columns import Column, Kind
@@ -29,27 +32,35 @@ def is_binary(columns: Sequence[Column]) -> bool:
 
 
 class CopyData(CopyStore):
-    def __init__(self, driver: psycopg.Connection[Any], values: Values, query: str, columns: Sequence[Column]) -> None:
+    def __init__(self, driver: Driver, values: Values, query: str, columns: Sequence[Column]) -> None:
         self.columns = columns
         self._driver = driver
         self._values = values
         self._binary = is_binary(columns)
-        self.data = data = bytearray()
-        self._starts = starts = array("q", [HEADER_BYTES if self._binary else 0])
-        # Straight on libpq, which gives a row at a time: psycopg's own loop costs several times as much.
-        connection = driver.pgconn
-        result: Any = connection.exec_(f"COPY ({query}) TO STDOUT{' BINARY' * self._binary}".encode())
+        self.data = bytearray()
+        self._starts = array("q", [HEADER_BYTES if self._binary else 0])
+        with driver.statement():
+            self._count = driver.wait(self._receive(f"COPY ({query}) TO STDOUT{' BINARY' * self._binary}"))
+
+    def _receive(self, statement: str) -> PQGen[int]:
+        """Straight on libpq, which gives a row at a time: psycopg's own loop costs several times as much."""
+        connection, data = self._driver.pgconn, self.data
+        connection.send_query(statement.encode())
+        result: Any = (yield from generators.execute(connection))[0]
         if result.status == ExecStatus.COPY_OUT:
-            receive, mark = connection.get_copy_data, starts.append
-            while (piece := receive(0))[0] > 0:
-                data += piece[1]
-                mark(len(data))
-            result = connection.get_result()
-            while connection.get_result():
-                pass
+            receive, mark = connection.get_copy_data, self._starts.append
+            while True:
+                while (piece := receive(1))[0] > 0:
+                    data += piece[1]
+                    mark(len(data))
+                if piece[0]:
+                    break
+                yield Wait.R
+                connection.consume_input()
+            result = (yield from generators.fetch_many(connection))[0]
         if result.status != ExecStatus.COMMAND_OK:
             raise psycopg.errors.error_from_result(result, encoding="utf-8")
-        self._count = int(result.command_tuples)
+        return int(result.command_tuples)
 
     def __len__(self) -> int:
         return self._count
@@ -96,12 +107,18 @@ class CopyData(CopyStore):
             try:
                 return usual(field)
             except psycopg.DataError:  # beyond Python, so the server spells it
-                result = self._driver.pgconn.exec_params(b"SELECT $1", [field], [oid], [Format.BINARY])
-                if (text := result.get_value(0, 0) if result.ntuples else None) is None:
-                    raise psycopg.errors.error_from_result(result, encoding="utf-8") from None
-                return text.decode()
+                return self._spelled(field, oid)
 
         return load
+
+    def _spelled(self, field: bytes, oid: int) -> str:
+        driver = self._driver
+        with driver.statement():
+            driver.pgconn.send_query_params(b"SELECT $1", [field], [oid], [Format.BINARY])
+            result = driver.wait(generators.execute(driver.pgconn))[0]
+            if (text := result.get_value(0, 0) if result.ntuples else None) is None:
+                raise psycopg.errors.error_from_result(result, encoding="utf-8") from None
+        return str(text, "utf-8")
 
 
 class TextWhereBeyondPython(Loader):

@@ -1,15 +1,20 @@
 """Sessions and errors on PostgreSQL."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 
+from batch_assets import limits
 from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
+from batch_assets.databases.postgresql import marks
 from batch_assets.databases.postgresql.catalog import PostgreSQLCatalog
+from batch_assets.databases.postgresql.driver import Driver
 from batch_assets.databases.postgresql.loader import CopyLoader, is_refusal
 from batch_assets.databases.postgresql.queries import PostgreSQLQueries
 from batch_assets.databases.postgresql.staging import PostgreSQLStaging
@@ -21,16 +26,6 @@ TRANSIENT = ("08", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03"
 SCHEMA_LOCK = 0x62617463685F61  # any number that is ours: "batch_a"
 LOCK_TIMEOUT = "'400ms'"  # well before an application that waits for us looks for a deadlock
 KEEPALIVE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
-SETTINGS = {
-    # Values that travel as text must mean the same on every server. The zone and lc_monetary stay the server's own.
-    "DateStyle": "ISO",
-    "IntervalStyle": "postgres",
-    "extra_float_digits": "3",
-    "bytea_output": "hex",
-    "array_nulls": "on",
-    "xmloption": "content",
-    "jit": "off",  # compiling a chunk's query never pays
-}
 
 
 class PostgreSQL(Database):
@@ -47,28 +42,51 @@ class PostgreSQL(Database):
 
     def __init__(self, url: sa.URL, tag: str) -> None:
         super().__init__(url.set(drivername="postgresql+psycopg"), tag)
+        self._idle_seconds = limits.POOLED_IDLE_SECONDS
         self.catalog = PostgreSQLCatalog(self)
         self.values = PostgreSQLValues(self)
         self.queries = PostgreSQLQueries(self, self.values)
         self.staging = PostgreSQLStaging(self, self.catalog)
         self.stamper = PostgreSQLStamper(self)
 
+    @cached_property
+    def engine(self) -> sa.Engine:
+        def connect(dialect: object, record: object, arguments: object, options: dict[str, Any]) -> Driver:
+            return Driver.open(options, self.tag, self._idle_seconds)
+
+        engine = super().engine
+        sa.event.listen(engine, "do_connect", connect)
+        return engine
+
     def engine_options(self) -> dict[str, Any]:
         arguments = {name: value for name, value in KEEPALIVE.items() if name not in self.url.query}
         # A prepared statement would soon get one plan for every key range.
-        own = {"application_name": _application(self.tag), "client_encoding": "utf8", "prepare_threshold": None}
+        own = {"client_encoding": "utf8", "prepare_threshold": None}
         return {"isolation_level": "AUTOCOMMIT", "use_native_hstore": False, "connect_args": arguments | own}
 
-    def prepare_session(self) -> None:
-        self.run("; ".join(f"SET {name} = {value}" for name, value in SETTINGS.items()))
-        # Room for a chunk in temporary tables, sorts and joins, so that none of them goes to disk.
-        self.run(
-            "SELECT set_config(name, '64MB', false) FROM pg_settings WHERE name IN ('temp_buffers', 'work_mem') "
-            "AND source = 'default'"
-        )
+    @property
+    def is_pooled(self) -> bool:
+        return bool(self.driver.is_pooled)
 
     def limit_lock_waits(self) -> None:
-        self.run(f"SET lock_timeout = {LOCK_TIMEOUT if self.gives_way else 'DEFAULT'}")
+        self.driver.set("lock_timeout", LOCK_TIMEOUT if self.gives_way else "DEFAULT")
+
+    def begin_transaction(self, sql: str) -> None:
+        self.driver.begin(sql, may_idle=sql == self.begin_snapshot)
+
+    def end_transaction(self, sql: str) -> None:
+        self.driver.end(sql)
+
+    @contextmanager
+    def _transaction(self, begin: str, label: str) -> Iterator[None]:
+        driver, began = self.driver, time.monotonic()
+        try:
+            with super()._transaction(begin, label):
+                yield
+        except Exception:
+            if driver.closed and (seconds := time.monotonic() - began) > self._idle_seconds:
+                self._idle_seconds = round(4 * seconds)  # the user's code may need that long
+            raise
 
     @contextmanager
     def durable_transaction(self, label: str) -> Iterator[None]:
@@ -86,13 +104,12 @@ class PostgreSQL(Database):
             yield
 
     def end_sessions(self, tags: Sequence[str]) -> None:
-        self.driver.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = ANY(%s) "
-            "AND pid <> pg_backend_pid() AND pg_has_role(usesysid, 'USAGE')",
-            [list(map(_application, tags))],
-        )
+        if tags:
+            self.driver.send(marks.ending(tags))
 
-    def free_connections(self) -> int:
+    def free_connections(self) -> int | None:
+        if self.is_pooled:  # the server's own connections say nothing, since the pooler has them open already
+            return None
         found = self.run("""
             SELECT least(
                 current_setting('max_connections')::int
@@ -133,7 +150,3 @@ class PostgreSQL(Database):
     def is_refusal(self, error: BaseException) -> bool:
         raised = driver_error(error)
         return is_refusal(raised) if isinstance(raised, psycopg.Error) else isinstance(raised, UnicodeEncodeError)
-
-
-def _application(tag: str) -> str:
-    return f"batch_assets {tag}"

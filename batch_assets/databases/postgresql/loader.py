@@ -274,6 +274,8 @@ class CopyLoader(Loader):
             f"ba_words text, ba_detail text, ba_written int) LANGUAGE plpgsql AS {sql.quote(body, self.db.driver)}"
         )
         *found, last = self.db.run("SELECT * FROM pg_temp.ba_row_by_row()").fetchall()
+        if self.db.is_pooled:
+            self.db.run("DROP FUNCTION pg_temp.ba_row_by_row()")
         refused = {
             number: self.untouched()
             if state == UNTOUCHED

@@ -56,6 +56,8 @@ def read_back(db: Connection, texts: Sequence[str], type: str) -> list[ReadBack]
                 f"(ba_text text, ba_refused boolean) LANGUAGE plpgsql AS {sql.quote(body, db.driver)}"
             )
             found = db.driver.execute("SELECT * FROM pg_temp.ba_read_back(%b::bytea[])", data).fetchall()
+            if db.is_pooled:
+                db.run("DROP FUNCTION pg_temp.ba_read_back(bytea[])")
         db.run("RELEASE SAVEPOINT ba_values")
     return list(map(ReadBack._make, found))
 

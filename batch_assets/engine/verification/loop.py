@@ -64,10 +64,11 @@ class VerifyLoop:
             session.target.comparer(replace(self._request, batch=context, source=source)) as comparer,
         ):
             while (chunk := reader.read(batch.checkpoint, size)) is not None:
-                if overwritten:
-                    self._check_inputs(processor, chunk, overwritten, context)
-                comparison = self._compare(processor, comparer, chunk, context)
-                rows = len(chunk)
+                with session.processing.around_chunk():
+                    if overwritten:
+                        self._check_inputs(processor, chunk, overwritten, context)
+                    comparison = self._compare(processor, comparer, chunk, context)
+                    rows = len(chunk)
                 batch = session.ledger.verifications.advance(
                     batch, comparison, rows, checkpoint=chunk.checkpoint(rows), state=context.state
                 )
