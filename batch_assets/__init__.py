@@ -15,6 +15,7 @@ from batch_assets.model.retry import Retry
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
 from batch_assets.model.table import Table
+from batch_assets.model.throttle import Throttle
 from batch_assets.model.verification import Verification
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ __all__ = [
     "Status",
     "Summary",
     "Table",
+    "Throttle",
     "Verification",
     "Writer",
     "current_batch",

@@ -16,6 +16,7 @@ COMMANDS = {
     "stop": "stop",
     "abandon": "stop",
     "control": "control",
+    "throttle": "throttle",
     "verify": "verify",
     "report": "report",
     "replay": "run",

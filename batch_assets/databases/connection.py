@@ -181,10 +181,10 @@ class Connection:
         self.run("RELEASE SAVEPOINT ba")
 
     @contextmanager
-    def giving_way(self) -> Iterator[None]:
+    def giving_way(self, gives_way: bool = True) -> Iterator[None]:
         """Within it, a statement that would wait for a lock for more than a second fails with a lock time-out."""
         before = self.gives_way
-        self._give_way(True)
+        self._give_way(gives_way)
         try:
             yield
         except BaseException as error:
@@ -229,7 +229,7 @@ class Connection:
         return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
 
     def is_lock_timeout(self, error: BaseException) -> bool:
-        """Whether a statement gave way to another transaction's lock, or lost a deadlock."""
+        """Whether a statement gave way to another transaction's lock."""
         return False
 
     def is_statement_timeout(self, error: BaseException) -> bool:

@@ -1,12 +1,13 @@
 """Rows that are still in a database, and leave it only in the form that is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.keyed import Key, KeyedTable
+from batch_assets.databases.row_locks import KEYS_PER_LOCK, lock_leading, locking
 from batch_assets.databases.sql import Condition, Query
 from batch_assets.databases.stores import CopyStore, FrameStore, SplitStore, Store, TupleStore
 from batch_assets.values.columns import Column
@@ -68,6 +69,43 @@ class TableRows:
         count, relation = self.database.staging.create(name, self._query(self.columns).add_columns(number.label(ROW)))
         self._keep(StagedRows(KeyedTable(self.database, relation, [ROW]), count))
         return True
+
+    def watch(self) -> Callable[[], bool]:
+        """Call it before they are read. In a transaction, the result locks them, and says whether they are as read.
+
+        It waits for no lock: a row that another transaction holds counts as changed.
+        """
+        table, fetch = self.table, self.database.queries.fetch
+        if (version := self.database.locks.row_version(table.relation, table.table)) is None:
+            return self._have_their_values
+        versions = sa.select(version.label("ba_version")).select_from(table.table).where(self._condition)
+
+        def summed(query: Query) -> RowTuple:
+            return fetch(sa.select(sa.func.count(), sa.func.sum(query.subquery().c.ba_version)))[0]
+
+        before = summed(versions)
+        # The count shows a row that came and went between the two.
+        return lambda: len(self.store) == before[0] and summed(locking(versions)) == before
+
+    def _have_their_values(self) -> bool:
+        query = self.table.select(self.columns).where(self._condition).order_by(*self.table.order)
+        read = self.store.tuples(self.columns, range(len(self.store)))
+        # As texts, since NaN is not equal to itself, and 1.0 is equal to 1.00.
+        return set(map(repr, read)) <= set(map(repr, self.database.queries.fetch(locking(query), self.columns)))
+
+    def locked(self) -> "tuple[TableRows, Key | None]":
+        """In a transaction: the first of these rows, locked and not yet read; and their last key, if more follow."""
+        table, fetch = self.table, self.database.queries.fetch
+        if not table.key:
+            everything = sa.select(sa.literal_column("1", sa.Integer)).select_from(table.table).where(self._condition)
+            fetch(locking(everything, wait=True))
+            return self, None
+        query = table.select(table.key).where(self._condition).order_by(*table.order).limit(KEYS_PER_LOCK + 1)
+        keys = fetch(query, table.key)
+        there = lock_leading(table, keys[:KEYS_PER_LOCK])
+        # By their keys, because a row that arrives among them is not locked.
+        chosen = table.one_of(keys[: len(there)]) if any(there) else sa.false()
+        return TableRows(table, self._condition & chosen), keys[len(there) - 1] if len(there) < len(keys) else None
 
     def _query(self, columns: Sequence[Column]) -> Query:
         """The plain columns, in key order."""

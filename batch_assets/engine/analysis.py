@@ -76,7 +76,7 @@ def collect(session: Session, load: Load, batch: BatchContext, outcome: Outcome)
 def analyze(session: Session, load: Load) -> None:
     """Give the analyzer all that it has not seen. Its new state commits with the removal of what it saw."""
     if (analyzer := session.pipeline.analyzer) is not None:
-        with providing(LOAD, load.load_key):
+        with providing(LOAD, load.load_key), session.database.giving_way(False):  # the lock is among ourselves
             while session.retry(lambda: _advance(session, load, analyzer)):
                 pass
 

@@ -3,12 +3,14 @@
 import gc
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from batch_assets.engine import accounts, analysis, notes, pins, rework
+from batch_assets.engine.backfill import Guard
 from batch_assets.engine.pacer import Pacer
 from batch_assets.engine.session import Session
+from batch_assets.engine.waiting import Gate
 from batch_assets.errors import TransientError
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
@@ -16,27 +18,32 @@ from batch_assets.ledger.messages import RowMessages
 from batch_assets.model.context import BATCH, LOAD, providing
 from batch_assets.model.messages import Origin
 from batch_assets.model.status import BatchKind, Status
-from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.processor import ChunkProcessor
 from batch_assets.ports.source import ChunkReader, SourceDescription
-from batch_assets.ports.target import TargetDescription
+from batch_assets.ports.target import ChunkWriter, TargetDescription
 from batch_assets.values.codec import check_storable
 
 
 class ChunkLoop:
     """One attempt at one batch, from its stored checkpoint on."""
 
-    def __init__(self, session: Session, load: Load, batch: StoredBatch) -> None:
+    def __init__(self, session: Session, load: Load, batch: StoredBatch, gate: Gate, guard: Guard) -> None:
         self.session = session
         self.load = load
         self.batch = batch
+        self.gate = gate
+        self.guard = guard
         self.context = analysis.context_of(load, batch)
         self.source, self.target = self._describe()
 
     def run(self, may_go_on: Callable[[], bool]) -> Status:
-        session, source, target = self.session, self.source, self.target
-        pacer = Pacer(session.pipeline, session.processing.chunk_size(source), target.pace)
+        session, source, target, gate = self.session, self.source, self.target, self.gate
+        pace = self.guard.begin(source, target)
+        pacer = Pacer(session.pipeline, session.processing.chunk_size(source), pace)
         with (
             rare_collections(),
+            source.table.database.giving_way() if source.table else nullcontext(),
             providing(LOAD, self.load.load_key),
             providing(BATCH, self.context),
             self._open_reader() as reader,
@@ -46,29 +53,36 @@ class ChunkLoop:
             if [each.names for each in self._describe()] != [source.names, target.names]:
                 raise TransientError("A table was altered while the batch was being opened.")
             while True:
+                size = gate.admit(self.guard.limit(pacer.size))
                 began = time.monotonic()
-                chunk = reader.read(self.batch.checkpoint, writer.limit(pacer.size))
-                if chunk is None:
-                    return Status.COMPLETED
-                if not may_go_on():
-                    return Status.STOPPED
-                with session.processing.around_chunk():
-                    outcome = processor.process(chunk, session.pipeline.chunk_seconds)
-                    _add_reader_faults(outcome)
-                    writer.prepare(outcome)
-                    with session.ledger.transaction("chunk"):
-                        writer.write(outcome)
-                        self._record_messages(outcome)
-                        analysis.collect(session, self.load, self.context, outcome)
-                        committed = self._checkpoint(outcome, time.monotonic() - began)
-                    count, filled = outcome.count, outcome.filled
-                if committed.id == 1 and filled and not self.batch.filled:
-                    for note in notes.after_first_rows(session, source, filled):
-                        session.log.warning(note)
-                self.batch = committed
+                chunk = reader.read(self.batch.checkpoint, writer.limit(size))
+                if chunk is None or not may_go_on():
+                    gate.passed(0)
+                    return Status.COMPLETED if chunk is None else Status.STOPPED
+                count = self._take(chunk, processor, writer, began)
                 pacer.observe(count, time.monotonic() - began)
-                del chunk, outcome  # before the next ones are read
+                del chunk  # before the next one is read
+                gate.passed(count)
                 analysis.analyze(session, self.load)
+
+    def _take(self, chunk: Chunk, processor: ChunkProcessor, writer: ChunkWriter, began: float) -> int:
+        """Process and commit a chunk, or its first rows. Returns how many: none if the guard gave it up."""
+        session, before, committed = self.session, self.batch, self.batch
+        with self.guard.taking(chunk, self.context.state) as taken, session.processing.around_chunk():
+            outcome = processor.process(taken, min(session.pipeline.chunk_seconds, self.guard.seconds))
+            _add_reader_faults(outcome)
+            writer.prepare(outcome)
+            with session.ledger.transaction("chunk"):
+                self.guard.check(outcome)
+                writer.write(outcome)
+                self._record_messages(outcome)
+                analysis.collect(session, self.load, self.context, outcome)
+                committed = self._checkpoint(outcome, time.monotonic() - began)
+        self.batch = committed
+        if committed.id == 1 and committed.filled and not before.filled:
+            for note in notes.after_first_rows(session, self.source, committed.filled):
+                session.log.warning(note)
+        return committed.found - before.found
 
     def _describe(self) -> tuple[SourceDescription, TargetDescription]:
         """Also a run that the sensor starts may have been given other code, or find other tables."""

@@ -129,7 +129,7 @@ def reap(session: Session, load: Load, *, everyone: bool = False) -> None:
     ledger = session.ledger
     running = ledger.batches.all(load, Status.RUNNING)  # first, because a worker arrives before it claims
     others = [worker for worker in ledger.workers.all(load) if worker.tag != session.tag and not worker.drives]
-    living = set() if everyone else {worker.tag for worker in others if is_alive(session, worker)}
+    living = set() if everyone else {session.tag, *(each.tag for each in others if is_alive(session, each))}
     lost = [worker.tag for worker in others if worker.tag not in living]
     orphans = [batch for batch in running if batch.worker not in living]
     if tags := {*lost, *(batch.worker for batch in orphans if batch.worker)} - {session.tag}:

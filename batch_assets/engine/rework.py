@@ -13,8 +13,8 @@ from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import UNREAD, Message, Row
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
-from batch_assets.ports.plan import PlannedBatch
-from batch_assets.ports.source import ChunkReader
+from batch_assets.ports.plan import Layout, PlannedBatch
+from batch_assets.ports.source import ChunkReader, Source
 from batch_assets.values.columns import value_of
 
 if TYPE_CHECKING:
@@ -61,14 +61,12 @@ class ReworkReader:
         self.spec = batch.spec
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
-        source, rework, layout = self.session.source, self.session.ledger.rework, self.load.planned.layout
-        first = checkpoint or self.spec["first"]
+        first, rework = checkpoint or self.spec["first"], self.session.ledger.rework
         stored = rework.rows(self.load, self.spec["round"], first, min(self.spec["last"], first + limit - 1))
         if not stored:
             return None
-        current = source.reread(layout, [each.row for each in stored])
         corrections = rework.corrections(self.load, [each.key for each in stored])
-        return ReworkChunk(stored, current, corrections, partial(source.chunk_of, layout))
+        return RereadChunk(self.session.source, self.load.planned.layout, stored, corrections)
 
 
 class ReworkChunk(Chunk):
@@ -119,3 +117,28 @@ class ReworkChunk(Chunk):
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
         now = [self._sources[each] if each in set_aside else self.row(each) for each in range(count)]
         return [value_of(row, name) for row in now], [value_of(each.row, name) for each in self.stored[:count]]
+
+
+class RereadChunk(ReworkChunk):
+    """Stored rows as the source has them now."""
+
+    def __init__(
+        self, source: Source, layout: Layout, stored: Sequence[ReworkRow], corrections: Mapping[str, Row]
+    ) -> None:
+        self.source = source
+        self.layout = layout
+        self.corrections = corrections
+        self._current = source.reread(layout, [each.row for each in stored])
+        super().__init__(stored, self._current, corrections, partial(source.chunk_of, layout))
+
+    def watch(self) -> Callable[[], bool]:
+        def is_unchanged() -> bool:
+            read = [row for row in self._current if row is not None]
+            is_locked = list(self.source.lock(self.layout, read)) == [True] * len(read)
+            return is_locked and repr(self.source.reread(self.layout, read)) == repr(read)
+
+        return is_unchanged
+
+    def locked(self) -> Chunk:
+        count = len(self.source.lock(self.layout, [each.row for each in self.stored]))
+        return RereadChunk(self.source, self.layout, self.stored[:count], self.corrections)

@@ -9,7 +9,7 @@ from typing import Protocol, Self, TypeVar
 
 from sqlalchemy.exc import PendingRollbackError, SQLAlchemyError
 
-from batch_assets.databases import Databases
+from batch_assets.databases import Database, Databases
 from batch_assets.engine.processes import Life, Process
 from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger import Ledger, versions
@@ -49,6 +49,10 @@ class Faults:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._since
+
+    def forgive(self) -> None:
+        """The time so far does not count."""
+        self._since = time.monotonic()
 
     def pause(self) -> float | None:
         """How long to wait after a transient one. None once they have lasted too long."""
@@ -93,6 +97,18 @@ class LedgerSession:
             owner is not None and owner.is_transient(error)
         )
 
+    def locked_database(self, error: BaseException) -> Database | None:
+        """The one in which a statement gave way to a lock, if the error says so."""
+        owner = self.databases.owner(error)
+        return owner if owner is not None and owner.is_lock_timeout(error) else None
+
+    def pause(self, error: BaseException, faults: Faults) -> float | None:
+        """How long to wait after a transient error. Another's lock is waited out, however long that takes."""
+        if self.locked_database(error) and not self._frozen():
+            faults.forgive()
+            return BACKOFF.pause(faults.count)
+        return faults.pause()
+
     def lacks_resources(self, error: BaseException) -> bool:
         owner = self.databases.owner(error)
         return owner is not None and owner.lacks_resources(error)
@@ -108,20 +124,25 @@ class LedgerSession:
             return ". Its disk or memory may be full: make room, then start again"
         if self.database.lacks_connections(error):
             return ". The server has too few connections for BATCHID_INCR: lower that, or allow more connections"
-        if self.database.can_end_sessions or not self.is_transient(error):
-            return ""
-        processes = []
-        with suppress(SQLAlchemyError):  # there may be no ledger yet
-            processes = [Process.parse(worker.process) for worker in self.ledger.workers.all()]
-        frozen = [str(process) for process in processes if process.life() is Life.FROZEN]
+        if (owner := self.databases.owner(error)) is not None and owner.is_statement_timeout(error):
+            return ". If that is the server's time limit for a statement, raise it for this user"
+        frozen = self._frozen() if self.is_transient(error) else []
         return f". Frozen, and likely to hold the lock: {', '.join(frozen)}. Wake it or end it" if frozen else ""
+
+    def _frozen(self) -> list[str]:
+        """Our own processes whose locks nobody can take away."""
+        processes = []
+        if not self.database.can_end_sessions:
+            with suppress(SQLAlchemyError):  # there may be no ledger yet
+                processes = [Process.parse(worker.process) for worker in self.ledger.workers.all()]
+        return [str(process) for process in processes if process.life() is Life.FROZEN]
 
     def retry(self, action: Callable[[], T]) -> T:
         """Do something that may safely be done twice, again and again while its error is a transient one.
 
         The server may have lost its last commits by the next attempt, so each must check what it builds on.
         """
-        faults, warned = Faults(), False
+        faults, warned, began = Faults(), False, time.monotonic()
         while True:
             try:
                 if self._after_fault:
@@ -131,11 +152,14 @@ class LedgerSession:
                 return action()
             except Exception as error:
                 faults.add()
-                if not self.is_transient(error) or (pause := faults.pause()) is None:
+                if not self.is_transient(error) or (pause := self.pause(error, faults)) is None:
                     raise
-                if not warned and faults.seconds > QUIET_SECONDS:
+                if not warned and time.monotonic() - began > QUIET_SECONDS and faults.count > 1:
                     warned = True
-                    self.log.warning(f"Trying again for up to {PATIENCE_SECONDS} s: {self.describe(error) or error}")
+                    limit = (
+                        "until the lock is free" if self.locked_database(error) else f"for up to {PATIENCE_SECONDS} s"
+                    )
+                    self.log.warning(f"Trying again {limit}: {self.describe(error) or error}")
             self.reconnect()
             time.sleep(pause)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from batch_assets.engine import liveness, notes, pins, planning, reducer_calls, rework
+from batch_assets.engine import liveness, notes, pins, planning, reducer_calls, rework, throttle
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.errors import (
@@ -127,7 +127,7 @@ def _take(session: Session, start: Start) -> Taken:
 
 def _create(session: Session, start: Start, replaces: Load | None) -> Taken:
     check_predecessors(session, start.key)
-    _merge_control_row(session)
+    _merge_settings(session, start)
     with _winning(session, start, replaces) as replaced:
         if replaced is not None and replaced.status is Status.RUNNING:
             replaced = session.ledger.loads.displace(replaced)
@@ -151,7 +151,7 @@ def _resume(session: Session, start: Start, load: Load) -> Taken:
         )
     pinned = check_can_resume(session, load, moved=start.moved, replay=start.replay)
     said = notes.at_start(session, pinned.planned.layout, None if start.moved else load)
-    settings = _merge_control_row(session)
+    settings = _merge_settings(session, start)
     with _winning(session, start, load):
         resumed = _occupy(session, _pin(session, pinned, start), start)
         session.ledger.control.write(load.pipeline, SQL_ERROR=None)
@@ -195,9 +195,12 @@ def _end_connections(session: Session, load: Load) -> None:
     session.database.end_sessions(tags)
 
 
-def _merge_control_row(session: Session) -> ControlRow:
-    for note in session.ledger.control.merge(session.pipeline.name, declared_control(session)):
+def _merge_settings(session: Session, start: Start) -> ControlRow:
+    """Store what the code has changed in the control row and the throttle."""
+    said = throttle.check_next_start(session, start.key)
+    for note in [*session.ledger.control.merge(session.pipeline.name, declared_control(session)), *said]:
         session.log.warning(note)
+    throttle.store(session, session.pipeline.name, {})
     return session.ledger.control.settings(session.pipeline.name)
 
 

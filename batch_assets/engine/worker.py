@@ -3,13 +3,15 @@
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from batch_assets.engine import analysis, liveness
+from batch_assets.engine.backfill import Guard
 from batch_assets.engine.chunk_loop import ChunkLoop
 from batch_assets.engine.iteration_end import reject_room
 from batch_assets.engine.session import Faults, Session
+from batch_assets.engine.waiting import Gate, LockWait
 from batch_assets.errors import Fenced, RowError, UserCodeError, original
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
@@ -66,6 +68,7 @@ class Worker:
         """The exception behind the first failure."""
         self._reported_at = time.monotonic()
         self._reject_limit = RejectLimit(session, load, self.iteration.parallel)
+        self._gate = Gate(session, load, len(self.iteration.ranges) or 1, self._may_go_on)
 
     def work(self, first: int, last: int, *, keep_delay: bool = True) -> None:
         """Process a range of BATCHIDs. In a single run, then help with the other ranges."""
@@ -79,6 +82,7 @@ class Worker:
                 batch = self._run_batch(batch)
                 analysis.analyze(session, self.load)
                 barred = session.retry(partial(self._reject_limit.is_past, batch))
+            session.retry(lambda: self._gate.sign.show(None))
 
     def _may_go_on(self) -> bool:
         if self.interrupted():
@@ -107,35 +111,53 @@ class Worker:
 
     def _run_batch(self, batch: StoredBatch) -> StoredBatch:
         """Run the batch to an end. After a fault, forget all and go on from what the ledger says was committed."""
-        session, faults = self.session, Faults()
+        session, faults, guard = self.session, Faults(), Guard(self.session)
+        wait: LockWait | None = None
         while True:
             loop = None
             try:
-                loop = ChunkLoop(session, self.load, batch)
-                status = loop.run(partial(self._between_chunks, loop))
-                return self._end(loop.batch, status)
+                with wait.watching(lambda: self._gate.sign.is_up) if wait else nullcontext():
+                    with session.database.giving_way():
+                        loop = ChunkLoop(session, self.load, batch, self._gate, guard)
+                        status = loop.run(partial(self._between_chunks, loop))
+                    return self._end(loop.batch, status)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # also a panic in Polars
                 if loop and loop.batch.chunks > batch.chunks:
-                    batch, faults = loop.batch, Faults()
+                    batch, faults, wait = loop.batch, Faults(), None
                 faults.add()
                 pause, message = self._pause(error, faults), self._describe(error)
                 session.reconnect()
                 if pause is None:
                     return self._fail(batch, message, error)
+                if (locked := session.locked_database(error)) is not (wait and wait.database):
+                    wait = LockWait(locked) if locked else None
             if faults.count == 1:
                 session.log.warning(f"Batch {batch.id} will go on from its checkpoint after: {message.splitlines()[0]}")
+            if wait:
+                self._give_way(wait)
             time.sleep(pause)
             again = session.retry(lambda: self.ledger.batches.claim_again(self.load, session.tag))
             if again is None:  # it has ended, or is another's, or the claim is lost
                 return batch
             batch = again
+            if wait and not session.retry(self._may_go_on):
+                return session.retry(partial(self._end, batch, Status.STOPPED))
+
+    def _give_way(self, wait: LockWait) -> None:
+        session = self.session
+        session.retry(lambda: self._gate.sign.show(wait.reason))
+        session.retry(lambda: liveness.reap(session, self.load))  # the lock may be that of a worker that froze
 
     def _pause(self, error: BaseException, faults: Faults) -> float | None:
         """How long to wait before the next attempt. None if there is to be none."""
+        owner = self.session.databases.owner(error)
+        if owner is not None and owner.is_statement_timeout(error):
+            # With one row left, it may still be a lock or a busy server.
+            return 0 if self._gate.ceiling.lower() else faults.pause()
         if isinstance(error, Fenced) or self.session.is_transient(error):
-            return faults.pause()
+            return self.session.pause(error, faults)
         retry = self.session.pipeline.retry
         if retry and isinstance(original(error), retry.errors) and not isinstance(error, RowError):
             return retry.pause(faults.count) if faults.count < retry.attempts else None

@@ -7,8 +7,10 @@ from batch_assets.ledger.calls import Calls
 from batch_assets.ledger.control_table import ControlTable
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import Messages
+from batch_assets.ledger.rates import Rates
 from batch_assets.ledger.rework import Rework
 from batch_assets.ledger.stamps import StampCounts
+from batch_assets.ledger.throttles import Throttles
 from batch_assets.ledger.verifications import Verifications
 from batch_assets.ledger.workers import Workers
 
@@ -20,6 +22,8 @@ class Ledger:
         self.database = database
         self.transaction = database.transaction
         self.control = ControlTable(database)
+        self.throttles = Throttles(database)
+        self.rates = Rates(database)
         self.loads = Loads(database)
         self.batches = Batches(database)
         self.workers = Workers(database)

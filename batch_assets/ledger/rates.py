@@ -18,3 +18,11 @@ class Rates(Store):
                 return max(0.0, float(next_at) - now)
         self.ensure(rates, name=name, next_at=0)
         return self.reserve_slot(name, interval)
+
+    def give_back(self, name: str, seconds: float) -> None:
+        """What was reserved and not used. Below 0, it takes more."""
+        self.execute(rates.update().where(rates.c.name == name).values(next_at=rates.c.next_at - seconds))
+
+    def forget(self, name: str) -> None:
+        """All that is reserved."""
+        self.execute(rates.update().where(rates.c.name == name).values(next_at=0))

@@ -30,6 +30,14 @@ class Workers(Store):
     def beat(self, tag: str) -> None:
         self.execute(workers.update().where(workers.c.tag == tag).values(seen_at=self.now))
 
+    def wait_for(self, tag: str, reason: str | None) -> None:
+        self.execute(workers.update().where(workers.c.tag == tag).values(waiting=reason))
+
+    def waits(self, load: Load) -> dict[str, str]:
+        """Why workers wait, by their tags."""
+        query = sa.select(workers.c.tag, workers.c.waiting).where(workers.c.load_id == load.id)
+        return {row.tag: row.waiting for row in self.execute(query) if row.waiting}
+
     def leave(self, load: Load, *tags: str) -> None:
         self.execute(workers.delete().where(workers.c.load_id == load.id, workers.c.tag.in_(tags)))
 

@@ -39,6 +39,19 @@ def providing(variable: ContextVar[T], value: T) -> Iterator[T]:
         variable.reset(token)
 
 
+def restore(state: Any, earlier: Any) -> Any:
+    """Make a state what it was. Its dicts and lists stay the same objects, since the user's code may hold them."""
+    if isinstance(state, dict) and isinstance(earlier, dict):
+        items = {key: restore(state.get(key), value) for key, value in earlier.items()}
+        state.clear()
+        state.update(items)
+    elif isinstance(state, list) and isinstance(earlier, list):
+        state[:] = [*map(restore, state, earlier), *earlier[len(state) :]]
+    else:
+        return earlier
+    return state
+
+
 def load_key() -> str:
     """The key of the load that is being planned, processed or analyzed."""
     if (key := LOAD.get(None)) is None:

@@ -13,6 +13,7 @@ from batch_assets.model.control import Control
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer, check_hook
 from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
 from batch_assets.model.retry import Retry, exception_classes
+from batch_assets.model.throttle import Throttle
 
 DEFAULT_LOAD = "default"
 
@@ -30,6 +31,7 @@ class Pipeline:
     plan: DeclaredPlan = None
     chunk_size: int | None = None
     chunk_seconds: float = 10
+    throttle: Throttle | None = None
     max_rejects: int | str | None = None
     max_drift: int | str | None = None
     retry: Retry | None = None
@@ -56,6 +58,7 @@ class Pipeline:
             ("plan", _is_plan(self.plan), "ba.Ranges, ba.Groups, a list of batches or a function that returns one"),
             ("chunk_size", size is None or (isinstance(size, int) and size >= 1), "a whole number of at least 1"),
             ("chunk_seconds", isinstance(seconds, int | float) and seconds > 0, "a number above 0"),
+            ("throttle", isinstance(self.throttle, Throttle | None), "a ba.Throttle"),
             ("max_rejects", _is_limit(self.max_rejects), "a count of at least 0, or a share such as '2%'"),
             ("max_drift", _is_limit(self.max_drift), "a count of at least 0, or a share such as '2%'"),
             ("verify_ignore", _are_names(self.verify_ignore), "a list of column names"),

@@ -98,6 +98,16 @@ class ControlSpec(_Spec):
         return ba.Control(**self.given())
 
 
+class ThrottleSpec(_Spec):
+    rows_per_second: float | None = None
+    max_replica_lag: float | None = Field(None, description="In seconds.")
+    window: str | None = Field(None, description="Such as 22:00-06:00 Europe/Amsterdam")
+    pause_when: str | None = Field(None, description="A query that gives true or false.")
+
+    def build(self) -> ba.Throttle:
+        return ba.Throttle(**self.given())
+
+
 class RangesSpec(_Spec):
     ranges: str = Field(description="The column.")
     at: list[int | float | str]
@@ -148,6 +158,7 @@ class PipelineSpec(_Spec):
     plan: RangesSpec | GroupsSpec | BatchesSpec | DottedName | None = None
     chunk_size: int | None = None
     chunk_seconds: float | None = None
+    throttle: ThrottleSpec | None = None
     max_rejects: int | str | None = None
     max_drift: int | str | None = None
     retry: RetrySpec | None = None

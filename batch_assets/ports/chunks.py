@@ -1,7 +1,7 @@
 """The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,6 +57,14 @@ class Chunk(ABC):
     def read_for(self, seconds: float) -> None:
         """A chunk that is read row by row ends after so long."""
         return
+
+    def watch(self) -> Callable[[], bool]:
+        """For rows of a table, before they are read. In a transaction, the result locks them if they are as read."""
+        raise NotImplementedError
+
+    def locked(self) -> "Chunk":
+        """For rows of a table, in a transaction: the first of them, locked before they are read."""
+        raise NotImplementedError
 
     def pick(self, positions: Sequence[int]) -> list[tuple[str, Row]]:
         """The keys and rows at some positions. Chunks that hold no Python rows fetch them in one go."""

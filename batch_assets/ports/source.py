@@ -84,6 +84,10 @@ class Source(Protocol):
         """Stored rows as they are now, or None for one that is gone."""
         return rows
 
+    def lock(self, layout: Layout, rows: Sequence[Row]) -> Sequence[bool]:
+        """In a transaction: lock the first of some stored rows, as many as are free. Says for each if it is there."""
+        return [True] * len(rows)
+
     def chunk_of(self, layout: Layout, keys: Sequence[str], rows: Sequence[Row]) -> Chunk:
         """Rows that were kept elsewhere, with their SOURCE_KEYs, in the types that `open` gives them."""
         return ListChunk(keys, rows)

@@ -24,6 +24,8 @@ class Pace:
     seconds: float = inf
     first: int | None = None
     """Start with so few rows, and never go below that."""
+    start: int | None = None
+    """Start with so few rows."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,10 @@ class Target(Protocol):
     def column_notes(self, source: SourceDescription, names: Collection[str]) -> Sequence[str]:
         """What the operator should know of rows that have just these columns."""
         return ()
+
+    def rewrites(self, source: SourceDescription) -> bool:
+        """Whether it updates the very rows that the source gives."""
+        return False
 
     def is_volatile(self) -> bool:
         """Whether a crash of the ledger's server takes committed rows from it."""

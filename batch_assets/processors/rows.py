@@ -9,7 +9,7 @@ from typing import Any
 
 from batch_assets.databases import Databases
 from batch_assets.errors import ConfigurationError, RowError, call_user, check_has_run
-from batch_assets.model.context import WARNINGS, BatchContext, providing
+from batch_assets.model.context import WARNINGS, BatchContext, providing, restore
 from batch_assets.model.hooks import Processor, instance_for
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
@@ -117,8 +117,7 @@ class RowProcessor:
                     raise
                 except retry.errors:
                     self.warnings.clear()
-                    batch.state.clear()
-                    batch.state.update(deepcopy(state))
+                    restore(batch.state, deepcopy(state))
                     time.sleep(retry.pause(failures))
             return function(row)
 

@@ -11,6 +11,7 @@ from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.session import Session
 from batch_assets.engine.settings import has_ledger_as_it_is, merged_row
 from batch_assets.engine.start import check_can_resume, check_predecessors
+from batch_assets.engine.throttle import check_next_start
 from batch_assets.errors import UserCodeError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.stamps import StoredStamps
@@ -88,6 +89,8 @@ def dry_run(
         merged = merged_row(session, has_ledger)
         result.notes += merged.notes
         result.settings = ControlRow.of(merged.row)
+    with _noting_refusal(session, result):
+        result.notes += check_next_start(session, key)
     load = session.ledger.loads.latest(session.pipeline.name, key) if has_ledger else None
     if load is not None and (who := liveness.holder(session, load)):
         result.refusals.append(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")

@@ -35,6 +35,7 @@ def sample(session: Session, key: str, plan: Plan, size: int) -> Iterator[Sample
             session.source.open_draft(plan.layout, batch.spec, context) as reader,
             session.processing.open(context, source, target) as processor,
             session.target.open(context, source) if target.rehearses else nullcontext() as writer,
+            session.processing.around_chunk(),
         ):
             while size > 0 and (chunk := reader.read(checkpoint, size)) is not None:
                 outcome = processor.process(chunk, inf)

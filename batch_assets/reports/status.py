@@ -1,5 +1,6 @@
 """Where a load stands, from the ledger alone."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Standing:
     load: Load
     summary: Summary
     holder: str | None
+    paused: str | None
+    """Why its workers wait, if any do."""
 
     @property
     def is_orphaned(self) -> bool:
@@ -44,12 +47,13 @@ class Standing:
         doing = (
             "is being planned" if self.load.plan is None else "is being replayed" if self.load.replaying else "is held"
         )
-        return f"It {doing} by {self.holder}." + (
+        paused = f" It is paused: {self.paused}." if self.paused else ""
+        return f"It {doing} by {self.holder}.{paused}" + (
             " It ends at its next chunk boundary." if self.load.stop_request else ""
         )
 
     def as_json(self) -> dict[str, Any]:
-        return self.summary.as_json() | {"holder": self.holder, "driver_gone": self.is_orphaned}
+        return self.summary.as_json() | {"holder": self.holder, "driver_gone": self.is_orphaned, "paused": self.paused}
 
 
 @dataclass(frozen=True)
@@ -87,11 +91,20 @@ class LoadStatus:
 def standing(access: LedgerSession, load: Load) -> Standing:
     with access.database.snapshot():
         load = access.ledger.loads.refresh(load)
-        found = Standing(load, summarize(access, load), liveness.holder(access, load))
+        found = Standing(load, summarize(access, load), liveness.holder(access, load), _paused(access, load))
     # A driver that ended its load and left just after the snapshot began has not been lost.
     if found.is_orphaned and (now := access.ledger.loads.refresh(load)) != load:
         return standing(access, now)
     return found
+
+
+def _paused(access: LedgerSession, load: Load) -> str | None:
+    """Of reasons that differ only in their figures, one stands for all."""
+    waits = access.ledger.workers.waits(load) if load.status is Status.RUNNING else {}
+    living = [
+        each.tag for each in access.ledger.workers.all(load) if each.tag in waits and liveness.is_alive(access, each)
+    ]
+    return "; ".join({re.sub(r"[\d,.]+ s\b", "", waits[tag]): waits[tag] for tag in living}.values()) or None
 
 
 def load_status(access: LedgerSession, load: Load, *, with_reasons: bool = True) -> LoadStatus:

@@ -30,7 +30,7 @@ def control(options: Options, name: str, assignments: Sequence[str]) -> int:
     from batch_assets.engine.settings import change_row, has_ledger_as_it_is, parse_settings, read_row
 
     values = parse_settings(assignments)
-    with options.session(name) if _goes_by_code(options, name) else options.access() as access:
+    with options.session(name) if goes_by_code(options, name) else options.access() as access:
         notes = change_row(access, name, values, options.load and options.key) if values else []
         row, remarks = read_row(access, name)
         load = options.choose(access.ledger.loads.all(name) if has_ledger_as_it_is(access) else [])
@@ -49,7 +49,7 @@ def _plain(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _goes_by_code(options: Options, name: str) -> bool:
+def goes_by_code(options: Options, name: str) -> bool:
     """An example's code must never be taken for that of a user's pipeline of the same name."""
     from batch_assets.engine.settings import stored_row
 

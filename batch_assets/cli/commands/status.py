@@ -89,7 +89,7 @@ def _overview(options: Options, access: "LedgerSession") -> int:
         lines += [[name, None, "not started", *[None] * 6]] if not own else []
         for each in own:
             load, batches, rows = each.load, each.summary.batches, each.summary.rows
-            state = "RUNNING, driver gone" if each.is_orphaned else load.status
+            state = "RUNNING, driver gone" if each.is_orphaned else "RUNNING, paused" if each.paused else load.status
             done = f"{batches.completed:,}/{batches.total:,}"
             counts = [rows.written, rows.filtered or None, rows.rejected, rows.pending or None]
             started = f"{datetime.fromtimestamp(load.started_at):%Y-%m-%d %H:%M}"

@@ -16,6 +16,7 @@ from batch_assets.databases.mariadb import client
 from batch_assets.databases.mariadb.catalog import MariaDBCatalog
 from batch_assets.databases.mariadb.errors import LOCK_TIMEOUTS, REFUSALS, STATEMENT_TIMEOUTS, TRANSIENT, error_code
 from batch_assets.databases.mariadb.loader import MariaDBLoader
+from batch_assets.databases.mariadb.locks import MariaDBLocks, lock_names
 from batch_assets.databases.mariadb.packets import Oversized
 from batch_assets.databases.mariadb.staging import MariaDBStaging
 from batch_assets.databases.mariadb.stamper import MariaDBStamper
@@ -23,7 +24,6 @@ from batch_assets.databases.mariadb.values import MariaDBValues
 from batch_assets.databases.queries import Queries
 from batch_assets.errors import TransientError
 
-SESSIONS_PER_TAG = 4
 # Errors of reading and writing files, a full disk or table, and no memory.
 NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
 LOG_WAIT_SECONDS = 3
@@ -44,6 +44,7 @@ MODES_OFF += ("NO_KEY_OPTIONS", "NO_TABLE_OPTIONS", "NO_FIELD_OPTIONS")  # ORACL
 class MariaDB(Database):
     can_write = True
     loader_class = MariaDBLoader
+    locks_class = MariaDBLocks
     can_end_sessions = True
     tokenizer = "mysql"
     begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
@@ -78,7 +79,7 @@ class MariaDB(Database):
         self.run(f"SET time_zone = '+00:00', sql_mode = '{modes}'")
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         # A connection's id is used again after a restart. A named lock dies with its connection.
-        for name in _lock_names(self.tag):
+        for name in lock_names(self.tag):
             if self.execute(sa.select(sa.func.get_lock(name, 0))).scalar():
                 break
 
@@ -120,7 +121,7 @@ class MariaDB(Database):
             self.run(f"DO RELEASE_LOCK({name})")
 
     def end_sessions(self, tags: Sequence[str]) -> None:
-        for name in (name for tag in tags for name in _lock_names(tag)):
+        for name in (name for tag in tags for name in lock_names(tag)):
             session = self.execute(
                 sa.select(sa.func.nullif(sa.func.is_used_lock(name), sa.func.connection_id()))
             ).scalar()
@@ -160,7 +161,3 @@ class MariaDB(Database):
 
 MySQL = MariaDB
 """Either may answer at either kind of URL, so where they differ the server is asked."""
-
-
-def _lock_names(tag: str) -> list[str]:
-    return [f"batch_assets {tag} {slot}" for slot in range(SESSIONS_PER_TAG)]

@@ -7,7 +7,7 @@ from batch_assets.databases.connection import driver_error
 # Too many connections, shutdown, lock wait, deadlock, interrupted, a table being altered, killed, and lost connections.
 TRANSIENT = {1020, 1040, 1053, 1203, 1205, 1213, 1226, 1317, 1412, 1684, 1927, 2002, 2003, 2006, 2013, 2055}
 TRANSIENT |= {3169, 4031}  # on MySQL: killed, and dropped for being idle
-LOCK_TIMEOUTS = {1205, 1213, 3572}
+LOCK_TIMEOUTS = {1205, 3572}
 STATEMENT_TIMEOUTS = {1969, 3024}
 TRANSIENT |= LOCK_TIMEOUTS
 NO_PARENT = {1216, 1452}

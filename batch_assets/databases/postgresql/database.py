@@ -16,7 +16,9 @@ from batch_assets.databases.postgresql import marks
 from batch_assets.databases.postgresql.catalog import PostgreSQLCatalog
 from batch_assets.databases.postgresql.driver import Driver
 from batch_assets.databases.postgresql.loader import CopyLoader, is_refusal
+from batch_assets.databases.postgresql.locks import PostgreSQLLocks
 from batch_assets.databases.postgresql.queries import PostgreSQLQueries
+from batch_assets.databases.postgresql.replication import PostgreSQLReplication
 from batch_assets.databases.postgresql.staging import PostgreSQLStaging
 from batch_assets.databases.postgresql.stamper import PostgreSQLStamper
 from batch_assets.databases.postgresql.values import PostgreSQLValues
@@ -32,6 +34,8 @@ class PostgreSQL(Database):
     can_write = True
     writes_in_cte = True
     loader_class = CopyLoader
+    locks_class = PostgreSQLLocks
+    replication_class = PostgreSQLReplication
     can_end_sessions = True
     tokenizer = "postgres"
     begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE"
@@ -137,7 +141,7 @@ class PostgreSQL(Database):
         )
 
     def is_lock_timeout(self, error: BaseException) -> bool:
-        return getattr(driver_error(error), "sqlstate", None) in ("55P03", "40P01")
+        return getattr(driver_error(error), "sqlstate", None) == "55P03"
 
     def is_statement_timeout(self, error: BaseException) -> bool:
         return getattr(driver_error(error), "sqlstate", None) in ("57014", "25P04")

@@ -7,6 +7,7 @@ from typing import Any
 from batch_assets.databases import Databases, operator_sql
 from batch_assets.databases.catalog import some_of
 from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.row_locks import lock_leading
 from batch_assets.databases.stores import misencoded
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
@@ -150,6 +151,11 @@ class TableSource(Source):
                     found[key_text([row[name] for name in table.key_names])] = row
         self.database.catalog.check_unchanged(table.relation)
         return [found.get(key_text(key)) for key in keys]
+
+    def lock(self, layout: Layout, rows: Sequence[Row]) -> Sequence[bool]:
+        if not layout["key"]:
+            return [True] * len(rows)
+        return lock_leading(self._table(layout), [[row[name] for name in layout["key"]] for row in rows])
 
     def chunk_of(self, layout: Layout, keys: Sequence[str], rows: Sequence[Row]) -> Chunk:
         chunk = ListChunk(keys, rows, self._table(layout).relation.columns, layout["key"])

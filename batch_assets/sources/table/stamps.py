@@ -74,7 +74,7 @@ class TableStamps:
     def write(self, plan: Plan) -> Plan:
         source, database = self.source, self.source.database
         update = database.stamper.update(source.relation, source.table)
-        with database.transaction("stamps"):
+        with database.giving_way(), database.transaction("stamps"):
             stale = source.table.c[self.stamp.name].is_not(None) & (sa.case((self.scope, 1), else_=0) == 0)
             database.execute(update.where(stale).values({self.stamp.name: None}))
             if source.key:

@@ -1,6 +1,6 @@
 """A key range of a table as a chunk."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime
 from functools import cached_property
@@ -71,6 +71,13 @@ class TableChunk(Chunk):
         if set(map(type, chain.from_iterable(keys))) <= {int, str} and len(self.key_names) == 1:
             return list(map(str, chain.from_iterable(keys)))
         return list(map(key_text, keys))
+
+    def watch(self) -> Callable[[], bool]:
+        return self.table_rows.watch()
+
+    def locked(self) -> Chunk:
+        rows, last = self.table_rows.locked()
+        return TableChunk(rows, self._end if last is None else last, self._batch_id)
 
     def frame(self) -> "pl.DataFrame":
         frame = self.table_rows.as_frame()

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from batch_assets.databases.catalog import some_of
 from batch_assets.databases.keyed import KeyedTable
+from batch_assets.databases.overlap import share_rows
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.table import Table
@@ -108,6 +109,20 @@ class TableTarget(Target):
             *catalog.check_writes(relation, self.declared.mode),
             *catalog.hidden_rows(relation),
             *left_out_note(relation, source.names),
+            *self._stamp_notes(source),
+        ]
+
+    def _stamp_notes(self, source: SourceDescription) -> list[str]:
+        if not (source.stamp and self.rewrites(source)):
+            return []
+        if not source.key:
+            return [
+                f"{self.declared} has no key as a source, so a replay would write its rows as they were when they were "
+                "rejected, over any later change. Give the source the target's key=, and stamp=False."
+            ]
+        return [
+            f"Planning stamps all rows of {self.declared} in one transaction, which no throttle slows, and for which "
+            "an application's updates wait. If the table is in use, give the source stamp=False."
         ]
 
     def column_notes(self, source: SourceDescription, names: Collection[str]) -> Sequence[str]:
@@ -128,6 +143,13 @@ class TableTarget(Target):
                 f"Nothing fills {', '.join(unfilled)} of {relation}, so new rows get the default there, or NULL."
             )
         return notes
+
+    def rewrites(self, source: SourceDescription) -> bool:
+        theirs, ours = source.table, self._table()
+        if self.declared.mode == "insert" or theirs is None or theirs.database is not self.database:
+            return False
+        # One of the two may be a partition of the other.
+        return theirs.is_same_table(ours) or (not theirs.relation.is_view and share_rows(theirs, ours))
 
     def is_volatile(self) -> bool:
         return self.database.catalog.is_volatile(self._table().relation)
@@ -174,5 +196,7 @@ class TableTarget(Target):
 
     def complete(self) -> None:
         if self.declared.mode != "update":
-            for warning in self.database.catalog.advance_identities(self._table().relation):
+            with self.database.giving_way():
+                warnings = self.database.catalog.advance_identities(self._table().relation)
+            for warning in warnings:
                 self.context.note(warning)

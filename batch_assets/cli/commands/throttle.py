@@ -1,0 +1,55 @@
+"""`batch-assets throttle`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import click
+
+from batch_assets.cli.commands.control import goes_by_code
+from batch_assets.cli.options import OK, Options, shared_options
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary
+from batch_assets.model.throttle import parse_assignments
+
+
+@click.command()
+@click.argument("name")
+@shared_options
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change rows_per_second, max_replica_lag, window or pause_when, or with no value, lift it. May be repeated.",
+)
+def throttle(options: Options, name: str, assignments: Sequence[str]) -> int:
+    """Show or change how fast, and when, a pipeline may work.
+
+    A running load takes a change within seconds.
+    """
+    from batch_assets.cli.tables import printable, show, table
+    from batch_assets.engine.accounts import summarize
+    from batch_assets.engine.settings import has_ledger_as_it_is, read_row
+    from batch_assets.engine.throttle import change, current, pause_reason
+
+    changes = parse_assignments(assignments)
+    with options.session(name) if goes_by_code(options, name) else options.access() as access:
+        read_row(access, name)  # refuses a name that is unknown
+        if changes:
+            change(access, name, changes, options.load and options.key)
+        held, notes = current(access, name)
+        load = options.choose(access.ledger.loads.all(name) if has_ledger_as_it_is(access) else [])
+        summary = summarize(access, load) if load else Summary(name, options.key, Status.PENDING)
+        try:
+            reason = pause_reason(access, held, summary.load) if access.database.exists() else None
+        except ConfigurationError as error:  # the values are wanted all the more
+            reason, notes = None, [*notes, str(error)]
+
+    listing = table(["", ""], [(key, "" if value is None else str(value)) for key, value in asdict(held).items()])
+    listing.show_header = False
+    show(listing, *([f"For now it lets no row pass: {printable(reason)}."] if reason else []))
+    for note in notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    options.emit(summary.as_json() | {"throttle": asdict(held), "paused": reason, "notes": notes})
+    return OK

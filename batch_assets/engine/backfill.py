@@ -1,0 +1,75 @@
+"""A table that updates itself is written only where its rows are still as they were read.
+
+A chunk is first taken with no locks. If one of its rows has changed by the time of the write, the chunk is given up,
+and its rows are taken again in small chunks that are locked from their read to their commit.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from math import inf
+from typing import Any
+
+from batch_assets.databases.row_locks import KEYS_PER_LOCK
+from batch_assets.engine.session import Session
+from batch_assets.model.context import restore
+from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import Pace, TargetDescription
+
+PACE = Pace(seconds=0.5, start=1_000)
+"""The application may wait for a chunk's rows until it commits."""
+
+
+class _Stale(Exception):
+    pass
+
+
+class Guard:
+    """One for all attempts at a batch. Unless the target rewrites the source's rows, it lets every chunk pass."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._is_needed = False
+        self._contended = 0
+        """How many of the next rows are to be taken under locks."""
+        self._is_unchanged: Callable[[], bool] = lambda: True
+        self._count = 0
+
+    def begin(self, source: SourceDescription, target: TargetDescription) -> Pace:
+        """For each attempt. Returns the pace of its chunks."""
+        self._is_needed = self.session.target.rewrites(source)
+        return PACE if self._is_needed else target.pace
+
+    def limit(self, size: int) -> int:
+        return min(size, self._contended, KEYS_PER_LOCK) if self._contended else size
+
+    @property
+    def seconds(self) -> float:
+        """How long the processor may take over the next chunk."""
+        return PACE.seconds if self._contended else inf
+
+    @contextmanager
+    def taking(self, chunk: Chunk, state: dict[str, Any]) -> Iterator[Chunk]:
+        """Around a chunk's processing and commit. Ends quietly when `check` gives the chunk up."""
+        if not self._is_needed:
+            yield chunk
+        elif self._contended:
+            with self.session.ledger.transaction("chunk"):
+                yield chunk.locked()
+            self._contended -= min(self._contended, max(1, self._count))
+        else:
+            before, self._is_unchanged = deepcopy(state), chunk.watch()
+            try:
+                yield chunk
+            except _Stale:
+                restore(state, before)
+                self._contended = max(1, self._count)
+            finally:
+                self._is_unchanged = lambda: True
+
+    def check(self, outcome: Outcome) -> None:
+        """In the chunk's transaction, before the write."""
+        self._count = outcome.count
+        if not self._is_unchanged():
+            raise _Stale
