@@ -10,25 +10,68 @@ from uuid import uuid4
 
 import click
 
+from batch_assets_tests.chaos.backfill import BackfillShaker
 from batch_assets_tests.chaos.commands import Forked, WithDagster
 from batch_assets_tests.chaos.pipelines import SABOTAGES
 from batch_assets_tests.chaos.shaking import FAULTS, Shaker, deal
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.forks import ForkServer
+from batch_assets_tests.support.pooler import Pooler
 from batch_assets_tests.support.servers import MariaDbServer, PostgresServer
 
 SERVERS = {"postgres": PostgresServer, "mariadb": MariaDbServer, "sqlite": None}
 
 
 @click.command()
-@click.option("--faults", "count", default=200, type=click.IntRange(1), show_default=True, help="This many in all.")
+@click.option("--faults", "count", default=200, type=click.IntRange(0), show_default=True, help="This many in all.")
+@click.option(
+    "--backfill-kills", "kills", default=5, type=click.IntRange(0), show_default=True, help="In each backfill."
+)
 @click.option("--seed", default=1, show_default=True, help="Fixes the kinds and order of the faults.")
 @click.option("--database", "databases", multiple=True, default=list(SERVERS), type=click.Choice(list(SERVERS)))
 @click.option("--only", "chosen", multiple=True, default=FAULTS, type=click.Choice(FAULTS), help="A kind of fault.")
 @click.option("--dagster/--no-dagster", default=True, help="Without it the engine's processes are forked: far quicker.")
 @click.option("--sabotage", type=click.Choice(list(SABOTAGES)), help="Break this part, to see the check fail.")
-def main(count, seed, databases, chosen, dagster, sabotage):
-    """Kill processes, lose commits and alter tables while loads write to a table that has no unique key."""
+def main(count, kills, seed, databases, chosen, dagster, sabotage):
+    """Kill processes, lose commits and alter tables while loads write to a table that has no unique key.
+
+    Then kill processes of backfills beside a busy application, directly and through PgBouncer.
+    """
+    wrong = count and shake_loads(count, seed, databases, chosen, dagster, sabotage)
+    harmed = kills and shake_backfills(kills, seed, databases, dagster, sabotage)
+    sys.exit(1 if wrong or harmed else 0)
+
+
+def shake_backfills(kills, seed, databases, dagster, sabotage):
+    command = WithDagster if dagster else Forked
+
+    def shake(place):
+        with ExitStack() as stack:
+            folder, kind = stack.enter_context(tempfile.TemporaryDirectory()), SERVERS.get(place, PostgresServer)
+            server = kind and stack.enter_context(kind())
+            pooler = place == "pooler" and stack.enter_context(Pooler(server))
+            forks = None if dagster else stack.enter_context(closing(ForkServer()))
+
+            def new_db():
+                db = Db(server.new_database() if server else f"sqlite:///{folder}/{uuid4().hex}.db")
+                return pooler.before(db) if pooler else db
+
+            shaker = BackfillShaker(server, partial(command, folder, forks), [], Random(f"{seed} {place}"), sabotage)
+            return *shaker.shake_backfills(new_db, command.rows // 3, kills), shaker.score
+
+    places = [*databases, *["pooler"] * ("postgres" in databases)]
+    with ThreadPoolExecutor(2) as threads:
+        damages, commits, scores = zip(*(map if dagster else threads.map)(shake, places), strict=True)
+    print(
+        f"backfills: {sum(each.loads for each in scores)} on {', '.join(places)}, with "
+        f"{sum(each.faults.total() for each in scores)} kills and {sum(commits):,} commits of the application"
+    )
+    for name in damages[0]:
+        print(f"{name}: {sum(each[name] for each in damages)}")
+    return any(each.total() for each in damages)
+
+
+def shake_loads(count, seed, databases, chosen, dagster, sabotage):
     began, command = time.monotonic(), WithDagster if dagster else Forked
 
     def shake(database):
@@ -55,7 +98,7 @@ def main(count, seed, databases, chosen, dagster, sabotage):
         print(f"{name} rows: {wrong[name]}")
     print(f"loads with wrong counts: {wrong['miscounted']}")
     print(f"commands that gave up: {sum(each.given_up for each in scores)}")
-    sys.exit(1 if wrong else 0)
+    return wrong
 
 
 main()

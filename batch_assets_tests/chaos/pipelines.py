@@ -5,6 +5,7 @@ import os
 import time
 
 import batch_assets as ba
+from batch_assets_tests.live.backfills import DOUBLING
 
 
 def process(row):
@@ -63,11 +64,21 @@ def fence_on_the_attempt_alone():
     batches.fence = lambda it: (stored.load_id == it.load_id) & (stored.id == it.id) & (stored.attempt == it.attempt)
 
 
-SABOTAGES = {"checkpoint": commit_rows_apart_from_the_checkpoint, "fence": fence_on_the_attempt_alone}
+def write_stale_rows():
+    from batch_assets.engine.backfill import Guard
+
+    Guard.check = lambda guard, outcome: None
 
 
-def declare(processor="rows", shaken=False, sabotage=None):
-    """With a sabotage, the check must fail."""
+SABOTAGES = {
+    "checkpoint": commit_rows_apart_from_the_checkpoint,
+    "fence": fence_on_the_attempt_alone,
+    "guard": write_stale_rows,
+}
+
+
+def declare(processor="rows", shaken=False, sabotage=None, backfill=None):
+    """With a sabotage, the check must fail. `backfill` is the mode in which `accounts` is to update itself."""
     if sabotage:
         SABOTAGES[sabotage]()
     pause = 0.005 if shaken else 0
@@ -78,9 +89,9 @@ def declare(processor="rows", shaken=False, sabotage=None):
 
     return ba.Pipeline(
         "p",
-        source=ba.Table("src"),
-        process=PROCESSORS[processor],
-        target=ba.Table("dst"),
+        source=ba.Table("accounts" if backfill else "src"),
+        process=(DOUBLING if backfill else PROCESSORS)[processor],
+        target=ba.Table("accounts", mode=backfill) if backfill else ba.Table("dst"),
         control=ba.Control(parallel=3, max_loops=3),
         chunk_size=10 if shaken else None,
         collector=collector,

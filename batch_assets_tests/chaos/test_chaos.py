@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from batch_assets_tests.conftest import unavailable
+from batch_assets_tests.support.pooler import Pooler
+
 pytestmark = pytest.mark.services
 CLEAN = "lost rows: 0\nrepeated rows: 0\nchanged rows: 0\nloads with wrong counts: 0\ncommands that gave up: 0"
 
 
 def chaos(*options):
-    command = [sys.executable, "-m", "batch_assets_tests.chaos", *options]
+    command = [sys.executable, "-m", "batch_assets_tests.chaos", "--backfill-kills=0", *options]
     return subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
 
 
@@ -35,3 +38,19 @@ def test_it_fails_when_rows_commit_apart_from_their_checkpoint():
 
 def test_it_fails_when_the_fence_overlooks_lost_commits():
     assert re.search("lost rows: [1-9]", sabotaged("fence", "lost commits", 10))
+
+
+def backfills(*options):
+    if not Pooler.is_installed():
+        unavailable("PgBouncer is not installed (Debian: apt-get install pgbouncer)")
+    return chaos("--no-dagster", "--faults=0", "--database=postgres", *options)
+
+
+def test_a_backfill_does_the_application_no_harm():
+    ended = backfills("--backfill-kills=3", "--database=mariadb")
+    assert ended.returncode == 0, ended.stdout
+    assert "lost commits: 0\nstale values: 0\nwrong rows: 0\nerrors in the application: 0" in ended.stdout
+
+
+def test_it_fails_when_stale_rows_are_written():
+    assert re.search("lost commits: [1-9]", backfills("--backfill-kills=1", "--sabotage=guard").stdout)

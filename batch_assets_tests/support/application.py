@@ -74,5 +74,5 @@ class Application:
             "lost commits": sum(abs(visits[id] - found) for id, found, _ in rows),
             "stale values": sum(doubled != 2 * found for _, found, doubled in rows),
             "wrong rows": len(expected ^ {id for id, _, _ in rows}),
-            "errors": len(self.errors),
+            "errors in the application": len(self.errors),
         }

@@ -29,7 +29,7 @@ class Db:
         if self.kind == "sqlite":
             return sqlite3.connect(self.url.removeprefix("sqlite:///"), isolation_level=None, timeout=60)
         if self.kind == "postgresql":
-            return psycopg.connect(self.url, autocommit=True)
+            return psycopg.connect(self.url, autocommit=True, prepare_threshold=None)  # also behind a pooler
         parts = urlsplit(self.url)
         return pymysql.connect(
             host=parts.hostname,
