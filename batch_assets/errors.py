@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import TracebackType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -41,13 +42,16 @@ class Abort(BatchAssetsError):
 class UserCodeError(BatchAssetsError):
     """Says where the user's code raised the exception that is its `__cause__`."""
 
-    def user_traceback(self) -> str:
-        """The cause's traceback, from the first frame that is not our call."""
-        cause = self.__cause__ or self
-        frames = cause.__traceback__
+    def user_frames(self) -> TracebackType | None:
+        """The cause's, from the first frame that is not our call."""
+        frames = (self.__cause__ or self).__traceback__
         while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(OURS):
             frames = frames.tb_next
-        return "".join(traceback.format_exception(type(cause), cause, frames))
+        return frames
+
+    def user_traceback(self) -> str:
+        cause = self.__cause__ or self
+        return "".join(traceback.format_exception(type(cause), cause, self.user_frames()))
 
 
 class RowError(UserCodeError):

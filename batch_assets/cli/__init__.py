@@ -21,6 +21,7 @@ COMMANDS = {
     "report": "report",
     "replay": "run",
     "settle": "settle",
+    "purge": "purge",
     "dev": "dev",
     "demo": "demo",
 }

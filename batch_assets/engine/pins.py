@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from batch_assets.engine import privacy
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load, Pins
@@ -22,6 +23,7 @@ def resumed(session: Session, load: Load, *, moved: bool) -> Load:
     """The load as a resume will pin it. Refuses another source or target, unless they have `moved`."""
     layout = session.source.locate(load.planned.layout, load.load_key, moved=moved)
     source, target = session.source.describe(layout), session.target.describe()
+    privacy.check(session.pipeline, source)
     pins, plan = pins_of(source, target), replace(load.planned, layout=layout)
     if moved and _same_kinds(load, pins):
         plan = replace(plan, columns=source.names, target=target.identity.name.casefold() or None)
@@ -40,6 +42,7 @@ def _same_kinds(load: Load, now: Pins) -> bool:
 def check(session: Session, load: Load, source: SourceDescription, target: TargetDescription) -> None:
     looked_at = (load.uid, load.epoch, source.identity, target.identity, *source.names, None, *target.names)
     if session.pinned != looked_at:  # it takes a pass over the load's batches
+        privacy.check(session.pipeline, source)
         for difference in _differences(session, load, source, target):
             raise ConfigurationError(difference)
         session.pinned = looked_at

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from batch_assets.engine import notes
+from batch_assets.engine import notes, privacy
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
@@ -57,6 +57,7 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
     if plan.columns and (lacking := [name for name in request.totals if loose(name) not in map(loose, plan.columns)]):
         raise ConfigurationError(f"`totals` names {lacking[0]}, but the source has only {', '.join(plan.columns)}.")
     source, target = session.source.describe(plan.layout), session.target.describe()
+    privacy.check(pipeline, source)
     session.processing.check(source, target)
     session.target.check_plan(plan, source)
     return Draft(plan, source, target, sizes[-1] if sizes else None)

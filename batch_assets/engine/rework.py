@@ -1,16 +1,20 @@
 """Batches of rows that were set aside, and now go through the same chunk loop once more."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from batch_assets.engine.rereading import Rereader
 from batch_assets.engine.session import Session
+from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.rework import ReworkRow
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import UNREAD, Message, Row
+from batch_assets.model.redaction import is_masked
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.plan import Layout, PlannedBatch
@@ -27,6 +31,11 @@ SMALLEST_BATCH = 100
 def plan_replay(session: Session, load: Load, settings: ControlRow, corrections: Mapping[str, Row]) -> None:
     """Add batches for the open rejects, unless a replay is unfinished. Call it with the load locked."""
     ledger = session.ledger
+    load.check_not_purged(
+        "the values of its rejects are gone, and it cannot be replayed. Load those rows with another --load, or all "
+        "of them with --again."
+    )
+    _check_can_reread(session, load)
     ledger.rework.correct(load, corrections)
     if ledger.batches.open_ids(load, BatchKind.REPLAY, 1):
         session.log.info(f"{load}: resuming its replay.")
@@ -35,6 +44,19 @@ def plan_replay(session: Session, load: Load, settings: ControlRow, corrections:
     rows = ledger.rework.take_open_rejects(load, round)
     add_batches(session, load, settings, BatchKind.REPLAY, round, rows)
     session.log.info(f"{load}: replaying {rows:,} rejected rows.")
+
+
+def _check_can_reread(session: Session, load: Load) -> None:
+    """Files must still be as they were, if the rejects have their redacted values only there."""
+    layout, ledger = load.planned.layout, session.ledger
+    if not session.source.describe(layout).live and any(
+        is_masked(reject.row) for page in islice(ledger.messages.open_rejects(load), 1) for reject in page
+    ):
+        specs = [each.spec for each in ledger.batches.all(load) if each.kind is BatchKind.PLANNED and each.rejected]
+        try:
+            session.source.check(layout, specs)
+        except ConfigurationError as error:
+            raise ConfigurationError(f"A replay must read the redacted values from the source. {error}") from None
 
 
 def add_batches(session: Session, load: Load, settings: ControlRow, kind: BatchKind, round: int, rows: int) -> None:
@@ -46,7 +68,7 @@ def add_batches(session: Session, load: Load, settings: ControlRow, kind: BatchK
 
 
 def open_reader(session: Session, load: Load, batch: StoredBatch) -> AbstractContextManager[ChunkReader]:
-    return nullcontext(ReworkReader(session, load, batch))
+    return closing(ReworkReader(session, load, batch))
 
 
 def origins(outcome: Outcome) -> list[tuple[int, int]]:
@@ -59,14 +81,27 @@ class ReworkReader:
         self.session = session
         self.load = load
         self.spec = batch.spec
+        self._rereader = Rereader(session, load)
+
+    def close(self) -> None:
+        self._rereader.close()
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
         first, rework = checkpoint or self.spec["first"], self.session.ledger.rework
         stored = rework.rows(self.load, self.spec["round"], first, min(self.spec["last"], first + limit - 1))
         if not stored:
             return None
+        stored = self._restored(stored)
         corrections = rework.corrections(self.load, [each.key for each in stored])
         return RereadChunk(self.session.source, self.load.planned.layout, stored, corrections)
+
+    def _restored(self, stored: list[ReworkRow]) -> list[ReworkRow]:
+        """With their redacted values, from a source that does not change. A live one gives whole rows anyway."""
+        masked = [each for each in stored if is_masked(each.row)]
+        if not masked or self.session.source.describe(self.load.planned.layout).live:
+            return stored
+        found = self._rereader.find([each.key for each in masked], masked[0].origin[0])
+        return [each._replace(row=found.get(each.key, each.row)) for each in stored]
 
 
 class ReworkChunk(Chunk):
@@ -128,7 +163,9 @@ class RereadChunk(ReworkChunk):
         self.source = source
         self.layout = layout
         self.corrections = corrections
-        self._current = source.reread(layout, [each.row for each in stored])
+        # Whatever the pipeline's `redact` is by now, a mask is never taken for a value.
+        current = source.reread(layout, [each.row for each in stored])
+        self._current = [None if row is None or is_masked(row) else row for row in current]
         super().__init__(stored, self._current, corrections, partial(source.chunk_of, layout))
 
     def watch(self) -> Callable[[], bool]:

@@ -60,6 +60,7 @@ def _settling(session: Session, load: Load) -> Iterator[Load]:
 
 
 def _check_is_idle(session: Session, load: Load) -> None:
+    load.check_not_purged("its rows cannot be settled.")
     if load.status is Status.ABANDONED:
         raise ConfigurationError(f"{load} was abandoned, so its rows cannot be settled.")
     liveness.check_is_free(session, load)

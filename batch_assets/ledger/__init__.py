@@ -7,6 +7,7 @@ from batch_assets.ledger.calls import Calls
 from batch_assets.ledger.control_table import ControlTable
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import Messages
+from batch_assets.ledger.purges import Purges
 from batch_assets.ledger.rates import Rates
 from batch_assets.ledger.rework import Rework
 from batch_assets.ledger.stamps import StampCounts
@@ -33,3 +34,4 @@ class Ledger:
         self.rework = Rework(database)
         self.calls = Calls(database)
         self.verifications = Verifications(database)
+        self.purges = Purges(database)

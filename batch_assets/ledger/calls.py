@@ -49,14 +49,14 @@ class Calls(Store):
         return map(_in_doubt, self._pages(load, query, batches.c.in_doubt > 0))
 
     def rows_in_doubt(self, load: Load) -> Iterator[tuple[InDoubt, Row]]:
-        """Each with its row, as the source gave it."""
+        """Each with its row, as the source gave it. After a purge that is empty."""
         c = calls.c
         heads = self._pages(load, sa.select(c.key_hash, size_of(c.row_data)).where(IS_IN_DOUBT), batches.c.in_doubt > 0)
         query = DOUBTS.add_columns(c.row_data, c.row_types).where(c.load_id == load.id, IS_IN_DOUBT)
         while sized := list(islice(heads, PAGE)):
             for hashes in pages((row.key_hash, row.size) for row in sized):
                 for found in self.execute(query.where(c.key_hash.in_(hashes)).order_by(c.batch_id, c.row_no)).all():
-                    yield _in_doubt(found), row_from_text(found.row_data, found.row_types)
+                    yield _in_doubt(found), row_from_text(found.row_data or "{}", found.row_types)
 
     def unanswered(self, load: Load) -> Iterator[str]:
         """The SOURCE_KEYs that were sent with no answer, in a chunk that did not commit."""

@@ -21,6 +21,7 @@ from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message
+from batch_assets.model.redaction import Redaction
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.ports.journal import CallState, Doubt, Entry
 
@@ -34,11 +35,13 @@ class CallJournal(Store):
         retry: Callable[[Callable[[], None]], None],
         reconnect: Callable[[], None],
         batch: BatchContext,
+        redaction: Redaction,
     ) -> None:
         super().__init__(database)
         self.retry = retry
         self.reconnect = reconnect
         self.batch = batch
+        self.redaction = redaction
         load = Loads(database).latest(batch.pipeline, batch.load)
         assert load is not None
         self.load = load
@@ -136,6 +139,7 @@ class CallJournal(Store):
             self.execute(self._end, unknown)
 
     def _intent(self, entry: Entry, place: int) -> dict[str, Any]:
+        row = entry.row and self.redaction.result(entry.row, entry.secrets)
         return {
             "load_id": self.load.id,
             "key_hash": digest(entry.source_key),
@@ -146,7 +150,7 @@ class CallJournal(Store):
             "row_key": entry.row_key,
             "call_key": entry.call_key,
             "state": CallState.SENT.value,
-            "sent": {"place": place, "key": entry.source_key, "row": entry.row},
+            "sent": {"place": place, "key": entry.source_key, "row": row},
         }
 
     def close_chunk(self, keys: Sequence[str], doubts: Sequence[Doubt]) -> None:
@@ -155,7 +159,7 @@ class CallJournal(Store):
             for start in range(0, len(keys), PAGE):
                 self.execute(waiting.where(calls.c.key_hash.in_([digest(key) for key in keys[start : start + PAGE]])))
         if doubts:
-            self.execute(self._doubt, [_doubted(doubt) for doubt in doubts])
+            self.execute(self._doubt, [_doubted(doubt, self.redaction) for doubt in doubts])
         self.found += len(keys)
 
     def reserve_slot(self, interval: float) -> float:
@@ -192,8 +196,8 @@ def _answered(entry: Entry, answer: Answer) -> dict[str, Any]:
     }
 
 
-def _doubted(doubt: Doubt) -> dict[str, Any]:
-    row_data, row_types = row_to_text(doubt.source_row)
+def _doubted(doubt: Doubt, redaction: Redaction) -> dict[str, Any]:
+    row_data, row_types = row_to_text(redaction.row(doubt.source_row))
     return {
         "hash": digest(doubt.entry.source_key),
         "state": CallState.IN_DOUBT.value,

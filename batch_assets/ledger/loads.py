@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
 import sqlalchemy as sa
 
-from batch_assets.errors import CommitsLost, Fenced
+from batch_assets.errors import CommitsLost, ConfigurationError, Fenced
 from batch_assets.ledger.schema import loads
 from batch_assets.ledger.store import Store, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
@@ -114,6 +115,15 @@ class Load:
         return BatchKind.REPLAY if self.replaying else None
 
     @property
+    def purge_note(self) -> str:
+        """Begins each sentence about what a purge has made impossible."""
+        return f"{self} was purged on {datetime.fromtimestamp(self.purged_at or 0, UTC):%F} (`batch-assets purge`)"
+
+    def check_not_purged(self, consequence: str) -> None:
+        if self.purged_at is not None:
+            raise ConfigurationError(f"{self.purge_note}, so {consequence}")
+
+    @property
     def planned(self) -> StoredPlan:
         assert self.plan is not None
         return self.plan
@@ -133,6 +143,11 @@ class Loads(Store):
         """The latest load of each key, oldest first."""
         found = self._select(*([] if pipeline is None else [loads.c.pipeline == pipeline]))
         return sorted({(load.pipeline, load.load_key): load for load in found}.values(), key=lambda load: load.id)
+
+    def history(self, pipeline: str | None, key: str | None) -> list[Load]:
+        """Also those that were planned again. None stands for any pipeline, or any key."""
+        given = [(loads.c.pipeline, pipeline), (loads.c.load_key, key)]
+        return self._select(*(column == value for column, value in given if value is not None))
 
     def running(self, pipeline: str) -> list[Load]:
         return self._select(loads.c.pipeline == pipeline, loads.c.status == Status.RUNNING)
@@ -226,6 +241,9 @@ class Loads(Store):
 
     def mark_reducer(self, load: Load, *, is_open: bool) -> Load:
         return self._write(load, reducer_open=is_open)
+
+    def mark_purged(self, load: Load) -> Load:
+        return self._write(load, purged_at=self.now)
 
     def explain(self, load: Load, error: str) -> Load:
         """Say anew why the load has ended."""

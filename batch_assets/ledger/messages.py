@@ -18,6 +18,7 @@ from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.ledger.versions import create_if_missing
 from batch_assets.limits import MAX_MESSAGE_CHARS
 from batch_assets.model.messages import UNREAD, Message, Origin, Row
+from batch_assets.model.redaction import Redaction
 from batch_assets.values.codec import join, split, to_json
 from batch_assets.values.columns import Column, Relation
 from batch_assets.values.spelling import Spelling
@@ -26,12 +27,21 @@ from batch_assets.values.tuples import RowTuple, as_rows
 # PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
 LONGEST_OBJECT = 40
 ORIGINS = frozenset(Origin)
+NOTHING = Redaction()
 # What differs from row to row in the messages that we or a database write.
 PARTICULARS = re.compile(
-    r"""\.[ ](Key|Failing[ ]row)[ ].*                        # PostgreSQL's detail
+    r"""\.[ ](Key|Failing[ ]row|Partition[ ]key|Token)[ ].*  # PostgreSQL's detail
       | ^.+?:\d+:[ ]                                         # a file and its line
       | (?<!key[ ])(?<!olumn[ ])(?<!\w)'.*?'(?!\w) | (?<=:[ ])".*"   # a value, but not a key's or a column's name
       | (?<=row[ ])\d+ | (?<=line[ ])\d+""",
+    re.DOTALL | re.VERBOSE,
+)
+
+# And in a database's alone: other quoted values, and the numbers and dates that are not part of a name or a type.
+OF_DATABASES = re.compile(
+    r"""(?P<name>(?i:column|constraint|relation|table|index|key|type|view|domain|enum|policy|field)[ ]("[^"]*"|'[^']*')
+          | `[^`]*` | \w\([\d, ]+\) | constraint[ ]failed:.*)
+      | "[^"]*" | (?<![\w.])-?\d+([-.,:/ T+]\d+)*(?!\w)""",
     re.DOTALL | re.VERBOSE,
 )
 
@@ -44,6 +54,10 @@ class RowMessages(NamedTuple):
     key: str
     row: Row
     messages: Sequence[Message]
+
+    def redacted(self, redaction: Redaction) -> "RowMessages":
+        said = redaction.messages(self.messages, redaction.secrets(self.row))
+        return self._replace(row=redaction.row(self.row), messages=said)
 
 
 class Rejection(NamedTuple):
@@ -98,13 +112,15 @@ class Messages(Store):
             raise BatchAssetsError(f"The ledger's table {messages.name} is gone from {self.database}.")
         return relation
 
-    def add(self, load: Load, remarks: Sequence[RowMessages]) -> None:
+    def add(self, load: Load, remarks: Sequence[RowMessages], redaction: Redaction = NOTHING) -> None:
         if not remarks:
             return
         columns = self._relation.columns
         now = self.database.values.fit(datetime.now(UTC).replace(tzinfo=None, microsecond=0), columns[-1], Spelling())
         records = []
-        for batch_id, row_no, key, row, said in remarks:
+        for batch_id, row_no, key, row, said in (
+            (each.redacted(redaction) for each in remarks) if redaction else remarks
+        ):
             where = (load.pipeline, load.load_key, load.id, batch_id, row_no)
             source_key, data = storable(key, 10**9), row_to_text(row)
             for number, message in enumerate(sorted(said, key=lambda message: message.type), 1):
@@ -213,9 +229,19 @@ def _without_long_values(record: RowTuple) -> RowTuple:
     return (*head, *row_to_text(row), replayed_in, now)
 
 
+def reason_of(text: str, origin: str | None) -> str:
+    """What the messages of one cause have in common."""
+    if origin not in ORIGINS:
+        return text
+    reason = PARTICULARS.sub("…", text[:MAX_MESSAGE_CHARS])
+    if origin == Origin.DATABASE:
+        reason = OF_DATABASES.sub(lambda found: found["name"] or "…", reason)
+    return reason.strip("…")
+
+
 def _fields(message: Message) -> tuple[str | None, ...]:
     text = str(message.text)
-    reason = PARTICULARS.sub("…", text[:MAX_MESSAGE_CHARS]).strip("…") if message.id in ORIGINS else text
+    reason = reason_of(text, message.id)
     id, number, field = (
         None if each is None else storable(str(each), 255) for each in (message.id, message.number, message.field)
     )

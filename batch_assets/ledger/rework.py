@@ -61,6 +61,9 @@ class Rework(Store):
         """The changed values, by SOURCE_KEY."""
         return self._by_key(load, keys, corrections.c.changes)
 
+    def has_corrections(self, load: Load) -> bool:
+        return self.execute(sa.select(1).where(corrections.c.load_id == load.id).limit(1)).first() is not None
+
     def correction_sizes(self, load: Load, keys: Sequence[str]) -> dict[str, int]:
         return self._by_key(load, keys, size_of(corrections.c.changes))
 

@@ -1,7 +1,7 @@
 """Verifications: their progress, batch by batch, and their findings."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -63,6 +63,10 @@ class Verifications(Store):
     def forget(self, load: Load) -> None:
         self._delete(verifications.c.load_id == load.id)
 
+    def give_up(self, verification: StoredVerification) -> None:
+        """Its kept rows may be many, and are left to the purge."""
+        self._delete(verifications.c.id == verification.id, parts=(verified_batches, findings))
+
     def get(self, id: int) -> StoredVerification | None:
         return self._first(verifications.c.id == id)
 
@@ -91,6 +95,10 @@ class Verifications(Store):
         c = verified_batches.c
         query = sa.select(c.id, c.planned).where(c.verification_id == verification.id, ~c.done).order_by(c.id)
         return [(row.id, row.planned) for row in self.execute(query)]
+
+    def batches(self, verification: StoredVerification) -> list[VerifiedBatch]:
+        query = verified_batches.select().where(verified_batches.c.verification_id == verification.id)
+        return [VerifiedBatch(**row._mapping) for row in self.execute(query.order_by(verified_batches.c.id))]
 
     def next_batch(self, verification: StoredVerification, first: int, last: int) -> VerifiedBatch | None:
         c = verified_batches.c
@@ -150,7 +158,7 @@ class Verifications(Store):
             total.update(counts)
         return total
 
-    def kept(self, verification: StoredVerification) -> Iterator[str]:
+    def kept(self, verification: StoredVerification) -> Generator[str, None, None]:
         ids = sa.select(kept_rows.c.id).where(kept_rows.c.verification_id == verification.id).order_by(kept_rows.c.id)
         for id in self.execute(ids).scalars().all():
             if (data := self.execute(sa.select(kept_rows.c.data).where(kept_rows.c.id == id)).scalar()) is None:
@@ -174,9 +182,9 @@ class Verifications(Store):
                 outdone = c.verified.is_(None) | c.verified if verified is None else sa.true()
                 self._delete(c.load_id == verification.load_id, c.id < id, outdone)
 
-    def _delete(self, *conditions: sa.ColumnElement[bool]) -> None:
+    def _delete(self, *conditions: sa.ColumnElement[bool], parts: Sequence[sa.Table] = PARTS) -> None:
         for id in self.execute(sa.select(verifications.c.id).where(*conditions)).scalars().all():
-            for table in PARTS:
+            for table in parts:
                 self.execute(table.delete().where(table.c.verification_id == id))
             self.execute(verifications.delete().where(verifications.c.id == id))
 

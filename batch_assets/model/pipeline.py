@@ -12,6 +12,7 @@ from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.model.control import Control
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer, check_hook
 from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
+from batch_assets.model.redaction import Redaction
 from batch_assets.model.retry import Retry, exception_classes
 from batch_assets.model.throttle import Throttle
 
@@ -41,6 +42,7 @@ class Pipeline:
     reducer: Reducer | None = None
     totals: str | Sequence[str] = ()
     verify_ignore: str | Sequence[str] = ()
+    redact: str | Sequence[str] = ()
     after: "Pipeline | str | Sequence[Pipeline | str]" = ()
     description: str | None = None
 
@@ -62,6 +64,7 @@ class Pipeline:
             ("max_rejects", _is_limit(self.max_rejects), "a count of at least 0, or a share such as '2%'"),
             ("max_drift", _is_limit(self.max_drift), "a count of at least 0, or a share such as '2%'"),
             ("verify_ignore", _are_names(self.verify_ignore), "a list of column names"),
+            ("redact", _are_names(self.redact), "a list of column names"),
             ("retry", isinstance(self.retry, Retry | None), "a ba.Retry"),
             ("collector", self.collector is None or callable(self.collector), "a function of a chunk"),
             ("analyzer", isinstance(self.analyzer, Analyzer | None), "an instance of a ba.Analyzer subclass"),
@@ -74,6 +77,13 @@ class Pipeline:
         exception_classes(self.reject_on, "reject_on")
         for keyword in ("source", "process", "target", "plan", "collector", "analyzer", "reducer"):
             check_hook(getattr(self, keyword), f"Pipeline {self.name}: `{keyword}`")
+        divided_by = [self.plan.column] if isinstance(self.plan, Ranges | Groups) else []
+        for keyword, names, stored in [("totals", self.total_names, "sums"), ("plan", divided_by, "values")]:
+            for name in filter(self.redaction.covers, names):
+                raise ConfigurationError(
+                    f"Pipeline {self.name}: `redact` and `{keyword}` both name {name}, but `{keyword}` keeps its "
+                    f"{stored} in the ledger. Take it out of one of them."
+                )
 
     @property
     def total_names(self) -> tuple[str, ...]:
@@ -82,6 +92,14 @@ class Pipeline:
     @property
     def ignored_names(self) -> tuple[str, ...]:
         return (self.verify_ignore,) if isinstance(self.verify_ignore, str) else tuple(self.verify_ignore)
+
+    @property
+    def redacted_names(self) -> tuple[str, ...]:
+        return (self.redact,) if isinstance(self.redact, str) else tuple(self.redact)
+
+    @property
+    def redaction(self) -> Redaction:
+        return Redaction(self.redacted_names)
 
     @property
     def after_names(self) -> tuple[str, ...]:

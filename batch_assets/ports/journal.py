@@ -1,13 +1,15 @@
 """The record of calls to a system outside the database, as a target sees it. The ledger keeps it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
+from batch_assets.model.redaction import Redaction
+from batch_assets.values.masking import Secrets
 
 
 class CallState(StrEnum):
@@ -33,6 +35,8 @@ class Entry:
     answer: Answer | None = None
     why: str | None = None
     """Why a call has no answer, where the process lived to tell."""
+    secrets: Secrets = field(default_factory=Secrets)
+    """The row's redacted values, which the journal must not keep."""
 
 
 class RowSums(NamedTuple):
@@ -51,6 +55,10 @@ class Doubt(NamedTuple):
 
 class BatchJournal(Protocol):
     """Of one attempt at one batch. It raises `Fenced` rather than record an intent for a batch that was taken over."""
+
+    found: int
+    """The batch's rows before the next chunk."""
+    redaction: Redaction
 
     def entries(self, keys: Sequence[str]) -> list[Entry]:
         """An entry for each SOURCE_KEY of the next chunk."""
@@ -75,4 +83,4 @@ class BatchJournal(Protocol):
 
 
 class Journal(Protocol):
-    def __call__(self, batch: BatchContext) -> BatchJournal: ...
+    def __call__(self, batch: BatchContext, redaction: Redaction) -> BatchJournal: ...

@@ -11,6 +11,8 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.messages import Row
 from batch_assets.reports import cells
 from batch_assets.reports.edit_values import Retyper
+from batch_assets.values.codec import Redacted
+from batch_assets.values.masking import REDACTED
 
 if TYPE_CHECKING:
     from batch_assets.reports.edits import Edit
@@ -23,6 +25,7 @@ def read_corrections(session: Session, load: Load, path: Path | str) -> dict[str
 
     It raises one ConfigurationError for all cells that are unclear, and then nothing of the workbook counts.
     """
+    load.check_not_purged("the values of its rejects are gone, and they cannot be corrected.")
     require("excel", "Reading a report", "openpyxl", "xlsxwriter", "defusedxml")
     from batch_assets.reports.edits import find_edits
 
@@ -58,6 +61,12 @@ def _typed(
             row = (source_row or remark.row) | earlier
             changes: Row = {}
             for name, edit in edits.pop(label(remark.key), {}).items():
+                if session.pipeline.redaction.covers(name) or isinstance(remark.row.get(name), Redacted):
+                    faults.append(
+                        f"{edit.place} is redacted, so it cannot be corrected here. Put {REDACTED} back, and correct "
+                        "the value in the source."
+                    )
+                    continue
                 try:
                     changes |= _change(retyper, remark.key, name, edit, row.get(name), name in earlier)
                 except ValueError as error:

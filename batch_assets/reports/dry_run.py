@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from batch_assets.engine import liveness, notes, planning
+from batch_assets.engine import liveness, notes, planning, privacy
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.session import Session
 from batch_assets.engine.settings import has_ledger_as_it_is, merged_row
 from batch_assets.engine.start import check_can_resume, check_predecessors
 from batch_assets.engine.throttle import check_next_start
-from batch_assets.errors import UserCodeError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.control import ControlRow
@@ -114,9 +113,9 @@ def _noting_refusal(session: Session, result: DryRun) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (message := session.describe(error)) is None:
+        if (message := session.describe(error)) is None and not session.pipeline.redaction:
             raise
-        message += f"\n{error.user_traceback().rstrip()}" if isinstance(error, UserCodeError) else ""
+        message = privacy.with_traceback(session.pipeline, message, error).rstrip()
         if message not in result.refusals:
             result.refusals.append(message)
 

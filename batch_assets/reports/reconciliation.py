@@ -170,7 +170,8 @@ def _check_rejects(session: Session, load: Load, rows: RowCounts) -> Check:
     stored = session.ledger.messages.count_open(load)
     agree = stored == rows.rejected
     archive = f"{'and' if agree else 'but'} {load.archive} has {stored:,} open"
-    return Check("rejects", agree, f"The batches count {rows.rejected:,} rejected, {archive}.")
+    purged = "" if load.purged_at is None else f" {load.purge_note}, so the values of its rows are gone."
+    return Check("rejects", agree, f"The batches count {rows.rejected:,} rejected, {archive}.{purged}")
 
 
 def _totals(session: Session, load: Load) -> list[Total]:

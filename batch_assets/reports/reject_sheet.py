@@ -15,6 +15,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import RowMessages
 from batch_assets.ledger.store import digest
 from batch_assets.model.messages import Row
+from batch_assets.model.redaction import Redaction
 from batch_assets.reports import cells, sheets
 from batch_assets.values.codec import pack, unpack
 from batch_assets.values.columns import loose
@@ -53,16 +54,16 @@ def corrected_rejects(access: LedgerSession, load: Load) -> Iterator[list[tuple[
             yield [(next(rejects), corrections.get(key, {})) for key in keys]
 
 
-def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
+def write_rejects(book: sheets.Book, access: LedgerSession, load: Load, redaction: Redaction) -> None:
     """Call it inside a snapshot. It reads the rejects twice, because rows need not all have the same columns."""
-    widths = dict.fromkeys(load.planned.columns, 8)
+    widths = dict.fromkeys(load.planned.columns if load.purged_at is None else (), 8)
     not_text: set[str] = set()
     own = dict.fromkeys(OWN_HEADERS, 8)
     for number, reject in enumerate(chain.from_iterable(access.ledger.messages.open_rejects(load))):
         widths |= dict.fromkeys((name for name in reject.row if name not in widths), 8)
         not_text.update(name for name, value in reject.row.items() if not isinstance(value, str | None))
         if number < SAMPLE_ROWS:
-            _widen(widths, reject.row.items(), 40)
+            _widen(widths, redaction.row(reject.row).items(), 40)
             _widen(own, zip(OWN_HEADERS, _own_cells(reject), strict=True), 60)
     headers = _headers(widths)
     listing = sheets.Listing(book, SHEET, own | {header: widths[name] for header, name in headers.items()})
@@ -70,8 +71,10 @@ def write_rejects(book: sheets.Book, access: LedgerSession, load: Load) -> None:
     record = sheets.Listing(book, RECORD, {"Do not edit": 20}, hidden=True)
     record.add(["load", *_parts(pack([load.uid, str(load), headers]).encode().hex())])
 
-    for reject, corrections in chain.from_iterable(corrected_rejects(access, load)):
-        row = reject.row | corrections
+    for stored, corrections in chain.from_iterable(corrected_rejects(access, load)):
+        # It may have been stored before the pipeline had `redact`.
+        reject = stored.redacted(redaction) if redaction.secrets(stored.row) else stored
+        row = redaction.row(reject.row | corrections)
         blamed = {loose(each.field) for each in reject.messages if each.field and each.type == "E"}
         styles: list[sheets.Style] = [{**sheets.WRAPPED, "bg_color": "#F2F2F2"}] * len(OWN_HEADERS)
         for name in widths:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal
 
 from batch_assets.engine.session import Session
 from batch_assets.model.context import BATCH, LOAD, BatchContext, providing
 from batch_assets.model.messages import Message, Row
+from batch_assets.model.redaction import Redaction
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.plan import Plan
 
@@ -44,8 +45,19 @@ def sample(session: Session, key: str, plan: Plan, size: int) -> Iterator[Sample
                     outcome.tell(position, messages)
                 if writer is not None:
                     writer.prepare(outcome)
-                yield from _fates(outcome, results, min(size, outcome.count))
+                for each in _fates(outcome, results, min(size, outcome.count)):
+                    yield _redacted(each, session.pipeline.redaction)
                 size, checkpoint = size - outcome.count, chunk.checkpoint(outcome.count)
+
+
+def _redacted(sampled: Sampled, redaction: Redaction) -> Sampled:
+    secrets = redaction.secrets(sampled.source, sampled.result)
+    return replace(
+        sampled,
+        source=redaction.row(sampled.source),
+        result=sampled.result and redaction.result(sampled.result, secrets),
+        messages=redaction.messages(sampled.messages, secrets),
+    )
 
 
 def _fates(outcome: Outcome, results: Mapping[int, Row], count: int) -> Iterator[Sampled]:

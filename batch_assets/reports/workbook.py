@@ -18,6 +18,7 @@ from batch_assets.reports.log import log_line
 from batch_assets.reports.reconciliation import Reconciliation, Verdict, reconcile
 from batch_assets.reports.reject_sheet import SHEET, write_rejects
 from batch_assets.reports.sheets import COUNT, GREEN, HEADER, PLAIN, RED, WRAPPED, YELLOW, Book, Listing, Style
+from batch_assets.values.masking import PURGED
 
 CHARTED_REASONS = 10
 BOLD: Style = {"bold": True}
@@ -31,7 +32,7 @@ def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = 
         summary = book.sheet("Summary")
         _write_log(book, session, load)
         _write_reasons(book, session, load)
-        write_rejects(book, session, load)
+        write_rejects(book, session, load, session.pipeline.redaction)
         _write_calls(book, session, load)
         _write_differences(book, session, load)
         # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
@@ -96,7 +97,8 @@ def _write_calls(book: Book, session: Session, load: Load) -> None:
     doubts = Listing(book, "In doubt", {"Source key": 24, "Batch": 8, "Idempotency key": 40, "Why": 70, "Row": 80})
     for call, row in session.ledger.calls.rows_in_doubt(load):
         why = f"{call.why} (the next run sends it again)" if call.resend else call.why
-        doubts.add([call.key, call.batch_id, call.idempotency_key, why, row], [PLAIN] * 3 + [WRAPPED, PLAIN])
+        shown = session.pipeline.redaction.row(row) if load.purged_at is None else PURGED
+        doubts.add([call.key, call.batch_id, call.idempotency_key, why, shown], [PLAIN] * 3 + [WRAPPED, PLAIN])
     doubts.finish()
     keys = Listing(book, "Result keys", {"Source key": 30, "Result key": 30})
     for pair in session.ledger.calls.result_keys(load):
@@ -108,7 +110,8 @@ def _write_differences(book: Book, session: Session, load: Load) -> None:
     if (verification := session.ledger.verifications.standing(load)) is not None:
         listing = Listing(book, "Differences", {"Kind": 10, "Key": 24, "Column": 20, "Expected": 50, "Found": 50})
         listing.begin_sheet()
-        for each in session.ledger.verifications.findings(verification):
+        for stored in session.ledger.verifications.findings(verification):
+            each = session.pipeline.redaction.finding(stored, load.planned.columns)
             values = [shown_value(each, value) for value in (each.expected, each.found)]
             listing.add([each.kind, each.key, each.column, *values])
         listing.finish()
@@ -162,6 +165,8 @@ def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
     page.entry("Written", rows.written)
     page.entry("Filtered", rows.filtered, "dropped on purpose")
     how = f"on the sheet {SHEET}: type over the values that are wrong, save, and hand this file back"
+    if load.purged_at is not None:
+        how = f"{load.purge_note}, so the sheet {SHEET} has their keys and reasons, and no values."
     page.entry("Rejected", rows.rejected, how if rows.rejected else "")
     page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
 

@@ -17,8 +17,16 @@ from batch_assets.values.far_dates import MICROSECOND, in_utc
 # Marks among a dict's types. Without them a state's `{1: ...}` or its Counter would act otherwise after a commit.
 KEYS, COUNTER, ENTRIES = "\0keys", "\0counter", "\0entries"
 
+
+class Redacted(str):
+    """Stands where a value was left out. Its type tells it from a value that reads the same."""
+
+    __slots__ = ()
+
+
 # A datetime is also a date, so it comes first.
 TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "redacted": (Redacted, str, Redacted),
     "decimal": (Decimal, str, Decimal),
     "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
     "date": (date, date.isoformat, date.fromisoformat),
@@ -42,7 +50,7 @@ class Entries(list[tuple[Any, Any]]):
 def split(value: Any) -> tuple[Any, Any]:
     """A value as plain JSON data, and what `join` needs to restore it (None where the JSON says it all)."""
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-        return value, None
+        return (str(value), "redacted") if type(value) is Redacted else (value, None)
     if isinstance(value, dict):
         return _split_dict(value)
     if isinstance(value, Entries):

@@ -47,7 +47,7 @@ def report(options: Options, name: str, out: Path | None, strict: bool) -> int:
     show("", f"Verdict on load {load.load_key} of {load.pipeline}: {result.verdict}. {result.grounds}")
     if out is not None:
         show(f"The report is in {out}.")
-    if out is not None and result.summary.rows.rejected:
+    if out is not None and result.summary.rows.rejected and load.purged_at is None:
         key = "" if load.load_key == options.key and options.load is None else f" --load {quote(load.load_key)}"
         show(f"Correct its rejects there, then: batch-assets replay {name}{key} --from {quote(str(out))}")
     options.emit(result.as_json() | {"out": out and str(out)})

@@ -29,7 +29,7 @@ class SetAside:
             self._index.close()
 
     @cached_property
-    def _has_stable_keys(self) -> bool:
+    def has_stable_keys(self) -> bool:
         """A table with no key may give its rows in another order each time, so those go by their values."""
         source = self.session.source.describe(self.load.planned.layout)
         return bool(source.key) or not source.live
@@ -44,7 +44,7 @@ class SetAside:
 
     def _entries(self) -> Iterator[tuple[str, str, str]]:
         ledger, seen = self.session.ledger, Seen()
-        for page in ledger.messages.rejections(self.load, with_rows=not self._has_stable_keys):
+        for page in ledger.messages.rejections(self.load, with_rows=not self.has_stable_keys):
             corrected = ledger.rework.corrections(self.load, [each.key for each in page if not each.is_open])
             for each in page:
                 if each.is_open:
@@ -65,7 +65,7 @@ class SetAside:
         return {position: (Aside[aside], key) for position, aside, key in found}
 
     def _identities(self, chunk: Chunk) -> Sequence[str]:
-        if self._has_stable_keys:
+        if self.has_stable_keys:
             keys = chunk.keys()
             return keys if "".join(keys).isprintable() else [storable(key, 10**9) for key in keys]
         seen = Seen()

@@ -8,9 +8,12 @@ from itertools import count
 from uuid import NAMESPACE_OID, uuid5
 
 from batch_assets.errors import BatchAssetsError, RowError, TransientError
+from batch_assets.model.answers import Answer
 from batch_assets.model.context import CALL, providing
+from batch_assets.model.messages import Message
 from batch_assets.ports.journal import BatchJournal, Entry
 from batch_assets.targets.outside.system import Caller, CallOptions, NoAnswer
+from batch_assets.values.masking import Secrets
 
 FAILS_BATCH = 3
 """So many calls in a row with no answer fail the batch."""
@@ -19,6 +22,8 @@ ENDS_CALLING = 6
 OVERDUE_SECONDS = 3
 """A chunk that takes longer than this is left unfinished when the load is asked to stop."""
 POLL_SECONDS = 0.5
+TELLING_KEY = 8
+"""A result key may hold a shorter redacted value by chance."""
 
 
 @dataclass
@@ -57,7 +62,7 @@ class Sender:
         """Make one call for these rows. Each then has its `answer`, or else `why` it has none."""
         self._check_breaker()
         repeated = entries[0].call_key is not None
-        key = entries[0].call_key or _call_key(entries)
+        key = entries[0].call_key or call_key(entries)
         for entry in entries:
             entry.call_key = key
         began = time.monotonic()
@@ -68,6 +73,7 @@ class Sender:
                 with providing(CALL, key):
                     answers = self.caller.call([dict(entry.row or {}) for entry in entries], key, repeated)
             except NoAnswer as failure:
+                _conceal(failure, entries)
                 repeated = repeated or failure.unknown
                 self._note_failure(entries, failure, repeated)
                 may_repeat = failure.transient and (self.options.idempotent or not failure.unknown)
@@ -78,11 +84,19 @@ class Sender:
                 self._flush()
                 self._wait(pause)
             else:
+                secrets = Secrets.of_all(entry.secrets for entry in entries)
                 for entry, answer in zip(entries, answers, strict=True):
-                    entry.answer = answer
+                    entry.answer = self._concealed(answer, entry, secrets) if secrets else answer
                 self._ended += entries
                 self.breaker.calls = 0
                 return
+
+    def _concealed(self, answer: Answer, entry: Entry, secrets: Secrets) -> Answer:
+        """An answer may repeat any row of its call."""
+        messages = self.journal.redaction.messages(answer.messages, secrets)
+        if entry.secrets.are_in(answer.key, TELLING_KEY):
+            return Answer(None, [*messages, Message("the result key holds a redacted value, so it is not kept", "W")])
+        return Answer(answer.key, messages)
 
     def _intend(self, entries: Sequence[Entry]) -> None:
         self._unsent = entries  # should the reply to this COMMIT be lost, the intent is there and the call is not
@@ -142,7 +156,12 @@ class Sender:
             )
 
 
-def _call_key(entries: Sequence[Entry]) -> str:
+def _conceal(failure: NoAnswer, entries: Sequence[Entry]) -> None:
+    lead = failure.lead if str(failure).startswith(failure.lead) else ""
+    failure.args = (lead + Secrets.of_all(entry.secrets for entry in entries).text(str(failure).removeprefix(lead)),)
+
+
+def call_key(entries: Sequence[Entry]) -> str:
     """A key stands for exactly these rows. Were it reused for others, the system would drop them as a repeat."""
     if len(entries) == 1:
         return entries[0].row_key

@@ -55,6 +55,8 @@ class NoAnswer(Exception):
         self.unknown = unknown
         self.transient = transient
         self.wait = wait
+        self.lead = ""
+        """How the text begins, before any words of the other side."""
 
 
 class Caller(Protocol):

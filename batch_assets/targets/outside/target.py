@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.messages import Message, Origin
+from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.pipeline import Pipeline
+from batch_assets.model.redaction import is_masked
 from batch_assets.ports.chunks import Outcome, RowOutput
 from batch_assets.ports.comparison import Comparer, CompareRequest, Unverifiable
 from batch_assets.ports.identity import Identity
@@ -15,9 +16,10 @@ from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Pace, Target, TargetDescription
 from batch_assets.targets.outside.read_back import ReadBackComparer
-from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender
+from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender, call_key
 from batch_assets.targets.outside.system import System
 from batch_assets.targets.registry import TargetContext
+from batch_assets.values.codec import Redacted
 from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import exact_sum
 
@@ -54,7 +56,7 @@ class OutsideTarget(Target):
 
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
-        journal = self.context.journal(batch)
+        journal = self.context.journal(batch, self.context.pipeline.redaction)
         with self.system.open(batch) as caller:
             sender = Sender(caller, self.system.options, journal, self.breaker)
             yield OutsideWriter(sender, self.context.pipeline, batch, source.spelling, self.describe().pace)
@@ -75,23 +77,27 @@ class OutsideWriter(ChunkWriter):
         self.pipeline = pipeline
         self.batch = batch
         self.spelling = spelling
-        self._to_repeat = self.options.idempotent and batch.attempt > 1
+        self.redaction = pipeline.redaction
+        self._to_repeat = self.journal.unanswered() if self.options.idempotent and batch.attempt > 1 else []
         self._fewest = pace.first
         self._entries: list[Entry] = []
         self._doubts: list[Doubt] = []
 
     def limit(self, size: int) -> int:
-        return min(size, self._fewest or size) if self.sender.breaker.calls else size
+        size = min(size, self._fewest or size) if self.sender.breaker.calls else size
+        # A call that lacks its redacted values can be made again only by a chunk that has all its rows.
+        ends = [call[-1].row_no - self.journal.found for call in self._to_repeat if len(call) > 1 and _lacks(call)]
+        return max(size, min(ends, default=0))
 
     def prepare(self, outcome: Outcome) -> None:
-        if self._to_repeat:
-            self._repeat_unanswered()
         picked = outcome.chunk.pick(range(outcome.count))
+        if self._to_repeat:
+            self._repeat_unanswered(outcome, picked)
         entries = self._entries = self.journal.entries([key for key, _ in picked])
         new = []
         for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
             if (entry := entries[position]).call_key is None:
-                entry.row = row
+                entry.row, entry.secrets = row, self.redaction.secrets(picked[position][1], row)
                 new.append(entry)
         self._send(new)
         self._take_up_dropped(outcome)
@@ -112,12 +118,25 @@ class OutsideWriter(ChunkWriter):
         aside, outcome.path = outcome.rejected | outcome.in_doubt, "calls"
         outcome.written = sum(position not in aside for position in outcome.output.positions())
 
-    def _repeat_unanswered(self) -> None:
-        """From the journal, so each call has the same rows and values as before, wherever the chunks now end."""
+    def _repeat_unanswered(self, outcome: Outcome, picked: Sequence[tuple[str, Row]]) -> None:
+        """From the journal, so each call has the same rows and values as before, wherever the chunks now end.
+
+        Redacted values come from the chunk that has the call's rows. If no chunk has them all, the rows are in doubt.
+        """
+        pairs = zip(outcome.output.positions(), outcome.output.rows(), strict=True)
+        sources, results = dict(picked), {picked[position][0]: row for position, row in pairs}
+        calls, self._to_repeat = self._to_repeat, []
         with self.sender.sending():
-            for call in self.journal.unanswered():
-                self.sender.send(call)
-        self._to_repeat = False
+            for call in calls:
+                if _lacks(call) and not any(entry.source_key in sources for entry in call):
+                    self._to_repeat.append(call)
+                    continue
+                is_whole = not _lacks(call) or call_key(call) == call[0].call_key
+                for entry in call:
+                    entry.row = _filled(entry.row or {}, results.get(entry.source_key, {}))
+                    entry.secrets = self.redaction.secrets(sources.get(entry.source_key, {}), entry.row)
+                if is_whole and not _lacks(call):
+                    self.sender.send(call)
 
     def _send(self, entries: Sequence[Entry]) -> None:
         calls = [entries] if entries and self.options.per == "chunk" else [[entry] for entry in entries]
@@ -133,7 +152,8 @@ class OutsideWriter(ChunkWriter):
             outcome.filtered -= position not in outcome.rejected
             outcome.rejected.discard(position)
             outcome.messages.pop(position, None)
-            rows.append(self._entries[position].row or outcome.chunk.row(position))
+            row = outcome.chunk.row(position)
+            rows.append(_filled(self._entries[position].row or row, row))
             positions.append(position)
         outcome.output = RowOutput(rows, positions)
 
@@ -148,3 +168,12 @@ class OutsideWriter(ChunkWriter):
                 values = (aside[position], written[position], target[position])
                 of_row[name] = RowSums(*(str(exact_sum([value], self.spelling)) for value in values))
         return sums
+
+
+def _lacks(call: Sequence[Entry]) -> bool:
+    return any(is_masked(entry.row or {}) for entry in call)
+
+
+def _filled(sent: Row, now: Row) -> Row:
+    """The row as it was sent, with today's values where the journal has masks."""
+    return {name: now.get(name, value) if isinstance(value, Redacted) else value for name, value in sent.items()}

@@ -142,6 +142,7 @@ class Poster:
         asked = f" (Retry-After: {response.headers['retry-after']})" if "retry-after" in response.headers else ""
         why = self.hide(f"{self.declared} answered {words}{asked}")
         if (failure := responses.failure_of(response, why, repeated=repeated)) is not None:
+            failure.lead = self.hide(f"{self.declared} answered {response.status_code}")
             raise failure from None
         return [responses.refusal(response, words, self.per)] * len(texts)
 
@@ -149,8 +150,11 @@ class Poster:
         words = self.hide(f"{type(error).__name__}: {error}")
         if isinstance(error, NEVER_SENT):
             transient = "CERTIFICATE_VERIFY_FAILED" not in words
-            return NoAnswer(f"{self.declared} cannot be reached ({words})", unknown=False, transient=transient)
-        return NoAnswer(f"{self.declared} gave no answer ({words})", unknown=True, transient=True)
+            failure = NoAnswer(f"{self.declared} cannot be reached ({words})", unknown=False, transient=transient)
+        else:
+            failure = NoAnswer(f"{self.declared} gave no answer ({words})", unknown=True, transient=True)
+        failure.lead = str(self.declared)
+        return failure
 
     def _read(self, response: httpx.Response, rows: int) -> Sequence[Answer]:
         try:

@@ -1,0 +1,34 @@
+"""Rows that a database refuses for one cause have one REASON, whatever values its messages quote."""
+
+import batch_assets as ba
+
+ARCHIVE = "DMS_ERRORMESSAGES_P_ARCH"
+
+
+def reasons(db):
+    db.execute("create table src (id int primary key, day date)")
+    db.insert("src", [(id, f"2025-01-{id:02}") for id in range(1, 12)])
+    ba.run(ba.Pipeline("p", source=ba.Table("src"), target=ba.Table("dst"), max_rejects=99), db.url)
+    assert db.value(f"select count(distinct MESSAGE) from {ARCHIVE}") == 11
+    return db.column(f"select distinct REASON from {ARCHIVE}")
+
+
+def test_no_partition(served):
+    if served.kind == "postgresql":
+        served.execute("create table dst (id int, day date) partition by range (day)")
+        assert reasons(served) == ['no partition of relation "dst" found for row']
+    else:
+        served.execute(
+            "create table dst (id int, day date) partition by range (to_days(day)) (partition p values less than (9))"
+        )
+        assert reasons(served) == ["Table has no partition for value "]
+
+
+def test_a_trigger_s_numbers_and_dates(postgres):
+    postgres.execute(
+        "create table dst (id int, day date)",
+        "create function no() returns trigger language plpgsql as "
+        """$$ begin raise exception 'order % of % is "%x" for table "t1"', new.id, new.day, new.id; end $$""",
+        "create trigger no before insert on dst for each row execute function no()",
+    )
+    assert reasons(postgres) == ['order … of … is … for table "t1"']
