@@ -15,7 +15,7 @@ class ExampleDatabase(BatchControlResource):
     """Makes an example's tables and files before its first load."""
 
     def _before_start(self, pipeline: Pipeline, key: str) -> None:
-        data.prepare(pipeline, self.url, key)
+        data.prepare(pipeline, self.url, key, self.ledger_schema)
 
 
 def _daily() -> dg.Definitions:

@@ -18,7 +18,7 @@ import click
 
 from batch_assets.cli.location import EXAMPLES, Location
 from batch_assets.errors import BatchAssetsError, ConfigurationError, UserCodeError, lacks_resources
-from batch_assets.model.home import DB_VARIABLE, default_url
+from batch_assets.model.home import DB_VARIABLE, SCHEMA_VARIABLE, default_url
 from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
@@ -164,9 +164,28 @@ def show_log(name: str) -> None:
     logger.handlers, logger.propagate = [ToStandardError()], False
 
 
+def _export_ledger_schema(context: click.Context, _: click.Parameter, schema: str | None) -> None:
+    """Through the environment it reaches every session of the command, and of the processes that it starts."""
+    if schema is None:
+        return
+    before, os.environ[SCHEMA_VARIABLE] = os.environ.get(SCHEMA_VARIABLE), schema
+
+    @context.call_on_close
+    def restore() -> None:
+        del os.environ[SCHEMA_VARIABLE]
+        os.environ.update({} if before is None else {SCHEMA_VARIABLE: before})
+
+
 def location_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """-f, -m and --db."""
+    """-f, -m, --db and --ledger-schema."""
     for option in (
+        click.option(
+            "--ledger-schema",
+            metavar="NAME",
+            expose_value=False,
+            callback=_export_ledger_schema,
+            help=f"The schema of the ledger's tables. [default: ${SCHEMA_VARIABLE}, or the database's default]",
+        ),
         click.option(
             "--db",
             metavar="URL",

@@ -1,5 +1,7 @@
 """All that differs between databases. A new one is a folder with a subclass of `Database`, named in `KNOWN`."""
 
+import os
+import re
 from importlib import import_module
 from types import TracebackType
 from typing import Self
@@ -9,8 +11,10 @@ import sqlalchemy as sa
 
 from batch_assets.databases.connection import blame
 from batch_assets.databases.database import Database
+from batch_assets.databases.dialects import dialect_of
 from batch_assets.databases.generic.database import GenericDatabase
 from batch_assets.errors import ConfigurationError, require
+from batch_assets.model.home import SCHEMA_VARIABLE
 
 __all__ = ["Database", "Databases", "implementation", "parse_url"]
 
@@ -50,10 +54,11 @@ def implementation(url: sa.URL) -> type[Database]:
 class Databases:
     """One thread's connections: to the main database, which has the target and the ledger, and to sources elsewhere.
 
-    All carry one `tag`, by which another process can end them.
+    All carry one `tag`, by which another process can end them. `ledger_schema` is the environment's if it is
+    None, and none if it is empty.
     """
 
-    def __init__(self, url: str, tag: str | None = None) -> None:
+    def __init__(self, url: str, tag: str | None = None, ledger_schema: str | None = None) -> None:
         self.url = url
         self.tag = tag or uuid4().hex
         self._open: dict[sa.URL, Database] = {}
@@ -62,6 +67,29 @@ class Databases:
             raise ConfigurationError(
                 f"{self.main} can only be a source. The target and the ledger need SQLite, PostgreSQL or MariaDB."
             )
+        self.ledger_schema = os.environ.get(SCHEMA_VARIABLE, "") if ledger_schema is None else ledger_schema
+        if self.ledger_schema != "":
+            self._place_ledger()
+
+    def _place_ledger(self) -> None:
+        schema = self.ledger_schema
+        if not isinstance(schema, str) or not re.fullmatch(r"[\w$-]+", schema) or len(schema.encode()) > 63:
+            raise ConfigurationError(
+                f"The ledger's schema cannot be {schema!r}. Name it without quotes, in up to 63 letters, digits, "
+                "underscores and hyphens."
+            )
+        if not dialect_of(self.main).has_schemas:
+            raise ConfigurationError(
+                f"{self.main} has no schemas, so the ledger cannot be in {schema}. Leave out --ledger-schema or "
+                f"ledger_schema=, and unset {SCHEMA_VARIABLE}."
+            )
+        self.main.catalog.ledger_schema = schema
+        # This moves each `sa.Table`, and all of those are ours. Users' tables are `sa.table`s, which it leaves alone.
+        self.main.engine.update_execution_options(schema_translate_map={None: schema})
+
+    def twin(self) -> "Databases":
+        """The same places under the same tag, for another thread."""
+        return Databases(self.url, self.tag, self.ledger_schema)
 
     def at(self, url: str | None) -> Database:
         if url is None:

@@ -16,6 +16,8 @@ from batch_assets.values.columns import Relation, match
 class Catalog:
     def __init__(self, db: Connection) -> None:
         self.db = db
+        self.ledger_schema: str | None = None
+        """Where our own tables are, unless that is where names with no schema lead."""
         self._known: dict[tuple[str, str | None], Relation] = {}
 
     def describe(self, name: str, schema: str | None) -> Relation | None:
@@ -50,6 +52,11 @@ class Catalog:
             return None
         found = match(name, [*inspector.get_table_names(schema), *inspector.get_view_names(schema)])
         return None if found is None else self.describe(found, schema)
+
+    def find_ours(self, name: str) -> Relation | None:
+        """One of the ledger's tables."""
+        found = self.find(name, self.ledger_schema)
+        return found if found is None or self.ledger_schema in (None, found.schema) else None
 
     def require(self, name: str, schema: str | None, role: str) -> Relation:
         """The table that a user named, as it is now. `name` may be `schema.table`, unless a table has that name."""

@@ -27,19 +27,23 @@ def run(
     force: bool = False,
     moved: bool = False,
     raise_on_error: bool = True,
+    ledger_schema: str | None = None,
 ) -> Summary:
     """Plan or resume a load and run it here, one batch after the other, with no Dagster and no DELAY.
 
     `url` is the database of the target and the ledger. A load that ends FAILED raises `LoadFailed`, unless
-    `raise_on_error` is False. `again`, `force` and `moved` are those of `batch-assets run`. Ctrl-C and SIGTERM take
-    their usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the chunk.
+    `raise_on_error` is False. `again`, `force`, `moved` and `ledger_schema` are those of `batch-assets run`. Ctrl-C and
+    SIGTERM take their usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the
+    chunk.
     """
     start = Start(Driver.PYTHON, load, Process.local(), again=again, force=force, moved=moved)
-    return run_here(pipeline, url, start, raise_on_error=raise_on_error)
+    return run_here(pipeline, url, start, raise_on_error=raise_on_error, ledger_schema=ledger_schema)
 
 
-def run_here(pipeline: Pipeline, url: str, start: Start, *, raise_on_error: bool = True) -> Summary:
-    with Session(pipeline, url) as session, started(session, start) as taken:
+def run_here(
+    pipeline: Pipeline, url: str, start: Start, *, raise_on_error: bool = True, ledger_schema: str | None = None
+) -> Summary:
+    with Session(pipeline, url, ledger_schema=ledger_schema) as session, started(session, start) as taken:
         load, cause, summary = taken, None, None
         while summary is None:
             with deferred_signals(pass_on=True) as signals:

@@ -62,13 +62,14 @@ class Faults:
 class LedgerSession:
     """The ledger alone, for what needs no pipeline."""
 
-    def __init__(self, url: str, log: Log | None = None) -> None:
-        self.databases = Databases(url)
+    def __init__(self, url: str, log: Log | None = None, ledger_schema: str | None = None) -> None:
+        self.databases = Databases(url, ledger_schema=ledger_schema)
         self.database = self.databases.main
         self.ledger = Ledger(self.database)
         self.tag = self.databases.tag
         self.log = log or logging.getLogger("batch_assets")
         self._after_fault = False
+        self._named_others = False
 
     def __enter__(self) -> Self:
         return self
@@ -82,13 +83,21 @@ class LedgerSession:
             return False
         self.database.reach()
         if self.retry(lambda: versions.stored_version(self.database)) is None:
+            self.name_other_ledgers()
             return False
         self.prepare_ledger()
         return True
 
+    def name_other_ledgers(self) -> None:
+        """For a command that has found no ledger, and creates none."""
+        if not self._named_others and (other := self.retry(lambda: versions.elsewhere(self.database))):
+            self.log.warning(f"No ledger was found here, but {other}")
+        self._named_others = True
+
     def prepare_ledger(self) -> None:
         self.database.reach()
-        self.retry(lambda: versions.prepare(self.database))
+        if warning := self.retry(lambda: versions.prepare(self.database)):
+            self.log.warning(warning)
 
     def is_transient(self, error: BaseException) -> bool:
         owner = self.databases.owner(error)
@@ -169,8 +178,8 @@ class LedgerSession:
 
 
 class Session(LedgerSession):
-    def __init__(self, pipeline: Pipeline, url: str, log: Log | None = None) -> None:
-        super().__init__(url, log)
+    def __init__(self, pipeline: Pipeline, url: str, log: Log | None = None, ledger_schema: str | None = None) -> None:
+        super().__init__(url, log, ledger_schema)
         self.pipeline = pipeline
         self.pinned: object = None
         """What `pins.check` has last found to be in order."""

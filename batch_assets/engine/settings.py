@@ -24,6 +24,8 @@ def has_ledger_as_it_is(access: LedgerSession) -> bool:
     access.database.reach()
     version = access.retry(lambda: versions.stored_version(access.database))
     access.ledger.loads.format = access.ledger.batches.format = version
+    if version is None:
+        access.name_other_ledgers()
     return version is not None
 
 
@@ -41,7 +43,10 @@ def stored_row(access: LedgerSession, name: str) -> dict[str, Any] | None:
     if not access.database.exists():
         return None
     access.database.reach()
-    return access.ledger.control.read(name) if access.database.catalog.find(schema.control.name, None) else None
+    if access.database.catalog.find_ours(schema.control.name) is None:
+        access.name_other_ledgers()
+        return None
+    return access.ledger.control.read(name)
 
 
 def read_row(access: LedgerSession, name: str) -> tuple[dict[str, Any], list[str]]:

@@ -9,14 +9,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from batch_assets.databases import Database
+from batch_assets.databases import Database, Databases
 from batch_assets.engine.liveness import holder
 from batch_assets.engine.session import LedgerSession
 from batch_assets.errors import ConfigurationError, LoadHeld
 from batch_assets.examples import tables
 from batch_assets.examples.addresses import addresses
 from batch_assets.examples.shop import FOLDER
-from batch_assets.ledger import Ledger
 from batch_assets.model.home import HOME
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import Status
@@ -32,10 +31,10 @@ CITIES = {
 STREETS = ["Kerkstraat", "Hauptstraße", "Rue de l'Église", "Stationsplein", "Am Markt", "Avenue Foch"]
 
 
-def prepare(pipeline: Pipeline, url: str, key: str) -> None:
+def prepare(pipeline: Pipeline, url: str, key: str, ledger_schema: str | None = None) -> None:
     """Make what an example reads and writes, where that is missing."""
-    with _database(pipeline, url) as database:
-        loads = {load.load_key: load.status for load in Ledger(database).loads.all("addresses")}
+    with LedgerSession(url, ledger_schema=ledger_schema) as access, _database(pipeline, access) as database:
+        loads = {load.load_key: load.status for load in access.ledger.loads.all("addresses")}
         # As before any rehearsal, but not under a load that is still open.
         if pipeline.name == "addresses" and key not in loads and set(loads.values()) <= CLOSED:
             database.execute(tables.addresses.delete())
@@ -48,7 +47,7 @@ def prepare(pipeline: Pipeline, url: str, key: str) -> None:
 
 
 def empty_addresses(url: str) -> None:
-    with _database(addresses, url) as database, LedgerSession(url) as access:
+    with LedgerSession(url) as access, _database(addresses, access) as database:
         for load in access.ledger.loads.running(addresses.name):
             if (who := holder(access, load)) is not None:
                 raise LoadHeld(f"{load} is held by {who}. Wait for it, or stop it with `batch-assets stop`.")
@@ -56,11 +55,12 @@ def empty_addresses(url: str) -> None:
 
 
 @contextmanager
-def _database(pipeline: Pipeline, url: str) -> Iterator[Database]:
+def _database(pipeline: Pipeline, access: LedgerSession) -> Iterator[Database]:
+    """A connection on which the examples' tables do not follow the ledger into its schema."""
     HOME.mkdir(exist_ok=True)
-    with LedgerSession(url) as access:
+    with Databases(access.databases.url, ledger_schema="") as databases:
         access.prepare_ledger()
-        database = access.database
+        database = databases.main
         row = access.ledger.control.read(pipeline.name)
         names = [load.plan.target or "" for load in access.ledger.loads.all(pipeline.name) if load.plan]
         if not all(name.startswith("example_") for name in [*names, (row and row["TABLE_NAME"]) or "example_"]):

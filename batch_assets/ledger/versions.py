@@ -1,11 +1,14 @@
 """Creates the ledger, or brings an older one up to date."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from batch_assets.databases import Database
 from batch_assets.databases.ddl import OPTIONS
+from batch_assets.databases.dialects import dialect_of
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger import schema
 
@@ -19,9 +22,10 @@ _version = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.St
 
 def stored_version(database: Database) -> str | None:
     """None where there is no ledger yet. Refuses the ledger of a newer release."""
-    if not database.exists() or database.catalog.describe(VERSION_TABLE, None) is None:
-        return None
-    version: str | None = database.execute(sa.select(_version.c.version_num)).scalar()
+    with _explaining_rights(database, "read"):
+        if not database.exists() or database.catalog.describe(VERSION_TABLE, database.catalog.ledger_schema) is None:
+            return None
+        version: str | None = database.execute(sa.select(_version.c.version_num)).scalar()
     if version is not None and version not in REVISIONS:
         raise ConfigurationError(
             f"The ledger in {database} has format {version}, from a newer release of batch_assets. "
@@ -30,23 +34,57 @@ def stored_version(database: Database) -> str | None:
     return version
 
 
-def prepare(database: Database) -> None:
-    """Safe when several processes do it at once, and after a crash in the middle."""
+def elsewhere(database: Database) -> str | None:
+    """Where there is no ledger: names those in other schemas, if there are any."""
+    found = dialect_of(database).schemas_with(VERSION_TABLE) if database.exists() else []
+    if not (others := [each for each in found if each != database.catalog.ledger_schema]):
+        return None
+    return (
+        f"{database} has a ledger in the schema {' and in '.join(others)}. "
+        f"To use that, add --ledger-schema {others[0]}, or ledger_schema= in code."
+    )
+
+
+def prepare(database: Database) -> str | None:
+    """Safe when several processes do it at once, and after a crash in the middle. May return a warning."""
     if stored_version(database) == REVISIONS[-1]:
-        return
-    with database.schema_lock():
+        return None
+    dialect, place = dialect_of(database), database.catalog.ledger_schema
+    with _explaining_rights(database, "create or upgrade"), database.schema_lock():
         if (version := stored_version(database)) is not None:
             if version != REVISIONS[-1]:
                 migrate(database)
-            return
+            return None
+        other = elsewhere(database)
+        if place:
+            dialect.create_schema(place)
         for table in (*schema.metadata.sorted_tables, _version):
             create_if_missing(database, table)
+        if place:
+            dialect.mark_ours(VERSION_TABLE, place)
         database.execute(_version.insert().values(version_num=REVISIONS[-1]))
+    return other and f"A second ledger was created, which knows none of the first one's loads. {other}"
+
+
+@contextmanager
+def _explaining_rights(database: Database, action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not dialect_of(database).is_denied(error):
+            raise
+        place = database.catalog.ledger_schema
+        raise ConfigurationError(
+            f"This user may not {action} the ledger in {f'the schema {place} of ' if place else ''}{database}: "
+            f"{database.message(error).rstrip('.')}. Have an administrator "
+            + ("create that schema and grant the user all rights on it" if place else "grant that")
+            + ", or name a schema of the user's own with --ledger-schema (ledger_schema= in code)."
+        ) from None
 
 
 def create_if_missing(database: Database, table: sa.Table) -> None:
     """Call it under the schema lock."""
-    found = database.catalog.find(table.name, None)
+    found = database.catalog.find_ours(table.name)
     if found is None:
         table.create(database.connection)
     elif lacking := [column.name for column in table.columns if found.column(column.name) is None]:
@@ -67,4 +105,7 @@ def migrate(database: Database) -> None:
         database.connection.begin()  # or Alembic would commit, and with that give up the schema lock
     config = Config(attributes={"connection": database.connection})
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-    command.upgrade(config, "head")
+    # The revisions name no schema, and Alembic's ALTER TABLE and SQLAlchemy's reflection translate none.
+    place = database.catalog.ledger_schema
+    with dialect_of(database).inside(place) if place else nullcontext():
+        command.upgrade(config, "head")

@@ -199,8 +199,8 @@ _Verbatim = dg.Resolver(_rendered, inject_before_resolve=False)
 
 
 @cache  # Dagster merges two resources of one key only if they are the same object
-def _resource(variable: str) -> BatchControlResource:
-    return BatchControlResource(url=dg.EnvVar(variable))
+def _resource(variable: str, ledger_schema: str | None) -> BatchControlResource:
+    return BatchControlResource(url=dg.EnvVar(variable), ledger_schema=ledger_schema)
 
 
 class BatchPipelinesComponent(dg.Component, dg.Model, dg.Resolvable):
@@ -212,6 +212,7 @@ class BatchPipelinesComponent(dg.Component, dg.Model, dg.Resolvable):
         description="The environment variable with the URL of the targets and the ledger. "
         "Without it, supply the resource batch_control yourself.",
     )
+    ledger_schema: Annotated[str | None, _Verbatim] = None
     partitions_def: Annotated[Any, dg.Resolver.default(model_field_type=str)] = None
     group_name: str | None = None
     key_prefix: Annotated[str | list[str] | None, _Verbatim] = None
@@ -233,7 +234,7 @@ class BatchPipelinesComponent(dg.Component, dg.Model, dg.Resolvable):
             op_tags=self.op_tags,
             pool=self.pool,
         )
-        resources = {RESOURCE: _resource(self.db_variable)} if self.db_variable else {}
+        resources = {RESOURCE: _resource(self.db_variable, self.ledger_schema)} if self.db_variable else {}
         return dg.Definitions.merge(definitions, dg.Definitions(resources=resources))
 
     def _check(self, pipelines: list[ba.Pipeline]) -> None:
@@ -243,6 +244,10 @@ class BatchPipelinesComponent(dg.Component, dg.Model, dg.Resolvable):
             )
         if self.db_variable is not None and not self.db_variable.isidentifier():  # not shown: it may be the URL
             raise ConfigurationError("`db_variable` takes the name of an environment variable, not its value.")
+        if self.ledger_schema is not None and self.db_variable is None:
+            raise ConfigurationError(
+                "`ledger_schema` needs `db_variable`. Where you supply the resource batch_control, give it to that."
+            )
         for pipeline in pipelines:
             if unknown := set(pipeline.after_names) - {each.name for each in pipelines}:
                 raise ConfigurationError(

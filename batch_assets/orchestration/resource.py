@@ -18,6 +18,9 @@ class BatchControlResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """The database that has the targets and the ledger. Supply it under the key `batch_control`."""
 
     url: str = Field(description="sqlite:///file.db, postgresql://... or mariadb://...", repr=False)
+    ledger_schema: str | None = Field(
+        default=None, description="The schema of the ledger's tables. By default that of BATCH_ASSETS_LEDGER_SCHEMA."
+    )
 
     def __init__(self, **values: Any) -> None:
         # Dagster shows a resource's config in the Launchpad, and stores it with each run from there. Its own mark for
@@ -32,7 +35,7 @@ class BatchControlResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         vars(self)["url"] = _URLS.get(self.url, self.url)
 
     def _session(self, pipeline: Pipeline, log: Log) -> Session:
-        return Session(pipeline, _URLS.get(self.url, self.url), log)
+        return Session(pipeline, _URLS.get(self.url, self.url), log, self.ledger_schema)
 
     def _before_start(self, pipeline: Pipeline, key: str) -> None:
         """Lets the examples make their data."""

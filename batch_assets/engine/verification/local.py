@@ -7,13 +7,15 @@ from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline
 from batch_assets.model.verification import Verification
 
 
-def verify(pipeline: Pipeline, url: str, *, load: str = DEFAULT_LOAD, again: bool = False) -> Verification:
+def verify(
+    pipeline: Pipeline, url: str, *, load: str = DEFAULT_LOAD, again: bool = False, ledger_schema: str | None = None
+) -> Verification:
     """Read a load's source again, process it, and compare the result with its target, value by value.
 
     It runs here, one batch after the other, and writes nothing but its findings. One that was interrupted goes on
     where it was, unless `again` is set.
     """
-    with Session(pipeline, url) as session:
+    with Session(pipeline, url, ledger_schema=ledger_schema) as session:
         try:
             found = steps.find_load(session, load)
             verification = steps.finish(session, found, session.retry(lambda: steps.begin(session, found, again=again)))
