@@ -11,7 +11,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP_INSTALL) -e '.[dev]'
-	$(BIN)/python -m compileall -q batch_assets
+	$(BIN)/python -m compileall -q batch_assets batch_assets_tests benchmarks
 	touch $@
 
 demo: setup

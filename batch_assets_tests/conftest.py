@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from batch_assets_tests.support import economies
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.forks import ForkServer
 from batch_assets_tests.support.servers import (
@@ -26,6 +27,15 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    economies.keep_files_in_memory()
+    economies.share_compiled_statements()
+
+
+def pytest_collection_finish():
+    economies.collect_garbage_seldom()
 
 
 def pytest_addoption(parser):

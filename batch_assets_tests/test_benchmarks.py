@@ -9,18 +9,25 @@ from benchmarks.measure import ROOT
 from benchmarks.targets import TARGETS
 from benchmarks.workload import Job, PostgresWorkload
 
+ALL = pytest.mark.exhaustive
+# These differ from one that stays only in their size or their processor.
+SIMILAR = {"ba_tenth", "ba_50", "ba_500", "ba_slow_20", "ba_empty", "ba_four", "verify_sql", "verify_frame"}
+SIMILAR |= {"verify_rows", "verify_sqlite"}
+
 
 @pytest.mark.services
 @pytest.mark.timeout(900)
 @pytest.mark.usefixtures("postgres_server")
-def test_every_contender_writes_the_expected_rows():
-    skip = [] if find_spec("dlt") else ["--skip", "dlt"]
+@pytest.mark.parametrize("left_out", [pytest.param(SIMILAR, id="each kind"), pytest.param(set(), id="all", marks=ALL)])
+def test_every_contender_writes_the_expected_rows(left_out):
+    left_out = left_out if find_spec("dlt") else left_out | {"dlt"}
+    skip = ["--skip", ",".join(left_out)] if left_out else []
     command = [sys.executable, "-m", "benchmarks", "--rows", "2000", "--runs", "1", *skip]
 
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
-    assert [each.label for each in TARGETS if each.label not in done.stdout and "dlt" not in each.needs] == []
+    assert [each.label for each in TARGETS if each.label not in done.stdout and left_out.isdisjoint(each.needs)] == []
 
 
 def test_the_check_notices_one_changed_value(postgres):

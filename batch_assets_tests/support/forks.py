@@ -14,6 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from batch_assets_tests.support.economies import collect_garbage_seldom
+
 PRELOAD = [
     "batch_assets.engine.local",
     "batch_assets.databases.mariadb.database",
@@ -27,6 +29,7 @@ PRELOAD = [
     "hypothesis",
     "polars",
     "pytest",
+    "sqlglot",
 ]
 DIED = "died"
 
@@ -105,6 +108,7 @@ class ForkServer:
 def _serve():
     for name in PRELOAD:
         import_module(name)
+    collect_garbage_seldom()
     # Children are never reaped, so that the id of one that has ended is not used again while a test looks at it.
     while sys.stdin.buffer.peek():
         call, outcome = pickle.load(sys.stdin.buffer)
