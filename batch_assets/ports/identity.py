@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from batch_assets.databases.addresses import same_address
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -20,5 +22,5 @@ class Identity:
 
     def matches(self, other: "Identity") -> bool:
         known = self.fingerprint and other.fingerprint
-        same_server = self.fingerprint == other.fingerprint if known else self.address == other.address
+        same_server = self.fingerprint == other.fingerprint if known else same_address(self.address, other.address)
         return same_server and (self.kind, self.name) == (other.kind, other.name)

@@ -120,6 +120,7 @@ ORDINARY = {
         "point": ["point(0.1, 2)"],
     },
 }
+NOT_IN_MYSQL = ("uuid", "inet6")
 # A DataFrame has no place for these.
 UNUSUAL = {
     "sqlite": {"": ["1", "'1'", "x'31'"], "integer": ["1", "'one'"]},
@@ -162,7 +163,7 @@ def stored(db, table, types):
 
 
 def test_every_ordinary_type_arrives_unchanged(db):
-    types = ORDINARY[db.kind]
+    types = {type: values for type, values in ORDINARY[db.kind].items() if not (db.is_mysql and type in NOT_IN_MYSQL)}
     create(db, types)
     for _, counts in on_each_path(db, prefix="clean_", control=ba.Control(where="id < 10")):
         assert (counts, stored(db, "dst", types)) == ((4, 0, 0), stored(db, "src", types))

@@ -64,6 +64,8 @@ def test_keys_of_every_type(db):
         )
     db.execute("create table dst (id integer check (id <> 4))")
     for number, (type, values) in enumerate((SHARED | KEYS[db.kind]).items()):
+        if db.is_mysql and type == "uuid":
+            continue
         print(type)
         name = f"src{number}"
         db.execute(

@@ -306,14 +306,14 @@ class MySql8Server(FromConda, MariaDbServer):
     name = "MySQL 8.4"
     environment, package = "mysql8", "mysql-server=8.4"
     defaults: ClassVar = {
+        "character_set_server": "utf8mb4",
         "mysqlx": "OFF",
-        "performance_schema": "OFF",
         "gtid_mode": "ON",
         "enforce_gtid_consistency": "ON",
         "sync_binlog": 0,
         "innodb_flush_log_at_trx_commit": 2,
         "innodb_doublewrite": "OFF",
-        "innodb_log_writer_threads": "OFF",  # they spin
+        "innodb_log_spin_cpu_pct_hwm": 0,
         "innodb_redo_log_capacity": "32M",
         "max_connections": 200,
     }

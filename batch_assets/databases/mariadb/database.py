@@ -27,6 +27,7 @@ from batch_assets.errors import TransientError
 # Errors of reading and writing files, a full disk or table, and no memory.
 NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
 LOG_WAIT_SECONDS = 3
+SORT_BYTES = 2**27
 MODES_ON = ("STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION")
 MODES_OFF: tuple[str, ...] = (
     "EMPTY_STRING_IS_NULL",
@@ -78,6 +79,8 @@ class MariaDB(Database):
         modes = ",".join([*(mode for mode in own if mode and mode not in MODES_OFF), *MODES_ON])
         self.run(f"SET time_zone = '+00:00', sql_mode = '{modes}'")
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        if client.is_mysql(self):  # it sorts whole JSON documents, and takes of this only what it needs
+            self.run(f"SET sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, {SORT_BYTES}) AS UNSIGNED)")
         # A connection's id is used again after a restart. A named lock dies with its connection.
         for name in lock_names(self.tag):
             if self.execute(sa.select(sa.func.get_lock(name, 0))).scalar():

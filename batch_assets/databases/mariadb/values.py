@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,7 @@ from batch_assets.values.spelling import Spelling
 REREADING = ("enum", "set", "year")
 FLAGS = ("tinyint(1)", "bit(1)")
 """BOOLEAN is another name for the first."""
+JSON_DEPTH = 100
 ZERO_DATE = re.compile(r"0000-\d\d-\d\d|\d{4}-00-\d\d|\d{4}-\d\d-00")
 
 
@@ -104,10 +106,21 @@ class MariaDBValues(Values):
             return not any(_would_be_reread(value, column) for value in set(values) - {None})
         return column.kind is not Kind.FLOAT or all(map(math.isfinite, filter(None, values)))
 
+    def refused(self, values: Sequence[Any], column: Column) -> set[int]:
+        """The server's words about a document that is too deep name no column."""
+        if column.form is not Form.JSON:
+            return set()
+        return {index for index, text in enumerate(values) if isinstance(text, str) and _depth(text) > JSON_DEPTH}
+
     def cannot_change(self, found: Column, column: Column) -> bool:
         if column.zoned and found.nullable and not column.nullable:
             return False
         return found.declared == column.declared if column.base in REREADING else super().cannot_change(found, column)
+
+
+def _depth(document: str) -> int:
+    marks = re.findall(r'"(?:[^"\\]|\\.)*"|([][{}])', document)
+    return max(accumulate(1 if mark in "[{" else -1 for mark in marks if mark), default=0)
 
 
 def _span(value: Any) -> timedelta | None:

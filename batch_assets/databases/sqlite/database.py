@@ -37,7 +37,7 @@ class SQLite(Database):
         if sqlite3.sqlite_version_info < (3, 37):  # for pragma_table_list
             raise ConfigurationError(
                 f"SQLite 3.37 or later is needed, and this Python has {sqlite3.sqlite_version}. "
-                "Use a Python with a newer one, or PostgreSQL or MariaDB."
+                "Use a Python with a newer one, or PostgreSQL, MariaDB or MySQL."
             )
         self.path = Path(str(url.database)).resolve()
         super().__init__(url.set(drivername="sqlite", database=str(self.path)), tag)
