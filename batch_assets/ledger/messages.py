@@ -37,6 +37,8 @@ PARTICULARS = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 
+# How Python shows bytes, and a text that has an apostrophe.
+OTHER_QUOTES = re.compile(r"""(?<= )(b'.*'|b?".*")(?=[ ,])""", re.DOTALL)
 # And in a database's alone: other quoted values, and the numbers and dates that are not part of a name or a type.
 OF_DATABASES = re.compile(
     r"""(?P<name>(?i:column|constraint|relation|table|index|key|type|view|domain|enum|policy|field)[ ]("[^"]*"|'[^']*')
@@ -233,7 +235,8 @@ def reason_of(text: str, origin: str | None) -> str:
     """What the messages of one cause have in common."""
     if origin not in ORIGINS:
         return text
-    reason = PARTICULARS.sub("…", text[:MAX_MESSAGE_CHARS])
+    text = text[:MAX_MESSAGE_CHARS]
+    reason = PARTICULARS.sub("…", OTHER_QUOTES.sub("…", text) if origin == Origin.VALUE else text)
     if origin == Origin.DATABASE:
         reason = OF_DATABASES.sub(lambda found: found["name"] or "…", reason)
     return reason.strip("…")

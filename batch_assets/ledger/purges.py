@@ -34,7 +34,7 @@ MOST_CONSTANTS = 10_000
 class Purges(Store):
     def remove_values(self, load: Load) -> int:
         """Call it once the load is marked as purged. Returns how many rows had messages with values."""
-        archived = load.archive and self.database.catalog.find(load.archive, None)
+        archived = load.archive and self.database.catalog.find_ours(load.archive)
         # In this order, since a start may move messages to the archive meanwhile.
         tables = [messages, archive_table(load.archive or "")] if archived else [messages]
         rows = sum(self._clear_messages(load, table) for table in tables)

@@ -18,14 +18,15 @@ TOKEN = re.compile(r"""\[redacted\]|(?:\\.|[^\s"'`()\[\]{}<>=,:;]|(?<=\d)[,:](?=
 ESCAPED_OR_CUT = re.compile(r"\\|%[0-9A-Fa-f]{2}|&#?\w|\w\?+\w|\ufffd|\.\.\.|…")
 # From the first quote to the last, since a value may hold quotes itself.
 QUOTED = re.compile(r"""(?<!\w)b?["'`](?:.*["'`]|.*)""", re.DOTALL)
-DETAIL = re.compile(r"\.? (?:DETAIL: +)?(?:Key|Failing row|Partition key of the failing row) .*", re.DOTALL)
+DETAIL = re.compile(r"\.? (?:DETAIL: +)?(?:Key \(|Failing row contains|Partition key of the failing row).*", re.DOTALL)
 """PostgreSQL's, which quotes whole rows."""
 NAMES = re.compile(
-    r"""(?:\b(?:[Cc]olumn|[Cc]onstraint|CONSTRAINT|[Rr]elation|[Tt]able|[Ff]ield|index|view|domain|schema|for[ ]key)
+    r"""(?:\b(?:[Cc]olumn|[Cc]onstraint|CONSTRAINT|[Rr]elation|[Tt]able|[Ff]ield|index|view|domain|schema
+            |for[ ]key|failed[ ]for)
             [ ](?:["'`][\w$. -]+["'`]\.?)+
           | \b(?:for[ ](?:table|schema|sequence|view|function|enum)|no[ ]such[ ](?:table|column|function):)[ ][\w.]+
           | (?<=constraint[ ]failed:[ ]).*
-          | (?<=constraint[ ]fails[ ])\(.*
+          | ^Cannot[ ][a-z :]+constraint[ ]fails[ ]\(`.*
           | \b(?:character|varying|numeric|bit)\([\d,]+\)
           | ^(?:[Dd]uplicate[ ](?:key|entry)|UNIQUE[ ]constraint) )""",
     re.VERBOSE,
@@ -211,7 +212,8 @@ def without_values(text: str, values: Iterable[Any]) -> str:
     plain = {text for leaf in found for text in (*_spellings(leaf), str(split(leaf)[0]))}
     spellings = {form.strip() for each in plain for form in (each, ascii(each)[1:-1], to_json(each)[1:-1])}
     for each in sorted(filter(None, spellings), key=len, reverse=True):
-        if each[:24].casefold() in text.casefold():
+        is_common = each.casefold() in ERROR_WORDS or re.fullmatch("[a-z]{1,3}", each)
+        if not is_common and each[:24].casefold() in text.casefold():
             rest = "" if len(each) <= 24 else f"(?:{re.escape(each[24:300])}|.*)"
             text = re.sub(rf"(?<![\w\[]){re.escape(each[:24])}{rest}(?!\w)", PURGED, text, flags=re.I | re.DOTALL)
     numbers = _numbers(" ".join(plain))

@@ -24,6 +24,13 @@ def test_no_partition(served):
         assert reasons(served) == ["Table has no partition for value "]
 
 
+def test_values_with_apostrophes(postgres):
+    postgres.execute("create table src (id int primary key, v text)", "create table dst (id int, v varchar(2))")
+    postgres.insert("src", [(1, "O'Neil"), (2, "d'Arc"), (3, "Smith")])
+    ba.run(ba.Pipeline("p", source=ba.Table("src"), target=ba.Table("dst"), max_rejects=9), postgres.url)
+    assert postgres.column(f"select distinct REASON from {ARCHIVE}") == ["v … is too long for character varying(2)"]
+
+
 def test_a_trigger_s_numbers_and_dates(postgres):
     postgres.execute(
         "create table dst (id int, day date)",
