@@ -101,7 +101,7 @@ class ChunkLoop:
             RowMessages(self.batch.id, self.batch.found + position + 1, key, row, outcome.messages[position])
             for position, (key, row) in zip(positions, outcome.chunk.pick(positions), strict=True)
         ]
-        self.session.ledger.messages.add(self.load, about_rows)
+        self.session.ledger.messages.add(self.load, about_rows, self.session.pipeline.redaction)
         if self.batch.kind is BatchKind.REPLAY:
             self.session.ledger.messages.mark_replayed(self.load, rework.origins(outcome), self.batch.id)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
-from batch_assets.databases import Databases
 from batch_assets.engine.processes import Life, Process
 from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.errors import Fenced, LoadHeld
@@ -28,7 +27,7 @@ def heartbeat(access: LedgerSession) -> Iterator[None]:
     done = threading.Event()
 
     def beat() -> None:
-        databases = Databases(access.databases.url, access.tag)
+        databases = access.databases.twin()
         while not done.wait(HEARTBEAT_SECONDS):
             # Connects for each beat, so that a worker holds one connection and not two. A missed beat risks only a
             # takeover, which fencing makes safe.

@@ -10,6 +10,7 @@ from typing import Protocol, Self, TypeVar
 from sqlalchemy.exc import PendingRollbackError, SQLAlchemyError
 
 from batch_assets.databases import Database, Databases
+from batch_assets.engine import privacy
 from batch_assets.engine.processes import Life, Process
 from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger import Ledger, versions
@@ -183,6 +184,10 @@ class Session(LedgerSession):
         self.pipeline = pipeline
         self.pinned: object = None
         """What `pins.check` has last found to be in order."""
+
+    def describe(self, error: BaseException) -> str | None:
+        message = super().describe(error)
+        return privacy.conceal(message, error, self.databases) if message and self.pipeline.redaction else message
 
     @cached_property
     def source(self) -> Source:

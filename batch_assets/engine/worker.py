@@ -1,18 +1,17 @@
 """One of an iteration's parallel processes: claims batches, and runs each to its end."""
 
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 
-from batch_assets.engine import analysis, liveness
+from batch_assets.engine import analysis, liveness, privacy
 from batch_assets.engine.backfill import Guard
 from batch_assets.engine.chunk_loop import ChunkLoop
 from batch_assets.engine.iteration_end import reject_room
 from batch_assets.engine.session import Faults, Session
 from batch_assets.engine.waiting import Gate, LockWait
-from batch_assets.errors import Fenced, RowError, UserCodeError, original
+from batch_assets.errors import Fenced, RowError, original
 from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.model.status import Status
@@ -65,7 +64,7 @@ class Worker:
         self.interrupted = interrupted
         self.failures: list[StoredBatch] = []
         self.cause: BaseException | None = None
-        """The exception behind the first failure."""
+        """The exception behind the first failure, unless it may hold redacted values."""
         self._reported_at = time.monotonic()
         self._reject_limit = RejectLimit(session, load, self.iteration.parallel)
         self._gate = Gate(session, load, len(self.iteration.ranges) or 1, self._may_go_on)
@@ -164,10 +163,7 @@ class Worker:
         return None
 
     def _describe(self, error: BaseException) -> str:
-        message = self.session.describe(error)
-        if isinstance(error, UserCodeError):
-            return f"{message}\n{error.user_traceback()}"
-        return message or f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error))}"
+        return privacy.with_traceback(self.session.pipeline, self.session.describe(error), error)
 
     def _between_chunks(self, loop: ChunkLoop) -> bool:
         if time.monotonic() - self._reported_at > PROGRESS_SECONDS:
@@ -179,7 +175,7 @@ class Worker:
             self.session.retry(lambda: self._end(batch, Status.FAILED, message))
         failed = self.session.retry(lambda: self.ledger.batches.failed(self.load, batch.id))
         self.failures += failed
-        self.cause = self.cause or (cause if failed else None)
+        self.cause = self.cause or (cause if failed and not self.session.pipeline.redaction else None)
         return batch
 
     def _end(self, batch: StoredBatch, status: Status, error: str | None = None) -> StoredBatch:

@@ -37,7 +37,7 @@ class ControlTable(Store):
         self.execute(control.update().where(control.c.MAPPING_NAME == name).values(values))
 
     def report_error(self, name: str, error: str) -> None:
-        table = self.database.catalog.find(control.name, None)
+        table = self.database.catalog.find_ours(control.name)
         column = table and table.column("SQL_ERROR")
         self.write(name, SQL_ERROR=storable(error, (column and column.length) or MAX_MESSAGE_CHARS))
 
@@ -48,7 +48,7 @@ class ControlTable(Store):
 
     def merged(self, name: str, declared: Mapping[str, Any], *, has_ledger: bool = True) -> Merged:
         """The row as a start would leave it. The latest edit wins, whether in the code or in the table."""
-        row = self.read(name) if has_ledger or self.database.catalog.find(control.name, None) else None
+        row = self.read(name) if has_ledger or self.database.catalog.find_ours(control.name) else None
         if row is None:
             row = dict.fromkeys(control.columns.keys()) | {"MAPPING_NAME": name} | _with_defaults(declared)
             return Merged(row, row, [])

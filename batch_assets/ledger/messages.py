@@ -27,7 +27,6 @@ from batch_assets.values.tuples import RowTuple, as_rows
 # PostgreSQL's names have 63 characters, and the archive's prefix and suffix take 23.
 LONGEST_OBJECT = 40
 ORIGINS = frozenset(Origin)
-NOTHING = Redaction()
 # What differs from row to row in the messages that we or a database write.
 PARTICULARS = re.compile(
     r"""\.[ ](Key|Failing[ ]row|Partition[ ]key|Token)[ ].*  # PostgreSQL's detail
@@ -103,18 +102,18 @@ def row_from_text(data: str, types: str | None) -> Row:
 
 class Messages(Store):
     def create_archive(self, name: str) -> None:
-        if self.database.catalog.find(name, None) is None:
+        if self.database.catalog.find_ours(name) is None:
             with self.database.schema_lock():
                 create_if_missing(self.database, archive_table(name))
 
     @cached_property
     def _relation(self) -> Relation:
-        relation = self.database.catalog.find(messages.name, None)
+        relation = self.database.catalog.find_ours(messages.name)
         if relation is None:
             raise BatchAssetsError(f"The ledger's table {messages.name} is gone from {self.database}.")
         return relation
 
-    def add(self, load: Load, remarks: Sequence[RowMessages], redaction: Redaction = NOTHING) -> None:
+    def add(self, load: Load, remarks: Sequence[RowMessages], redaction: Redaction) -> None:
         if not remarks:
             return
         columns = self._relation.columns

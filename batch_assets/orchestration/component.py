@@ -168,6 +168,7 @@ class PipelineSpec(_Spec):
     reducer: DottedName | None = None
     totals: str | list[str] | None = None
     verify_ignore: str | list[str] | None = None
+    redact: str | list[str] | None = None
     after: str | list[str] | None = None
 
     def build(self) -> ba.Pipeline:

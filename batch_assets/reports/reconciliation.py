@@ -165,7 +165,7 @@ def _check_rows(rows: RowCounts) -> Check:
 
 
 def _check_rejects(session: Session, load: Load, rows: RowCounts) -> Check:
-    if load.archive and session.database.catalog.find(load.archive, None) is None:
+    if load.archive and session.database.catalog.find_ours(load.archive) is None:
         return Check("rejects", not rows.rejected, f"The archive {load.archive} is gone.")
     stored = session.ledger.messages.count_open(load)
     agree = stored == rows.rejected

@@ -80,6 +80,8 @@ class MariaDBCatalog(Catalog):
         return f"{relation.schema or self.db.url.database}.{relation.name}"
 
     def portable_name(self, relation: Relation) -> str:
+        if self.ledger_schema not in (None, self.db.url.database):  # several databases may share such a ledger
+            return self.table_id(relation)
         return relation.name if relation.schema == self.db.url.database else str(relation)
 
     def check_target(self, relation: Relation) -> None:

@@ -21,6 +21,7 @@ from batch_assets.databases.mariadb.packets import Oversized
 from batch_assets.databases.mariadb.staging import MariaDBStaging
 from batch_assets.databases.mariadb.stamper import MariaDBStamper
 from batch_assets.databases.mariadb.values import MariaDBValues
+from batch_assets.databases.mariadb.watched import watched
 from batch_assets.databases.queries import Queries
 from batch_assets.errors import TransientError
 
@@ -67,11 +68,11 @@ class MariaDB(Database):
     @cached_property
     def engine(self) -> sa.Engine:
         engine = super().engine
-        sa.event.listen(engine, "do_connect", lambda dialect, record, arguments, options: client.connect(options))
+        sa.event.listen(engine, "do_connect", lambda dialect, record, _, options: watched(client.connect, options))
         return engine
 
     def engine_options(self) -> dict[str, Any]:
-        return {"isolation_level": "AUTOCOMMIT", "connect_args": {"connect_timeout": 10}}
+        return {"isolation_level": "AUTOCOMMIT"}
 
     def prepare_session(self) -> None:
         # UTC, because in a zone with summer time two TIMESTAMP values can print alike.

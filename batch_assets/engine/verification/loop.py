@@ -1,15 +1,15 @@
 """Read, process, compare, checkpoint."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from batch_assets.databases.overlap import share_rows
-from batch_assets.engine import successors
+from batch_assets.engine import privacy, successors
 from batch_assets.engine.chunk_loop import rare_collections
 from batch_assets.engine.rework import ReworkChunk
 from batch_assets.engine.session import Session
@@ -35,6 +35,15 @@ def compare_request(session: Session, load: Load, verification: StoredVerificati
     return CompareRequest(batch, source, filled, ignored, alone, verification.scans, arrived)
 
 
+class Compared(NamedTuple):
+    """One chunk, and where its batch stands after it."""
+
+    comparison: Comparison
+    rows: int
+    checkpoint: Any
+    state: dict[str, Any]
+
+
 class VerifyLoop:
     """Compares batches, each from its stored checkpoint on."""
 
@@ -50,7 +59,16 @@ class VerifyLoop:
         return compare_request(self.session, self.load, self.verification)
 
     def run(self, batch: VerifiedBatch) -> None:
-        session, load = self.session, self.load
+        verifications = self.session.ledger.verifications
+        with closing(self.chunks(batch)) as chunks:
+            for comparison, rows, checkpoint, state in chunks:
+                comparison = privacy.comparison(self.session.pipeline, self.load.planned.columns, comparison)
+                batch = verifications.advance(batch, comparison, rows, checkpoint=checkpoint, state=state)
+        verifications.complete(batch)
+
+    def chunks(self, batch: VerifiedBatch) -> Generator[Compared, None, None]:
+        """Stores nothing."""
+        session, load, checkpoint = self.session, self.load, batch.checkpoint
         source, target = session.source.describe(self.layout), session.target.describe()
         context = BatchContext(load.pipeline, load.load_key, batch.id, batch.properties, 1, deepcopy(batch.state or {}))
         size = session.pipeline.chunk_size or session.processing.chunk_size(source)
@@ -63,17 +81,15 @@ class VerifyLoop:
             session.processing.open(context, source, target) as processor,
             session.target.comparer(replace(self._request, batch=context, source=source)) as comparer,
         ):
-            while (chunk := reader.read(batch.checkpoint, size)) is not None:
+            while (chunk := reader.read(checkpoint, size)) is not None:
                 with session.processing.around_chunk():
                     if overwritten:
                         self._check_inputs(processor, chunk, overwritten, context)
                     comparison = self._compare(processor, comparer, chunk, context)
                     rows = len(chunk)
-                batch = session.ledger.verifications.advance(
-                    batch, comparison, rows, checkpoint=chunk.checkpoint(rows), state=context.state
-                )
+                checkpoint = chunk.checkpoint(rows)
+                yield Compared(comparison, rows, checkpoint, context.state)
                 del chunk, comparison  # before the next ones are read
-        session.ledger.verifications.complete(batch)
 
     def _compare(self, processor: ChunkProcessor, comparer: Comparer, chunk: Chunk, batch: BatchContext) -> Comparison:
         found = cache(lambda: self.set_aside.find(chunk))

@@ -1,17 +1,20 @@
 """A verification's life: `begin`, `work` in each process, and `finish`. Each step may be done again after a kill."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate, groupby
 
+from batch_assets.engine import privacy
 from batch_assets.engine.accounts import foreign_contents, summarize
 from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.engine.verification import obstacles
 from batch_assets.engine.verification.loop import VerifyLoop, compare_request
-from batch_assets.errors import ConfigurationError, Fenced, UserCodeError, original
+from batch_assets.engine.verification.set_aside import SetAside
+from batch_assets.errors import BatchAssetsError, ConfigurationError, Fenced, UserCodeError, original
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind
@@ -35,8 +38,9 @@ def begin(session: Session, load: Load, *, again: bool = False) -> StoredVerific
     verifications = session.ledger.verifications
     revision = session.ledger.batches.revision(load)
     begun = verifications.latest(load, finished=False)
+    _check_purge(session, load)
     try:
-        with _as_unverifiable():
+        with _as_unverifiable(session):
             obstacles.check(session, load)
             if begun is None or begun.revision != revision or again:
                 return _create(session, load, _batches(session, load), scans=False)
@@ -50,6 +54,19 @@ def begin(session: Session, load: Load, *, again: bool = False) -> StoredVerific
         refused = _create(session, load, [], scans=False)
         verifications.finish(refused, None, str(why), Comparison())
         return verifications.get(refused.id) or refused
+
+
+def _check_purge(session: Session, load: Load) -> None:
+    """A refusal, since a verification that cannot tell would replace the one that stands."""
+    ledger = session.ledger
+    if (load := ledger.loads.refresh(load)).purged_at is None:
+        return
+    if ledger.rework.has_corrections(load):
+        load.check_not_purged("its corrections are gone, and it can no longer be verified.")
+    if ledger.messages.count_open(load) and not SetAside(session, load).has_stable_keys:
+        load.check_not_purged(
+            "it can no longer be verified: its source has no key, and only their values told which rows were rejected."
+        )
 
 
 def _batches(session: Session, load: Load) -> list[PlannedBatch]:
@@ -127,8 +144,9 @@ def _conclude(session: Session, load: Load, verification: StoredVerification) ->
         return  # it has ended meanwhile, or the server has lost commits
     obstacles.check_rows(session, load, read, counts[EXPECTED])
     request = compare_request(session, load, verification)
-    with session.target.comparer(request) as comparer:
-        result = comparer.finish(counts, verifications.kept(verification))
+    kept = _kept_again(session, load, verification) if counts[privacy.WITHHELD] else verifications.kept(verification)
+    with session.target.comparer(request) as comparer, closing(kept):
+        result = privacy.comparison(session.pipeline, load.planned.columns, comparer.finish(counts, kept))
     result.counts.update(counts)
     may_be_anothers = result.counts["doubled"] and not (request.alone or result.counts[TWINS])
     if may_be_anothers and not _has_surplus(session, load, result.counts):
@@ -136,6 +154,16 @@ def _conclude(session: Session, load: Load, verification: StoredVerification) ->
     differs = any(result.counts[kind] for kind in DIFFERENCES)
     reason = obstacles.doubt(session, load, verification, counts[EXPECTED], differs=differs)
     verifications.finish(verification, None if reason else not differs, reason, result)
+
+
+def _kept_again(session: Session, load: Load, verification: StoredVerification) -> Generator[str, None, None]:
+    """Rows with redacted values are not kept in the ledger, so this process reads them once more."""
+    loop = VerifyLoop(session, load, verification)
+    with closing(loop.set_aside):
+        for batch in session.ledger.verifications.batches(verification):
+            with closing(loop.chunks(replace(batch, checkpoint=None, state=None))) as chunks:
+                for chunk in chunks:
+                    yield from chunk.comparison.kept
 
 
 def _has_surplus(session: Session, load: Load, counts: Counter[str]) -> bool:
@@ -146,21 +174,26 @@ def _has_surplus(session: Session, load: Load, counts: Counter[str]) -> bool:
 
 
 @contextmanager
-def _as_unverifiable() -> Iterator[None]:
+def _as_unverifiable(session: Session) -> Iterator[None]:
     try:
         yield
     except UserCodeError as error:
         if not isinstance(cause := original(error), Exception | SystemExit):
             raise cause from None  # such as Dagster's interrupt, which says nothing about the load
-        raise Unverifiable(f"{error}\n{error.user_traceback()}") from error
+        raise Unverifiable(privacy.with_traceback(session.pipeline, session.describe(error), error)) from None
     except ConfigurationError as error:
-        raise Unverifiable(str(error)) from error
+        raise Unverifiable(session.describe(error)) from None
+    except Exception as error:
+        is_foreseen = isinstance(error, NeedsScan) or session.is_transient(error) or session.describe(error) is not None
+        if is_foreseen or not session.pipeline.redaction:
+            raise
+        raise BatchAssetsError(privacy.with_traceback(session.pipeline, None, error)) from None
 
 
 @contextmanager
 def _ending_unverified(session: Session, verification: StoredVerification) -> Iterator[None]:
     try:
-        with _as_unverifiable():
+        with _as_unverifiable(session):
             yield
     except Unverifiable as why:
         session.retry(partial(session.ledger.verifications.finish, verification, None, str(why), Comparison()))
