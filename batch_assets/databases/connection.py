@@ -45,6 +45,7 @@ class Connection:
         self.in_transaction = False
         self.gives_way = False
         self._connection: sa.Connection | None = None
+        self._lost_transaction = False
 
     @property
     def without_user(self) -> str:
@@ -80,6 +81,9 @@ class Connection:
             self.prepare_session()
             if self.gives_way:
                 self.limit_lock_waits()
+            if self._lost_transaction:  # the server may not have noticed, and keep its locks
+                self.end_sessions([self.tag])
+                self._lost_transaction = False
         return self._connection
 
     @property
@@ -155,6 +159,7 @@ class Connection:
                 self.end_transaction("ROLLBACK")
             except Exception:
                 self.close()
+                self._lost_transaction = True
             raise
         finally:
             self.in_transaction = False

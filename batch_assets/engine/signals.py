@@ -28,3 +28,23 @@ def deferred_signals(*, pass_on: bool = False) -> Iterator[Callable[[], int]]:
             signal.signal(number, handler)
     if pass_on and received:
         signal.raise_signal(received[0])
+
+
+@contextmanager
+def reacting(signals: Callable[[], int], react: Callable[[int], None]) -> Iterator[None]:
+    """Calls `react` with 1 for the first signal, and so on. In a thread, since this one may wait for a dead network."""
+    done = threading.Event()
+
+    def watch() -> None:
+        handled = 0
+        while not done.wait(0.1):
+            while handled < signals():
+                react(handled := handled + 1)
+
+    thread = threading.Thread(target=watch, name="batch_assets signals", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

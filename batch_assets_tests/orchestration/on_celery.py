@@ -46,7 +46,7 @@ PIPELINES = [
         analyzer=Count(),
         verify_ignore=["machine"],
     )
-    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn", "proven")
+    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn", "proven", "severed")
 ]
 defs = dg.Definitions.merge(
     build_definitions(PIPELINES),

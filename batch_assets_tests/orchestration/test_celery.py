@@ -1,12 +1,15 @@
 """The daemon, PostgreSQL, Redis and two Celery workers that share nothing else."""
 
 import shutil
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
+from batch_assets.databases import Databases
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.processes import Life, Process
 from batch_assets.engine.session import LedgerSession
@@ -14,6 +17,7 @@ from batch_assets_tests.conftest import unavailable
 from batch_assets_tests.support.celery import Machine, redis_server
 from batch_assets_tests.support.dagster import dev_server, eventually, shell
 from batch_assets_tests.support.db import Db
+from batch_assets_tests.support.network import Namespace
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(600)]
 
@@ -41,7 +45,7 @@ def services(postgres_server, tmp_path_factory):
         "grant all on gates, broken to loader",
         *GRANTS,
     )
-    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn", "proven"):
+    for name in ("killed", "aborted", "stranded", "failing", "terminated", "withdrawn", "proven", "severed"):
         db.execute(f"create table {name} (id integer, machine text)", f"grant select, insert on {name} to loader")
     home = folder / "home"
     home.mkdir()
@@ -113,6 +117,61 @@ def test_a_worker_is_killed_in_the_middle_of_a_batch(site):
     assert ended(site, "killed", 1) == ["SUCCESS"]
     assert_every_row_once(site, "killed")
     assert site.db.column("select machine from killed where id in (30, 31) order by id") == [victim.name, other.name]
+
+
+# Holds the transaction that writes row 35 open, for as long as `broken` has a row.
+HOLD = """
+create function hold() returns trigger language plpgsql as $$ begin
+    while exists (select from broken) loop perform pg_sleep(0.1); end loop;
+    return new;
+end $$;
+create trigger hold before insert on severed for each row when (new.id = 35) execute function hold();
+create unique index on severed (id)
+"""
+
+
+def seconds_until_given_up(database):
+    began = time.monotonic()
+    with pytest.raises(Exception, match="stopped answering") as raised:
+        database.run("SELECT 1")
+    assert database.is_transient(raised.value)
+    return time.monotonic() - began
+
+
+def test_a_worker_is_cut_off_in_the_middle_of_a_batch_and_joined_again(site, mariadb):
+    db = site.db
+    db.execute(HOLD, "insert into broken default values")
+    with ExitStack() as stack:
+        ports = [urlsplit(url).port for url in (db.url, mariadb.url, site.variables["BATCH_ASSETS_BROKER"])]
+        networks = {name: stack.enter_context(Namespace(*ports)) for name in site.machines}
+        for name, machine in site.machines.items():
+            machine.kill()
+            stack.callback(machine.kill)
+            networks[name].call(machine.start)
+        hold_at(site, "severed", "severed", 135)
+        backend = eventually(lambda: db.column("select pid from pg_stat_activity where wait_event = 'PgSleep'"))[0]
+        victim = site.machines[db.value("select machine from severed where id = 1")]
+        network, before = networks[victim.name], len(victim.log.read_text())
+        # While it is cut off anyway: with the real limits, a connection of each kind notices within a minute.
+        bystanders = [stack.enter_context(Databases(each.url)).main for each in (db, mariadb)]
+        for each in bystanders:
+            network.call(each.reach)
+
+        network.cut()
+        waits = [network.submit(seconds_until_given_up, each) for each in bystanders]
+        db.execute("delete from broken", "update gates set id = 75, machine = null")
+
+        other = eventually(lambda: db.value("select machine from gates"))
+        assert other != victim.name
+        assert not db.rows(f"select from pg_stat_activity where pid = {backend}")
+        assert all(each.result(60) < 60 for each in waits)
+        network.join()
+        eventually(lambda: "will go on from its checkpoint" in victim.log.read_text()[before:])
+        db.execute("delete from gates")
+
+        assert ended(site, "severed", 1) == ["SUCCESS"]
+    assert_every_row_once(site, "severed")
+    assert db.column("select machine from severed where id in (30, 31) order by id") == [victim.name, other]
 
 
 def test_a_verification_is_shared_by_the_workers_and_outlives_one(site):

@@ -13,26 +13,39 @@ class Cut(Enum):
     REQUEST = auto()  # the server never gets it
     REPLY = auto()  # the server does it, and the client never hears
     CLIENT = auto()  # the server never gets it, and takes the connection for alive
+    SILENCE = auto()  # nothing passes from this packet on, and both ends stay open
+    STALL = auto()  # the same, from the middle of the reply on
 
 
 @contextmanager
 def proxy(url, decide):
     """Gives the URL by way of the proxy. `decide` gets each packet from a client, and returns a `Cut` or None."""
     port = urlsplit(url).port
+    with relay(socket.create_server(("127.0.0.1", 0)), port, decide) as own:
+        yield url.replace(f":{port}/", f":{own}/")
+
+
+@contextmanager
+def relay(listening, port, decide=lambda data: None):
+    """Passes a listening socket's clients on to a port on loopback. Gives the socket's own port."""
+    ended = threading.Event()
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
             with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
                 for end in (self.request, server):
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                _relay(self.request, server, decide)
+                if _relay(self.request, server, decide) in (Cut.SILENCE, Cut.STALL):
+                    ended.wait()
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as listener:
-        listener.daemon_threads = True
+    with socketserver.ThreadingTCPServer(None, Relay, bind_and_activate=False) as listener:
+        listener.socket.close()
+        listener.socket, listener.daemon_threads = listening, True
         threading.Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield url.replace(f":{port}/", f":{listener.server_address[1]}/")
+            yield listening.getsockname()[1]
         finally:
+            ended.set()
             listener.shutdown()
 
 
@@ -40,15 +53,18 @@ def _relay(client, server, decide):
     while True:
         for end in select.select([client, server], [], [])[0]:
             if not (data := end.recv(65536)):
-                return
+                return None
             cut = decide(data) if end is client else None
-            if cut in (None, Cut.REPLY):
+            if cut in (None, Cut.REPLY, Cut.STALL):
                 (server if end is client else client).sendall(data)
             if cut is Cut.REPLY:
                 select.select([server], [], [], 0.5)  # not every packet is answered
+            if cut is Cut.STALL:
+                reply = server.recv(65536)
+                client.sendall(reply[: len(reply) // 2])
             if cut is Cut.CLIENT:
                 client.shutdown(socket.SHUT_RDWR)
                 while server.recv(65536):
                     pass
             if cut:
-                return
+                return cut

@@ -2,13 +2,17 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import NoReturn
 
 import click
 import psutil
 
+from batch_assets import limits
 from batch_assets.cli import display
 from batch_assets.cli.options import EXIT_CODES, INTERRUPTED, STOPPED, exit_code_of, print_error
 from batch_assets.cli.progress import LoadProgress
@@ -16,7 +20,7 @@ from batch_assets.cli.runner.driver import CommandDriver
 from batch_assets.cli.runner.forkserver import end_steps
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.session import LedgerSession
-from batch_assets.engine.signals import deferred_signals
+from batch_assets.engine.signals import deferred_signals, reacting
 from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
 from batch_assets.model.status import Status
@@ -27,35 +31,46 @@ POLL_SECONDS = 0.5
 
 def supervise(driver: CommandDriver, server: psutil.Process) -> int:
     """Dagster runs in another thread, where it installs no signal handlers of its own."""
-    with driver.options.access() as access, deferred_signals() as signals:
+    with (
+        driver.options.access() as access,
+        deferred_signals() as signals,
+        reacting(signals, partial(_on_signal, driver, server)),
+    ):
         with LoadProgress() as progress:
             thread = threading.Thread(target=driver.run, args=[progress.print_line], daemon=True)
             thread.start()
-            handled = 0
+            reached_at = time.monotonic()
             while thread.is_alive():
                 thread.join(POLL_SECONDS)
-                while handled < signals():
-                    handled += 1
-                    driver.stopping = True
-                    _on_signal(handled, driver, server)
-                poll_loads(access, [driver.load] if driver.load else [], progress, driver.stopping)
+                if poll_loads(access, [driver.load] if driver.load else [], progress, driver.stopping):
+                    reached_at = time.monotonic()
+                elif driver.stopping and time.monotonic() - reached_at > 3 * limits.SILENCE_SECONDS:
+                    progress.__exit__()
+                    click.echo(f"{access.database} cannot be reached. The same command resumes the load.", err=True)
+                    _give_up(driver, server)
         summary, code = _report(access, driver)
     driver.options.emit(summary.as_json())
     return code
 
 
-def _on_signal(count: int, driver: CommandDriver, server: psutil.Process) -> None:
+def _on_signal(driver: CommandDriver, server: psutil.Process, count: int) -> None:
+    driver.stopping = True
     if count == 1:
         click.echo("Stopping at the next chunk boundary. Press Ctrl-C again to roll the open chunks back.", err=True)
-        return
+    elif count == 2:
+        end_steps(server)
+    else:
+        _give_up(driver, server)
+
+
+def _give_up(driver: CommandDriver, server: psutil.Process) -> NoReturn:
+    driver.options.emit(Summary(driver.name, driver.start.key, Status.STOPPED, error=INTERRUPTED).as_json())
     end_steps(server)
-    if count > 2:
-        driver.options.emit(Summary(driver.name, driver.start.key, Status.STOPPED, error=INTERRUPTED).as_json())
-        os._exit(STOPPED)  # as safe as any kill
+    os._exit(STOPPED)  # as safe as any kill
 
 
-def poll_loads(access: LedgerSession, loads: Iterable[Load], progress: LoadProgress, stopping: bool) -> None:
-    """Shows progress, and passes a stop on. A database's error is left to the load's driver, which meets it too."""
+def poll_loads(access: LedgerSession, loads: Iterable[Load], progress: LoadProgress, stopping: bool) -> bool:
+    """Shows progress, and passes a stop on. False after a database's error, which the load's driver meets too."""
     try:
         for load in (load for load in loads if load.status is Status.RUNNING and load.plan is not None):
             if stopping:
@@ -65,6 +80,8 @@ def poll_loads(access: LedgerSession, loads: Iterable[Load], progress: LoadProgr
         if access.describe(error) is None:
             raise
         access.databases.close()
+        return False
+    return True
 
 
 def _report(access: LedgerSession, driver: CommandDriver) -> tuple[Summary, int]:

@@ -12,7 +12,7 @@ from batch_assets.cli.progress import LoadProgress
 from batch_assets.cli.runner.forkserver import end_steps
 from batch_assets.cli.runner.supervisor import POLL_SECONDS
 from batch_assets.engine.session import LedgerSession
-from batch_assets.engine.signals import deferred_signals
+from batch_assets.engine.signals import deferred_signals, reacting
 from batch_assets.engine.verification import steps
 from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
@@ -32,12 +32,15 @@ def run_verification(options: Options, load: Load, server: psutil.Process, *, ag
         before = verifications.latest(load, finished=True)
         # Dagster runs in another thread, where it installs no signal handlers of its own.
         with deferred_signals() as signals, LoadProgress() as progress, ThreadPoolExecutor(1) as pool:
+
+            def give_up(count: int) -> None:
+                progress.__exit__()
+                _give_up(options, load, server)
+
             run = pool.submit(launch)
-            while wait([run], POLL_SECONDS).not_done:
-                if signals():
-                    progress.__exit__()
-                    _give_up(options, load, server)
-                _show(access, load, progress)
+            with reacting(signals, give_up):
+                while wait([run], POLL_SECONDS).not_done:
+                    _show(access, load, progress)
         error = run.result()
         ended = access.retry(lambda: verifications.latest(load, finished=True))
         if ended is None or ended == before:

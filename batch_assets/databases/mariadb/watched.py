@@ -30,6 +30,7 @@ PIECE_BYTES = 2**16
 
 
 def watched(connect: Connect, options: dict[str, Any]) -> Any:
+    options = {"connect_timeout": 10} | options
     # PyMySQL's connect_timeout does not cover the server's greeting.
     bounded = options | dict.fromkeys(("read_timeout", "write_timeout"), options["connect_timeout"])
     driver = connect(bounded)

@@ -91,6 +91,11 @@ class Driver(psycopg.Connection[Any]):
         self._watchdog.close()
         super().close()
 
+    def rollback(self) -> None:
+        """SQLAlchemy calls it after its first queries, where a second error would hide the first."""
+        if not self.closed:
+            super().rollback()
+
     def send(self, sql: str) -> psycopg.Cursor[Any]:
         """Run statements as they are, with no transaction around them but the server's own."""
         return psycopg.Cursor(self).execute(sql.encode())
