@@ -38,28 +38,32 @@ def purge(db, *arguments, age="0s"):
     return command(db, "purge", *arguments, "--older-than", age)
 
 
-def test_values_go_and_the_load_still_reconciles(db, tmp_path):
-    tables(db)
-    load(P, db)
-    db.execute("delete from dst")
-    load(P, db, again=True)
-    replay(P, db, type_in(report(P, db, tmp_path / "r.xlsx"), {"3": {"mail": "zq@corrected", "amount": 4}}))
-    assert ba.verify(P, db.url)
-    before = command(db, "report", "p", pipelines=[P]).data
-    assert purge(db, age="30d").data == {"purged": 0, "kept": 2, "loads": [], "error": None}
-    assert "zq2@" in ledger_text(db)
+def test_values_go_and_the_load_still_reconciles(ledger, tmp_path):
+    tables(ledger)
+    load(P, ledger)
+    ledger.execute("delete from dst")
+    load(P, ledger, again=True)
+    replay(P, ledger, type_in(report(P, ledger, tmp_path / "r.xlsx"), {"3": {"mail": "zq@corrected", "amount": 4}}))
+    assert ba.verify(P, ledger.url)
+    before = command(ledger, "report", "p", pipelines=[P]).data
+    assert purge(ledger, age="30d").data == {"purged": 0, "kept": 2, "loads": [], "error": None}
+    assert "zq2@" in ledger_text(ledger)
 
-    done = purge(db, "p")
+    done = purge(ledger, "p")
     assert (done.exit_code, [each["purged_rows"] for each in done.data["loads"]]) == (0, [4, 7])
-    assert traces("zq", ledger_text(db)) == []
-    reasons = dict(db.rows(f"select SOURCE_KEY, REASON from {ARCHIVE} where REPLAYED_IN is null"))
+    assert traces("zq", ledger_text(ledger)) == []
+    reasons = dict(ledger.rows(f"select SOURCE_KEY, REASON from {ARCHIVE} where REPLAYED_IN is null"))
     assert [reasons[key] for key in ("1", "11", "2")] == [*["must have 11 digits"] * 2, "'[purged]' is unknown"]
-    assert purge(db).data["purged"] == 0
-    assert "was purged" in command(db, "settle", "p", "--resend", "--all", pipelines=[P]).data["error"]
-    for action in (lambda: replay(P, db), lambda: replay(P, db, tmp_path / "r.xlsx"), lambda: ba.verify(P, db.url)):
+    assert purge(ledger).data["purged"] == 0
+    assert "was purged" in command(ledger, "settle", "p", "--resend", "--all", pipelines=[P]).data["error"]
+    for action in (
+        lambda: replay(P, ledger),
+        lambda: replay(P, ledger, tmp_path / "r.xlsx"),
+        lambda: ba.verify(P, ledger.url),
+    ):
         with pytest.raises(ConfigurationError, match=r"was purged on .*batch-assets purge"):
             action()
-    after = command(db, "report", "p", "--strict", "--out", tmp_path / "r.xlsx", pipelines=[P])
+    after = command(ledger, "report", "p", "--strict", "--out", tmp_path / "r.xlsx", pipelines=[P])
     assert after.exit_code == 0
     assert [after.data[name] for name in ("rows", "totals", "status")] == [
         before["rows"],
@@ -83,6 +87,17 @@ def test_verify_goes_on_working_and_its_findings_are_purged_in_turn(sqlite):
     assert list(example.values()) == ["changed", "5", "mail", "[purged]", "[purged]"]
 
 
+@pytest.mark.services
+def test_a_ledger_in_its_own_schema(postgres, monkeypatch):
+    tables(postgres)
+    postgres.execute("create schema own")
+    monkeypatch.setenv("BATCH_ASSETS_LEDGER_SCHEMA", "own")
+    load(P, postgres)
+    purge(postgres)
+    assert postgres.column(f"select distinct ROW_DATA from own.{ARCHIVE}") == ["{}"]
+
+
+@pytest.mark.services
 def test_rejects_with_no_key_cannot_be_verified(postgres):
     tables(postgres, key="", more=", batchid int")
     load(P, postgres)

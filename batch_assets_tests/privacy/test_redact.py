@@ -143,6 +143,7 @@ def test_short_and_respelled_values(sqlite, value, text, stored):
     assert messages(sqlite) == {"1": stored}
 
 
+@pytest.mark.services
 def test_a_trigger_s_words(served):
     people(served)
     if served.kind == "postgresql":
