@@ -1,6 +1,7 @@
 PYTHON ?= python3
 ROWS ?= 5000000
 RUNS ?= 3
+JOBS ?= 2
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
@@ -24,13 +25,13 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 -m "not services"
+	$(BIN)/pytest -n $(JOBS) -m "not services"
 
 test-all: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m "services and not exhaustive"
+	$(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder -m "services and not exhaustive"
 
 test-exhaustive: setup
-	$(BIN)/pytest -n 2 -m exhaustive
+	$(BIN)/pytest -n $(JOBS) -m exhaustive
 
 # The lowest versions that pyproject.toml allows, in an environment of their own.
 test-oldest: setup
@@ -39,7 +40,7 @@ test-oldest: setup
 		-e '.[postgres,mariadb,mysql,frames,excel,http,celery]'
 	$(BIN)/uv pip install --quiet --python .venv/oldest duckdb-engine grimp hypothesis playwright \
 		pytest pytest-timeout pytest-xdist
-	.venv/oldest/bin/pytest -n 2 -m "not services" $(TESTS)
+	.venv/oldest/bin/pytest -n $(JOBS) -m "not services" $(TESTS)
 
 bench: setup
 	$(PIP_INSTALL) -e '.[dev,bench]'

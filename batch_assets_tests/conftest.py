@@ -17,6 +17,9 @@ from batch_assets_tests.support.servers import (
     PostgresServer,
 )
 
+# These files go first, so that no worker is left alone with one at the end.
+LONGEST = {"test_matrix", "test_browser", "test_celery", "test_benchmarks", "test_wheel", "test_shared"}
+LONGEST |= {"test_daemon", "test_run_retries", "test_run", "test_faults", "test_lost_commits", "test_chaos"}
 OTHER_SERVERS = {"mysql8": MySql8Server, "mysql9": MySql9Server, "postgres18": Postgres18Server}
 
 settings.register_profile(
@@ -32,6 +35,11 @@ settings.load_profile("seeded")
 def pytest_configure():
     economies.keep_files_in_memory()
     economies.share_compiled_statements()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
 
 
 def pytest_collection_finish():
