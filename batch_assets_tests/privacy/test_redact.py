@@ -80,6 +80,7 @@ def test_no_path_stores_or_shows_a_value(db, path, tmp_path, caplog):
     people(db)
     p = pipeline(process=PROCESSORS[path], reject_on=ValueError)
     sample = command(db, "plan", "p", "--sample", 8, pipelines=[p])
+    assert sample.exit_code == 0, sample.output
     assert [each["source"]["city"] for each in sample.data["sample"]][:2] == ["Bonn", "Nowhere"]
     summary = load(p, db)
     assert summary.status == "COMPLETED"
