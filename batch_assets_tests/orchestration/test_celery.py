@@ -24,6 +24,7 @@ pytestmark = [pytest.mark.services, pytest.mark.timeout(600)]
 ROOT = Path(__file__).parents[2]
 MODULE = "batch_assets_tests.orchestration.on_celery"
 SECRET = "hunter2hunter2"
+PATIENCE = "?connect_timeout=5"
 EVERY_ROW = [id for id in range(1, 201) if id % 50]
 
 # Those of docs/deployment.md.
@@ -55,7 +56,7 @@ def services(postgres_server, tmp_path_factory):
         variables = {
             "BATCH_ASSETS_BROKER": stack.enter_context(redis_server(folder, SECRET)),
             "BATCH_ASSETS_DB": db.url.replace("postgres@", f"loader:{SECRET}@"),
-            "DAGSTER_POSTGRES_URL": history.url.replace("://postgres@", f"+psycopg2://postgres:{SECRET}@"),
+            "DAGSTER_POSTGRES_URL": history.url.replace("://postgres@", f"+psycopg2://postgres:{SECRET}@") + PATIENCE,
             "DAGSTER_HOME": str(home),
             "PYTHONPATH": str(ROOT),
         }
