@@ -14,7 +14,7 @@ from batch_assets.model.plans import Batch, Groups, Ranges
 from batch_assets.model.retry import Retry
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
-from batch_assets.model.table import Table
+from batch_assets.model.table import Query, Table
 from batch_assets.model.throttle import Throttle
 from batch_assets.model.verification import Verification
 
@@ -47,6 +47,7 @@ __all__ = [
     "Message",
     "Pipeline",
     "Processor",
+    "Query",
     "Ranges",
     "Reader",
     "Reducer",

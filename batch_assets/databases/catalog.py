@@ -8,6 +8,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from batch_assets.databases.connection import Connection, blame
+from batch_assets.databases.dialects import dialect_of
 from batch_assets.errors import ConfigurationError, TransientError
 from batch_assets.model.table import Mode
 from batch_assets.values.columns import Relation, match
@@ -89,7 +90,9 @@ class Catalog:
 
     def check_unchanged(self, relation: Relation) -> None:
         """Call it after a read or write that relied on the description, and before anything of it commits."""
-        if self.version(relation) != relation.version:
+        if relation.query and dialect_of(self.db).result_columns(relation.query, relation.load) != relation.version:
+            raise TransientError("A table of the source's query was altered.")
+        if not relation.query and self.version(relation) != relation.version:
             raise TransientError(f"The table {relation} was altered.")
 
     @contextmanager

@@ -35,6 +35,8 @@ class KeyedTable:
         return column
 
     def is_same_table(self, other: "KeyedTable") -> bool:
+        if self.relation.query or other.relation.query:
+            return False
         name = self.database.catalog.table_id
         return other.database is self.database and name(other.relation) == name(self.relation)
 

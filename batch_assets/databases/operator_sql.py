@@ -7,11 +7,11 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from batch_assets.databases.database import Database
-from batch_assets.databases.sql import AsItIs, Condition, verbatim
+from batch_assets.databases.sql import LOAD, Condition, verbatim
+from batch_assets.databases.sql import statement as statement
 from batch_assets.errors import ConfigurationError
 
 CURLY_QUOTES = "‘’“”„"
-LOAD = "(:ba_load)"
 
 
 def checked_condition(database: Database, sql: str, what: str) -> str:
@@ -19,17 +19,21 @@ def checked_condition(database: Database, sql: str, what: str) -> str:
     return checked_sql(database, sql, what, {}, without="WHERE")
 
 
-def checked_sql(database: Database, sql: str, what: str, names: Mapping[str, str], without: str = "") -> str:
-    """One statement or condition as text for `statement`, with each `{name}` replaced."""
+def checked_sql(
+    database: Database,
+    sql: str,
+    what: str,
+    names: Mapping[str, str],
+    without: str = "",
+    edits: Mapping[tuple[int, int], str] | None = None,
+) -> str:
+    """One statement or condition as text for `statement`, with each `{name}` replaced, and each span of `edits`."""
     try:
-        return _rewrite(sql, database.tokenizer, (("load", LOAD), *names.items()), without)
+        return _rewrite(
+            sql, database.tokenizer, (("load", LOAD), *names.items()), without, tuple((edits or {}).items())
+        )
     except ValueError as error:
         raise ConfigurationError(f"{what} {error}: {sql}") from None
-
-
-def statement(checked: str, load: str) -> sa.TextClause:
-    text = sa.text(checked)
-    return text.bindparams(sa.bindparam("ba_load", load, type_=AsItIs())) if LOAD in checked else text
 
 
 def condition(checked: str | None, load: str) -> Condition:
@@ -39,7 +43,13 @@ def condition(checked: str | None, load: str) -> Condition:
 
 
 @lru_cache(maxsize=64)
-def _rewrite(sql: str, dialect: str | None, names: tuple[tuple[str, str], ...], without: str) -> str:
+def _rewrite(
+    sql: str,
+    dialect: str | None,
+    names: tuple[tuple[str, str], ...],
+    without: str,
+    edits: tuple[tuple[tuple[int, int], str], ...],
+) -> str:
     import sqlglot  # slow to import, and most processes never need it
 
     try:
@@ -55,8 +65,14 @@ def _rewrite(sql: str, dialect: str | None, names: tuple[tuple[str, str], ...], 
 
     placeholders = {f"{{{name}}}": replacement for name, replacement in names}
     parts, done, depth = [], words[0][0], 0
+    spliced = {start: (end, text) for (start, end), text in edits}
     for start, word in words:
         if start < done:
+            continue
+        if start in spliced:
+            parts += [verbatim(sql[done:start]), verbatim(spliced[start][1])]
+            done = spliced[start][0]
+            depth += sql[start:done] == "("
             continue
         depth += (word == "(") - (word == ")")
         if word == ";":

@@ -3,6 +3,8 @@
 import re
 
 from batch_assets.databases.catalog import Catalog
+from batch_assets.databases.database import Database
+from batch_assets.databases.dialects import dialect_of
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.values.columns import Relation
 
@@ -22,9 +24,23 @@ def is_read_by(table: KeyedTable, query: str) -> bool:
     return not _behind(catalog, _named_in(catalog, query)).isdisjoint(_behind(catalog, [table.relation]))
 
 
+def reads(database: Database, sql: str, table: KeyedTable) -> bool:
+    """Like `is_read_by`, for SQL that runs on another connection, which may be to another database."""
+    ours, theirs = database.catalog, table.database.catalog
+    if not (named := _named_in(ours, sql)) or (ours is not theirs and ours.instance() != theirs.instance()):
+        return False
+    return not _behind(ours, named).isdisjoint(_behind(theirs, [table.relation]))
+
+
+def tables_of(catalog: Catalog, relation: Relation) -> list[Relation]:
+    """Itself, or for a query those that its text names."""
+    return _named_in(catalog, relation.query) if relation.query else [relation]
+
+
 def _behind(catalog: Catalog, relations: list[Relation]) -> set[str]:
     """The ids of these, and of all that they take rows from."""
     found: set[str] = set()
+    relations = [table for each in relations for table in tables_of(catalog, each)]
     while relations:
         if (id := catalog.table_id(relation := relations.pop())) not in found:
             found |= {id, *catalog.descendants(relation)}
@@ -35,5 +51,14 @@ def _behind(catalog: Catalog, relations: list[Relation]) -> set[str]:
 def _named_in(catalog: Catalog, query: str) -> list[Relation]:
     start = re.search(r"\bfrom\b", query, re.IGNORECASE)
     references = set(REFERENCE.findall(query, start.start())) if start else ()
-    found = (catalog.find(name.strip('"`[]'), schema.strip('"`[]') or None) for schema, name in references)
+    found = (_find(catalog, name.strip('"`[]'), schema.strip('"`[]') or None) for schema, name in references)
     return [relation for relation in found if relation is not None]
+
+
+def _find(catalog: Catalog, name: str, schema: str | None) -> Relation | None:
+    try:
+        return catalog.find(name, schema)
+    except Exception as error:  # MariaDB also denies a name that is no table, such as a column's after a comma
+        if not dialect_of(catalog.db).is_denied(error):
+            raise
+        return None

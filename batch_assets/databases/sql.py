@@ -11,6 +11,7 @@ from batch_assets.values.columns import Relation
 Expression: TypeAlias = sa.ColumnElement[Any]
 Condition: TypeAlias = sa.ColumnElement[bool]
 Query: TypeAlias = "sa.Select[*tuple[Any, ...]]"
+LOAD = "(:ba_load)"
 
 
 class AsItIs(sa.types.UserDefinedType[Any]):
@@ -35,7 +36,30 @@ def _compile_only(element: _Only, compiler: SQLCompiler, **options: Any) -> str:
     return f"ONLY {name}" if name else name
 
 
+def statement(checked: str, load: str) -> sa.TextClause:
+    text = sa.text(checked)
+    return text.bindparams(sa.bindparam("ba_load", load, type_=AsItIs())) if LOAD in checked else text
+
+
+class _Derived(sa.TableClause):
+    """A query in the place of a table."""
+
+    inherit_cache = False  # SQLAlchemy's key would lack the query
+
+    def __init__(self, relation: Relation) -> None:
+        super().__init__(relation.name, *map(sa.column, relation.names))
+        self.query = statement(relation.query, relation.load)
+
+
+@compiles(_Derived)
+def _compile_derived(element: _Derived, compiler: SQLCompiler, **options: Any) -> str:
+    name: str = compiler.visit_table(element, **options)  # type: ignore[no-untyped-call]
+    return f"({compiler.process(element.query)}) {name}" if name else name
+
+
 def table_of(relation: Relation) -> sa.TableClause:
+    if relation.query:
+        return _Derived(relation)
     return (_Only if relation.only else sa.TableClause)(
         relation.name, *map(sa.column, relation.names), schema=relation.schema
     )

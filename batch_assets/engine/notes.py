@@ -6,6 +6,7 @@ for that batch, or for the load's end.
 
 from collections.abc import Collection, Sequence
 
+from batch_assets.databases.overlap import share_rows
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ports.plan import Layout
@@ -16,6 +17,8 @@ def at_start(session: Session, layout: Layout, resumed: Load | None = None, *, d
     """A `dry` run foretells what only rows can show."""
     source, target = session.source.describe(layout), session.target
     notes = list(dict.fromkeys([*session.source.notes(layout), *target.notes(source)]))
+    notes += session.source.scope_notes(layout, target.describe().table, session.pipeline.redaction.covers)
+    notes += _feedback_notes(session, source)
     if _is_foreseen(session, source):
         return [*notes, *target.column_notes(source, source.names)]
     filled = session.ledger.batches.filled(resumed) if resumed else ()
@@ -23,6 +26,20 @@ def at_start(session: Session, layout: Layout, resumed: Load | None = None, *, d
         return [*notes, *target.column_notes(source, filled)]
     guesses = target.column_notes(source, source.names) if dry and source.names else ()
     return [*notes, *(f"If the processor returns just the source's columns: {note}" for note in guesses)]
+
+
+def _feedback_notes(session: Session, source: SourceDescription) -> list[str]:
+    target = session.target.describe()
+    if not (source.table and target.table and source.table.relation.is_view and share_rows(source.table, target.table)):
+        return []
+    risk = (
+        "Rows that the load inserts can be read again, or change which rows later chunks read."
+        if target.count_id
+        else "Its rows are not protected as those of a table that is its own target: a change that the application "
+        "commits between our read and our write is overwritten, and an upsert brings a deleted row back. If the table "
+        "is in use, make it the source itself, and join other tables in ba.Sql."
+    )
+    return [f"The source, {source.table.relation}, reads the target {target.table.relation}. {risk}"]
 
 
 def after_first_rows(session: Session, source: SourceDescription, filled: Collection[str]) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""A database table, as a user names it."""
+"""A database table or a query, as a user names it."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -16,6 +16,7 @@ class Table:
     `key` is the column or columns that identify a row: the primary key by default. As a source, `url` names another
     database than the target's, and `stamp` allows (True) or forbids (False) overwriting a BATCHID column. As a target,
     `mode` says how rows are written. `only=True` leaves out the tables that inherit from this one, on PostgreSQL.
+    `select` names the only columns that a source reads, apart from its key.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Table:
     stamp: bool | None = None
     mode: Mode = "insert"
     only: bool = False
+    select: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -34,6 +36,8 @@ class Table:
             raise ConfigurationError(f"Table {self}: mode is 'insert', 'upsert' or 'update', not {self.mode!r}.")
         if not isinstance(self.only, bool):
             raise ConfigurationError(f"Table {self}: only is True or False, not {self.only!r}.")
+        if self.select is not None and not _are_names(self.select):
+            raise ConfigurationError(f"Table {self}: select takes one or more names of columns, not {self.select!r}.")
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
@@ -41,3 +45,31 @@ class Table:
     @property
     def key_names(self) -> tuple[str, ...]:
         return (self.key,) if isinstance(self.key, str) else tuple(self.key or ())
+
+    @property
+    def selected_names(self) -> tuple[str, ...]:
+        return (self.select,) if isinstance(self.select, str) else tuple(self.select or ())
+
+
+@dataclass(frozen=True)
+class Query:
+    """A source that is read like a view: one SELECT, and the column or columns that identify its rows.
+
+    `url` names another database than the target's. `{load}` is the load's key, as a bound value.
+    """
+
+    sql: str
+    _: KW_ONLY
+    key: str | Sequence[str] = ()
+    url: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sql, str) or not self.sql.strip():
+            raise ConfigurationError(f"ba.Query takes a SELECT as a text, not {self.sql!r}.")
+        if not _are_names(self.key):
+            raise ConfigurationError("ba.Query needs key=, with the column or columns that are unique and never NULL.")
+
+
+def _are_names(given: object) -> bool:
+    names = [given] if isinstance(given, str) else given
+    return isinstance(names, Sequence) and bool(names) and all(isinstance(each, str) and each for each in names)

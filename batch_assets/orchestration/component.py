@@ -52,6 +52,16 @@ class TableSpec(_Spec):
 class SourceTableSpec(TableSpec):
     url: str | None = Field(None, repr=False, description="Another database than the target's: {{ env.NAME }}")
     stamp: bool | None = None
+    select: str | list[str] | None = Field(None, description="The only columns to read, apart from the key.")
+
+
+class QuerySpec(_Spec):
+    query: str = Field(description="One SELECT, in which {load} stands for the load's key.")
+    key: str | list[str]
+    url: str | None = Field(None, repr=False, description="Another database than the target's: {{ env.NAME }}")
+
+    def build(self) -> ba.Query:
+        return ba.Query(self.query, **self.given("query"))
 
 
 class TargetTableSpec(TableSpec):
@@ -151,7 +161,7 @@ class PipelineSpec(_Spec):
 
     name: str
     description: str | None = None
-    source: SourceTableSpec | FilesSpec | DottedName
+    source: SourceTableSpec | QuerySpec | FilesSpec | DottedName
     process: DottedName | SqlSpec | FrameSpec | None = None
     target: TargetTableSpec | DottedName
     control: ControlSpec | None = None

@@ -32,10 +32,25 @@ class SourceDescription:
     is_text: Callable[[str], bool] = lambda key: False
     """Whether all values of the row with this SOURCE_KEY are text, as in a CSV file."""
     live: bool = False
-    """Whether its rows may change after planning. Planning it again then counts them as they are."""
+    """Whether its rows may change after planning. `Source.recount` then counts them as they are."""
     table: KeyedTable | None = None
     """For work that is done inside the database."""
     stamp: Column | None = None
+    conditions: Sequence[str] = ()
+    """The operator's SQL that chooses its rows, without what was fixed at planning."""
+
+
+@dataclass(frozen=True)
+class Recount:
+    """A source as it is now, within the scope that was fixed at planning."""
+
+    rows: int
+    in_scope: int
+    totals: Mapping[str, str]
+    later: int
+    """Rows in scope that are known not to have been at planning."""
+    later_is_all: bool
+    """Whether the others are known to have been."""
 
 
 class ChunkReader(Protocol):
@@ -57,6 +72,16 @@ class Source(Protocol):
     def notes(self, layout: Layout) -> Sequence[str]:
         """Why its rows may be fewer or more than the operator thinks. Every start says so, and the report."""
         return ()
+
+    def scope_notes(
+        self, layout: Layout, target: KeyedTable | None, is_redacted: Callable[[str], bool]
+    ) -> Sequence[str]:
+        """What was fixed at planning, and where the load's own writes can change what it reads. Every start says so."""
+        return ()
+
+    def recount(self, layout: Layout, load: str, totals: Sequence[str]) -> Recount | None:
+        """None for a source that is not `live`."""
+        return None
 
     def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
         """At a resume: the layout for the place that the code names now. The engine compares the identities."""

@@ -10,7 +10,9 @@ from batch_assets.ports.source import Source
 
 @singledispatch
 def bind_source(declared: object, databases: Databases) -> Source:
-    raise ConfigurationError(f"`source` takes ba.Table, ba.Files or a subclass of ba.Reader, not {declared!r}.")
+    raise ConfigurationError(
+        f"`source` takes ba.Table, ba.Query, ba.Files or a subclass of ba.Reader, not {declared!r}."
+    )
 
 
 @singledispatch

@@ -128,8 +128,14 @@ class Relation:
     """The tables that inherit from it, whose rows it shows with its own. Partitions are not among them."""
     only: bool = False
     """Whether it stands for its own rows, without those of any children."""
+    query: str = ""
+    """The checked SQL that gives its rows, if the database does not know it by name."""
+    load: str = ""
+    """What `{load}` stands for in that."""
 
     def __str__(self) -> str:
+        if self.query:
+            return "the query"
         return f"{self.schema}.{self.name}" if self.schema else self.name
 
     @cached_property

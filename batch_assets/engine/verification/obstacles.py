@@ -1,6 +1,6 @@
 """When a comparison would prove nothing. Each reason says what is in the way."""
 
-from batch_assets.databases.overlap import is_read_by, share_rows
+from batch_assets.databases.overlap import reads, share_rows
 from batch_assets.engine import pins, successors
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
@@ -36,7 +36,7 @@ def check(session: Session, load: Load) -> None:
 
 def _reader_of_target(session: Session, source: SourceDescription, target: TargetDescription) -> str | None:
     if source.table and target.table and source.table.relation.is_view and share_rows(source.table, target.table):
-        return f"the view {source.table.relation}"
+        return "its query" if source.table.relation.query else f"the view {source.table.relation}"
     return "its processor" if session.processing.reads(target) else None
 
 
@@ -56,9 +56,11 @@ def check_rows(session: Session, load: Load, read: int, expected: int) -> None:
 
 def _scope_reads_target(session: Session, load: Load) -> bool:
     source, target = session.source.describe(load.planned.layout), session.target.describe()
-    if source.table is None or target.table is None or source.stamp or not load.planned.where:
+    if source.table is None or target.table is None or source.stamp:
         return False
-    return is_read_by(target.table, load.planned.where) or share_rows(source.table, target.table)
+    if any(reads(source.table.database, sql, target.table) for sql in source.conditions):
+        return True
+    return bool(source.conditions or source.table.relation.is_view) and share_rows(source.table, target.table)
 
 
 def doubt(

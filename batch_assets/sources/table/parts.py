@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
 from batch_assets.databases import operator_sql
+from batch_assets.databases.fixing import Fixer
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
-from batch_assets.model.plans import Batch, Groups, Ranges
+from batch_assets.model.plans import Groups, Ranges
 from batch_assets.ports.plan import PlanRequest, check_batch_count
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Kind
 
 CONDITIONS_PER_PASS = 200
+Listed: TypeAlias = tuple[dict[str, Any], Mapping[str, Any]]
+"""A part's spec and properties."""
 
 
 class Part(NamedTuple):
@@ -38,7 +41,9 @@ def part_condition(table: KeyedTable, spec: Mapping[str, Any], load: str) -> Con
     return sa.and_(*low, *high)
 
 
-def divide(table: KeyedTable, request: PlanRequest, scope: Condition, rows: int) -> list[Part]:
+def divide(
+    table: KeyedTable, request: PlanRequest, listed: Sequence[Listed], scope: Condition, rows: int
+) -> list[Part]:
     """Parts that are disjoint and cover the `rows` rows in scope."""
     division = request.division
     if division is None or not rows:
@@ -46,7 +51,7 @@ def divide(table: KeyedTable, request: PlanRequest, scope: Condition, rows: int)
     if isinstance(division, Groups):
         parts = _groups(table, division, scope)
     else:
-        specs = _ranges(table, division) if isinstance(division, Ranges) else _listed(table, division)
+        specs = _ranges(table, division) if isinstance(division, Ranges) else listed
         check_batch_count(len(specs))
         conditions = [part_condition(table, spec, request.load) for spec, _ in specs]
         counts = [
@@ -79,21 +84,23 @@ def _groups(table: KeyedTable, groups: Groups, scope: Condition) -> list[Part]:
     return [Part(spec, spec, count) for spec, count in sorted(specs, key=lambda pair: pair[0]["value"] is None)]
 
 
-def _ranges(table: KeyedTable, ranges: Ranges) -> list[tuple[dict[str, Any], Mapping[str, Any]]]:
+def _ranges(table: KeyedTable, ranges: Ranges) -> list[Listed]:
     name = table.column(ranges.column).name
     specs = [{"column": name, "from": low, "below": high} for low, high in pairwise([None, *ranges.at, None])]
     return [(spec, spec) for spec in (*specs, {"column": name, "value": None})]
 
 
-def _listed(table: KeyedTable, batches: Sequence[Batch]) -> list[tuple[dict[str, Any], Mapping[str, Any]]]:
-    specs = []
+def listed_parts(table: KeyedTable, request: PlanRequest, fixer: Fixer) -> list[Listed]:
+    """Those of a plan that is a list, with their conditions fixed."""
+    batches = request.division if isinstance(request.division, Sequence) else ()
+    specs: list[Listed] = []
     for number, batch in enumerate(batches, 1):
         if batch.where is None and len(batches) > 1:
             raise ConfigurationError(
                 f"Batch {number} of the plan does not say which rows of {table.relation} it has, so it would overlap "
                 "the others. Write it as ba.Batch(properties, where=...), or use ba.Ranges or ba.Groups."
             )
-        where = batch.where and operator_sql.checked_condition(table.database, batch.where, f"Batch {number}'s `where`")
+        where = batch.where and fixer.condition(table.table, batch.where, f"Batch {number}'s `where`")
         specs.append(({"where": where}, batch.properties or {"where": batch.where}))
     return specs
 

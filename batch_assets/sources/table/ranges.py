@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import sqlalchemy as sa
 
 from batch_assets.databases import Database, operator_sql
 from batch_assets.databases.catalog import some_of
+from batch_assets.databases.fixing import Fixer
 from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES, MAX_KEYLESS_BYTES
 from batch_assets.model.table import Table
 from batch_assets.ports.plan import Plan, PlannedBatch, PlanRequest, check_batch_count
-from batch_assets.sources.table.parts import divide, part_condition
+from batch_assets.sources.table.parts import divide, listed_parts, part_condition
+from batch_assets.sources.table.scope import landmarks, take_census
 from batch_assets.sources.table.stamps import TableStamps
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Column, Kind, Relation
@@ -23,20 +26,26 @@ from batch_assets.values.columns import Column, Kind, Relation
 SMALLEST_CUT = 1_000
 
 
-def plan_table(database: Database, relation: Relation, declared: Table, request: PlanRequest, local: bool) -> Plan:
+def plan_table(fixer: Fixer, relation: Relation, declared: Table, request: PlanRequest, local: bool) -> Plan:
     """`local` says that the table is in the ledger's database."""
-    table = KeyedTable(database, relation, declared.key_names or _own_key(relation))
+    database, key = fixer.database, declared.key_names or _own_key(relation)
+    relation = narrowed(relation, declared, [*key, *["BATCHID"] * bool(declared.stamp)])
+    _check_selected(relation, declared, request)
+    table = KeyedTable(database, relation, key)
     stamp = _stamp_column(table, declared)
-    where = request.where and operator_sql.checked_condition(database, request.where, "WHERE_CLAUSE")
+    # Before the snapshot, which on PostgreSQL would not outlive a subquery that turns out to depend on the row.
+    where = request.where and fixer.condition(table.table, request.where, "WHERE_CLAUSE")
+    listed = listed_parts(table, request, fixer)
     scope = operator_sql.condition(where, request.load)
     if stamp:
         _check_stamp_is_not_read(stamp, request)
     batches = []
     with database.snapshot():
-        source_rows, rows = table.counts(sa.true(), scope)
+        source_rows, rows, _ = census = take_census(table, scope)
         _check_key(table, scope)
+        marks = landmarks(table, scope, census)
         size = _batch_size(table, request, scope, rows)
-        parts = divide(table, request, scope, rows)
+        parts = divide(table, request, listed, scope, rows)
         check_batch_count(sum(max(1, -(-part.rows // size)) for part in parts))
         for part in parts:
             count = max(1, -(-part.rows // size))
@@ -54,6 +63,9 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         "order": [column.order for column in table.key],
         "where": where,
         "only": declared.only,
+        "fixed": fixed_values(fixer),
+        "live": [spec["where"] for spec, _ in listed if re.search(r"\bfrom\b", spec["where"] or "", re.I)],
+        **marks,
     }
     return Plan(
         layout=layout | {"stamp": stamp and stamp.name, "widest": table.widest_row() if _is_indexed(table) else None},
@@ -75,6 +87,29 @@ def plan_table(database: Database, relation: Relation, declared: Table, request:
         if stamp
         else None,
     )
+
+
+def fixed_values(fixer: Fixer) -> list[list[str | None]]:
+    return [[text, *constant] for text, constant in fixer.constants.items()]
+
+
+def narrowed(relation: Relation, declared: Table, needed: Sequence[str]) -> Relation:
+    """With only the columns of `select=`, if there is one, and those that are `needed` to find the rows."""
+    if declared.select is None:
+        return relation
+    if lacking := [name for name in declared.selected_names if relation.column(name) is None]:
+        raise ConfigurationError(
+            f"select= names {lacking[0]}, but {relation} has only these columns: {', '.join(relation.names)}."
+        )
+    wanted = [relation.column(name) for name in (*declared.selected_names, *needed)]
+    return replace(relation, columns=tuple(column for column in relation.columns if column in wanted))
+
+
+def _check_selected(relation: Relation, declared: Table, request: PlanRequest) -> None:
+    planned_by = [] if request.division is None or isinstance(request.division, Sequence) else [request.division.column]
+    for name in (*planned_by, *request.totals) if declared.select else ():
+        if relation.column(name) is None:
+            raise ConfigurationError(f"The plan or `totals` needs {name} of {relation}. Add it to select=.")
 
 
 def _place(database: Database) -> str:
@@ -107,7 +142,7 @@ def _stamp_column(table: KeyedTable, declared: Table) -> Column | None:
     if not table.key:
         raise ConfigurationError(
             f"{relation} has no primary key to cut it by. Name a unique column with ba.Table(..., key=...), "
-            "or give the table a BATCHID column for us to stamp."
+            "or give the table a BATCHID column for us to stamp." + " Name that in select= too." * bool(declared.select)
         )
     return None
 
@@ -126,7 +161,8 @@ def _check_stamp_is_not_read(stamp: Column, request: PlanRequest) -> None:
 def _check_key(table: KeyedTable, scope: Condition) -> None:
     if not table.key:
         return
-    names, fix = ", ".join(table.key_names), "Name a key that is unique and never NULL, with ba.Table(..., key=...)."
+    names, kind = ", ".join(table.key_names), "Query" if table.relation.query else "Table"
+    fix = f"Name a key that is unique and never NULL, with ba.{kind}(..., key=...)."
     if children := table.relation.children:
         fix += f" Or add only=True, which leaves out the rows that it has from {some_of(children)} by inheritance."
     if any(column.kind is Kind.FLOAT and column.bits == 32 for column in table.key):
