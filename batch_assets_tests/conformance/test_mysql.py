@@ -129,3 +129,14 @@ def test_a_source_that_was_pinned_as_mariadb_is_the_same(mysql, sqlite):
     sqlite.execute("update ba_loads set pins = replace(pins, 'mysql://', 'mariadb://')")
     assert "mariadb://127.0.0.1" in sqlite.value("select pins from ba_loads")
     assert load(sqlite, **options) == (4, 0, 0)
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_stamps_with_a_condition_that_reads_the_source(mysql, keyed):
+    numbers(mysql, 6, stamped=True, keyed=keyed)
+    mysql.execute("update src set batchid = 99")
+    where = "id in (select id + 2 from src where name <> {load}) and exists (select 1 from src s where s.id > src.id)"
+    control = ba.Control(where=where, max_batch_size=2)
+    assert load(mysql, source=ba.Table("src", stamp=True), control=control) == (3, 0, 0)
+    assert mysql.column("select batchid from src order by id") == [None, None, 1, 1, 2, None]
+    assert written(mysql) == [3, 4, 5]
