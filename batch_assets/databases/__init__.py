@@ -24,7 +24,7 @@ KNOWN = {
     "postgresql": ("postgresql.database", "PostgreSQL", "psycopg", "postgres"),
     "postgres": ("postgresql.database", "PostgreSQL", "psycopg", "postgres"),
     "mariadb": ("mariadb.database", "MariaDB", "pymysql", "mariadb"),
-    "mysql": ("mariadb.database", "MariaDB", "pymysql", "mariadb"),
+    "mysql": ("mariadb.database", "MySQL", "pymysql", "mysql"),
 }
 
 
@@ -37,8 +37,8 @@ def parse_url(url: str) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         # The text is not repeated, because it may hold a password.
         raise ConfigurationError(
-            "That is not a database URL. Write it as sqlite:///file.db, postgresql://user:password@host/database or "
-            "mariadb://user:password@host/database, with special characters in the password percent-encoded."
+            "That is not a database URL. Write it as sqlite:///file.db, postgresql://user:password@host/database, "
+            "or the same with mariadb:// or mysql://, with special characters in the password percent-encoded."
         ) from None
 
 
@@ -65,7 +65,8 @@ class Databases:
         self.main = self.at(url)
         if not self.main.can_write:
             raise ConfigurationError(
-                f"{self.main} can only be a source. The target and the ledger need SQLite, PostgreSQL or MariaDB."
+                f"{self.main} can only be a source. The target and the ledger need SQLite, PostgreSQL, "
+                "MariaDB or MySQL."
             )
         self.ledger_schema = os.environ.get(SCHEMA_VARIABLE, "") if ledger_schema is None else ledger_schema
         if self.ledger_schema != "":

@@ -17,7 +17,7 @@ _URLS: dict[str, str] = {}
 class BatchControlResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """The database that has the targets and the ledger. Supply it under the key `batch_control`."""
 
-    url: str = Field(description="sqlite:///file.db, postgresql://... or mariadb://...", repr=False)
+    url: str = Field(description="sqlite:///file.db, postgresql://..., mariadb://... or mysql://...", repr=False)
     ledger_schema: str | None = Field(
         default=None, description="The schema of the ledger's tables. By default that of BATCH_ASSETS_LEDGER_SCHEMA."
     )

@@ -243,5 +243,5 @@ def _check_ledger_is_shared(session: Session) -> None:
     if on_celery and not session.database.is_shared:
         raise ConfigurationError(
             f"The ledger is in {session.database}, a file that Celery workers cannot share. Give every worker the "
-            "URL of one PostgreSQL or MariaDB database."
+            "URL of one PostgreSQL, MariaDB or MySQL database."
         )

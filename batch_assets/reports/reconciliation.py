@@ -15,7 +15,8 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import RowCounts, Summary
 from batch_assets.model.verification import Verification
-from batch_assets.ports.plan import PlanRequest
+from batch_assets.ports.source import Recount
+from batch_assets.reports.arrivals import Arrivals, arrivals, updates_itself
 from batch_assets.values.totals import minus, plus
 
 SOURCE_SCOPE = "source's rows"
@@ -68,6 +69,7 @@ class Reconciliation:
     verified_at: float | None = None
     is_outdated: bool = False
     """Whether the load has changed since then."""
+    arrived: Arrivals | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -114,8 +116,9 @@ class Reconciliation:
         verification = None
         if self.verification is not None:
             verification = self.verification.findings_as_json() | {"outdated": self.is_outdated}
+        arrived = self.arrived and asdict(self.arrived)
         own = {"reconciles": self.ok, "verdict": self.verdict.value, "checks": checks, "totals": totals}
-        return self.summary.as_json() | own | {"verification": verification}
+        return self.summary.as_json() | own | {"verification": verification, "arrived": arrived}
 
 
 def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconciliation:
@@ -127,19 +130,26 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
             return Reconciliation(summary, [Check("rows", None, "The load has not been planned yet.")])
         totals = _totals(session, load)
         all_read = not session.ledger.batches.open_ids(load, BatchKind.PLANNED, 1)
+        in_use = bool(totals or summary.rows.drift) and updates_itself(session, load)
         checks = [
             _check_rows(summary.rows),
             _check_rejects(session, load, summary.rows),
-            *(_check_total(total, summary.rows, all_read) for total in totals),
+            *(_check_total(total, summary.rows, all_read, in_use) for total in totals),
             *_check_target(session, load),
         ]
         latest = session.ledger.verifications.standing(load)
         verification = None if latest is None else steps.result(session, load, latest)
         is_outdated = latest is not None and latest.revision != session.ledger.batches.revision(load)
+        arrived = None
         if deep or summary.rows.drift:
-            checks.append(_check_source(session, load, summary.rows.drift if all_read else 0))
+            check, now = _check_source(session, load, summary.rows.drift if all_read else 0, in_use)
+            checks.append(check)
+            if now and (arrived := arrivals(session, load, summary.rows, now)) and arrived.rows:
+                checks.append(Check("arrived", None, arrived.sentence))
     checks += [Check(SOURCE_SCOPE, None, note) for note in _source_notes(session, load)]
-    return Reconciliation(summary, checks, totals, verification, latest.ended_at if latest else None, is_outdated)
+    return Reconciliation(
+        summary, checks, totals, verification, latest.ended_at if latest else None, is_outdated, arrived
+    )
 
 
 def _source_notes(session: Session, load: Load) -> list[str]:
@@ -183,9 +193,9 @@ def _totals(session: Session, load: Load) -> list[Total]:
     ]
 
 
-def _check_total(total: Total, rows: RowCounts, all_read: bool) -> Check:
+def _check_total(total: Total, rows: RowCounts, all_read: bool, in_use: bool) -> Check:
     name = f"total of {total.column}"
-    comparable = total.planned is not None and all_read and (not rows.drift or total.planned == total.found)
+    comparable = total.planned is not None and all_read and (not (rows.drift or in_use) or total.planned == total.found)
     source = total.planned if comparable and total.planned is not None else total.found
     agree = plus(source, total.corrected) == total.accounted
     corrected = f" {'+' if total.corrected > 0 else '-'} {total.corrected.copy_abs():,f} corrected"
@@ -199,6 +209,7 @@ def _check_total(total: Total, rows: RowCounts, all_read: bool) -> Check:
     if not agree or comparable or total.planned is None:
         return Check(name, agree, sentence)
     why = "the source has gained or lost rows since" if all_read else "not all rows have been read"
+    why = "the table's values have changed since" if all_read and not rows.drift else why
     return Check(name, None, f"{sentence} The {total.planned:,f} at planning cannot be compared, because {why}.")
 
 
@@ -257,34 +268,41 @@ def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, 
     return Check(name, False, f"{fact} {actual:,f}, but {expected}: it is {difference}.")
 
 
-def _check_source(session: Session, load: Load, drift: int) -> Check:
-    """A source may move on after its load, so a difference is reported and fails nothing."""
+def _check_source(session: Session, load: Load, drift: int, in_use: bool) -> tuple[Check, Recount | None]:
     name, then = "source now", load.planned
     try:
-        if not session.source.describe(then.layout).live:
-            return Check(name, None, "Only a source table is counted again.")
-        now = session.source.plan(
-            PlanRequest(load.load_key, table=then.table, where=then.where, totals=list(then.totals))
-        )
+        now = session.source.recount(then.layout, load.load_key, list(then.totals))
     except Exception as error:
         if (message := session.describe(error)) is None:
             raise
-        return Check(name, None, f"The source cannot be counted now. {message}")
+        return Check(name, None, f"The source cannot be counted now. {message}"), None
+    if now is None:
+        return Check(name, None, "Only a source table is counted again."), None
+    return _compare_source(load, now, drift, in_use), now
+
+
+def _compare_source(load: Load, now: Recount, drift: int, in_use: bool) -> Check:
+    """A source may move on after its load, so a difference is reported and fails nothing."""
+    name, then, source = "source now", load.planned, load.planned.table or "The source"
     pairs = {
-        "rows": (Decimal(then.source_rows), Decimal(now.source_rows or 0)),
-        "rows out of scope": (Decimal(then.out_of_scope), Decimal(now.out_of_scope)),
+        "rows": (Decimal(then.source_rows), Decimal(now.rows)),
+        "rows out of scope": (Decimal(then.out_of_scope), Decimal(now.rows - now.in_scope)),
         **{f"total of {column}": (Decimal(sum), Decimal(now.totals[column])) for column, sum in then.totals.items()},
     }
     changes = [f"{what} from {old:,f} to {new:,f}" for what, (old, new) in pairs.items() if old != new]
     if changes:
-        return Check(name, None, f"{then.table} has changed since planning: {'; '.join(changes)}.")
+        return Check(name, None, f"{source} has changed since planning: {'; '.join(changes)}.")
+    if drift and in_use:
+        return Check(
+            name, None, f"{source} still has {then.source_rows:,} rows, but some came, went or changed their key."
+        )
     if drift:
         return Check(
             name,
             False,
-            f"{then.table} still has {then.source_rows:,} rows, but the batches found {abs(drift):,} "
+            f"{source} still has {then.source_rows:,} rows, but the batches found {abs(drift):,} "
             f"{'more' if drift > 0 else 'fewer'}. Rows moved between batches during the load, as when a key changes, "
             "so some were missed or read twice. `batch-assets verify` names them.",
         )
     same = " and the same totals" if then.totals else ""
-    return Check(name, True, f"{then.table} still has {then.source_rows:,} rows{same}.")
+    return Check(name, True, f"{source} still has {then.source_rows:,} rows{same}.")

@@ -64,3 +64,16 @@ def test_restrict_and_overlap_cost_one_row(postgres18):
         postgres18, "delete from dst where id > 1", target=ba.Table("dst", mode="upsert"), control=ONE_BATCH
     ):
         assert (counts, postgres18.rows("select id, code from dst order by id")) == ((1, 0, 2), [(1, 1), (2, 2)])
+
+
+def test_a_null_from_before_its_constraint_is_no_key(postgres18):
+    postgres18.execute(
+        "create table src (id int unique)",
+        "create table dst (id int)",
+        "insert into src values (1), (null), (2)",
+        "alter table src add not null id not valid",
+    )
+    with pytest.raises(ba.ConfigurationError, match="NULL|no key|key="):
+        ba.run(pipeline(source=ba.Table("src", key="id")), postgres18.url)
+    with pytest.raises(ba.ConfigurationError, match="NULL|no key|key="):
+        ba.run(pipeline("q"), postgres18.url)

@@ -69,7 +69,11 @@ def test_rows_from_before_and_from_other_loads_are_allowed_for(sqlite):
 
     sqlite.execute("insert into src values (7, 1)")
     load(pipeline("unsummed", control=ba.Control(where="id = 7")), sqlite)
-    assert others_than_passed(checks(p, sqlite)) == {"target total of amount": None, "source now": None}
+    assert others_than_passed(checks(p, sqlite)) == {
+        "target total of amount": None,
+        "source now": None,
+        "arrived": None,
+    }
 
 
 @pytest.mark.parametrize(

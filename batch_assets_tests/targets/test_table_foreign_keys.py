@@ -7,7 +7,12 @@ from batch_assets_tests.support.tables import archived, written
 
 @pytest.mark.parametrize(
     ("kind", "mode", "when"),
-    [("sqlite", "insert", ""), ("sqlite", "upsert", "deferrable initially deferred"), ("mariadb", "insert", "")],
+    [
+        ("sqlite", "insert", ""),
+        ("sqlite", "upsert", "deferrable initially deferred"),
+        ("mariadb", "insert", ""),
+        ("postgres", "insert", ""),
+    ],
 )
 def test_a_missing_parent_names_its_column(request, kind, mode, when):
     db = request.getfixturevalue(kind)

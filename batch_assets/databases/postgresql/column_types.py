@@ -50,8 +50,11 @@ SELECT name, format_type(g.type, g.modifier), format_type(r.type, -1), nullable,
 FROM resolved r JOIN pg_type ON oid = r.type AND typtype <> 'd' JOIN given g USING (place)
 ORDER BY place
 """
+# Since PostgreSQL 18, NOT NULL may be NOT VALID, and older rows may break it.
 ATTRIBUTES = (
-    "SELECT attnum, attname, atttypid, atttypmod, NOT attnotnull, attgenerated <> '' FROM pg_attribute "
+    "SELECT attnum, attname, atttypid, atttypmod, NOT attnotnull OR EXISTS (SELECT FROM pg_constraint "
+    "WHERE conrelid = attrelid AND contype = 'n' AND NOT convalidated AND attnum = ANY(conkey)), "
+    "attgenerated <> '' FROM pg_attribute "
     "WHERE attrelid = %(oid)s AND attnum > 0 AND NOT attisdropped"
 )
 PARTS = {

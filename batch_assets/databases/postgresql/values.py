@@ -32,7 +32,7 @@ YEARS = re.compile(r"(\d*\.\d+)\s*y", re.I)
 
 
 class PostgreSQLValues(Values):
-    naming = ('^null value in column "{}" ',)
+    naming = ('^null value in column "{}" ', r'^insert or update on .*\. Key \("?{}"?[,)]')
 
     def selected(self, expression: Expression, column: Column) -> Expression:
         if column.base == "inet":  # a cast would add a mask

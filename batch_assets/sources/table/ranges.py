@@ -127,8 +127,8 @@ def _stamp_column(table: KeyedTable, declared: Table) -> Column | None:
     usable = column and not (column.generated or column in table.key or relation.is_view) and table.database.can_write
     if declared.stamp and not usable:
         raise ConfigurationError(
-            f"stamp=True needs a table in SQLite, PostgreSQL or MariaDB with a BATCHID column that is no part of its "
-            f"key, which {relation} is not. Leave out stamp= to have it cut into key ranges."
+            "stamp=True needs a table in SQLite, PostgreSQL, MariaDB or MySQL with a BATCHID column that is no part of "
+            f"its key, which {relation} is not. Leave out stamp= to have it cut into key ranges."
         )
     if usable and declared.stamp is not False:
         table.database.catalog.check_target(relation)

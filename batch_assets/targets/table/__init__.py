@@ -34,6 +34,10 @@ class TableTarget(Target):
         self.declared = declared
         self.context = context
         self.database = context.databases.main
+        if declared.select is not None:
+            raise ConfigurationError(
+                f"The target {declared} has select=, which says what a source reads. Give it to the source."
+            )
         if context.databases.at(declared.url) is not self.database:
             raise ConfigurationError(
                 f"The target {declared} has a url of its own, but it must be in the ledger's database, so that rows "
@@ -173,6 +177,8 @@ class TableTarget(Target):
             stamp = source.stamp.name if source.stamp else None
             free = table.key_names if mode == "update" else source.key if stamp and mode == "insert" else ()
             fixed = [name for name in source.key if name not in free]
+            if mode == "upsert" and set(source.key) == set(table.key_names) and source.names != table.relation.names:
+                mode = "update"  # each row is there, and an INSERT would lack the columns that select= leaves out
         with self.database.catalog.relying_on(table.relation):
             yield TableWriter(
                 self.database.loader(table.relation, mode, table.key_names),
