@@ -45,6 +45,7 @@ test-oldest: setup
 bench: setup
 	$(PIP_INSTALL) -e '.[dev,bench]'
 	$(BIN)/python -m benchmarks --rows $(ROWS) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.latency)
 
 chaos: setup
 	$(BIN)/python -m batch_assets_tests.chaos $(CHAOS)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from batch_assets.databases.keyed import Key, KeyedTable
-from batch_assets.databases.row_locks import KEYS_PER_LOCK, lock_leading, locking
+from batch_assets.databases.row_locks import lock_leading, locking
 from batch_assets.databases.sql import Condition, Query
 from batch_assets.databases.stores import CopyStore, FrameStore, SplitStore, Store, TupleStore
 from batch_assets.values.columns import Column
@@ -94,18 +95,23 @@ class TableRows:
         return set(map(repr, read)) <= set(map(repr, self.database.queries.fetch(locking(query), self.columns)))
 
     def locked(self) -> "tuple[TableRows, Key | None]":
-        """In a transaction: the first of these rows, locked and not yet read; and their last key, if more follow."""
+        """In a transaction: the first of these rows, locked and not yet read; and their last key, if more may follow."""
         table, fetch = self.table, self.database.queries.fetch
         if not table.key:
             everything = sa.select(sa.literal_column("1", sa.Integer)).select_from(table.table).where(self._condition)
             fetch(locking(everything, wait=True))
-            return self, None
-        query = table.select(table.key).where(self._condition).order_by(*table.order).limit(KEYS_PER_LOCK + 1)
-        keys = fetch(query, table.key)
-        there = lock_leading(table, keys[:KEYS_PER_LOCK])
-        # By their keys, because a row that arrives among them is not locked.
-        chosen = table.one_of(keys[: len(there)]) if any(there) else sa.false()
-        return TableRows(table, self._condition & chosen), keys[len(there) - 1] if len(there) < len(keys) else None
+            return LockedRows(table, self._condition, None), None
+        in_order = table.select(table.key).order_by(*table.order)
+        keys = fetch(in_order.where(self._condition), table.key)
+        if not any(lock_leading(table, keys[:1])):
+            return LockedRows(table, sa.false(), None), keys[0] if keys else None
+        free = fetch(locking(in_order.where(self._condition & table.between(None, keys[-1]))), table.key)
+        places = {repr(key): place for place, key in enumerate(free)}
+        leading = list(takewhile(lambda key: repr(key) in places, keys))
+        if not leading:  # it has left the scope, or row security will refuse its update
+            return LockedRows(table, self._condition & table.one_of(keys[:1]), None), keys[0]
+        rows = LockedRows(table, self._condition & table.between(None, leading[-1]), places[repr(leading[-1])] + 1)
+        return rows, leading[-1] if len(leading) < len(keys) else None
 
     def _query(self, columns: Sequence[Column]) -> Query:
         """The plain columns, in key order."""
@@ -116,6 +122,17 @@ class TableRows:
         self.database.catalog.check_unchanged(self.table.relation)
         self._store = store
         return store
+
+
+class LockedRows(TableRows):
+    """They stay as they are, but a row that is not locked may come in between. Their count shows that."""
+
+    def __init__(self, table: KeyedTable, condition: Condition, count: int | None) -> None:
+        super().__init__(table, condition)
+        self._count = count
+
+    def watch(self) -> Callable[[], bool]:
+        return lambda: self._count in (None, len(self.store))
 
 
 class StagedRows(Store):

@@ -5,12 +5,11 @@ and its rows are taken again in small chunks that are locked from their read to 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from math import inf
 from typing import Any
 
-from batch_assets.databases.row_locks import KEYS_PER_LOCK
 from batch_assets.engine.session import Session
 from batch_assets.model.context import restore
 from batch_assets.ports.chunks import Chunk, Outcome
@@ -19,6 +18,7 @@ from batch_assets.ports.target import Pace, TargetDescription
 
 PACE = Pace(seconds=0.5, start=1_000)
 """The application may wait for a chunk's rows until it commits."""
+LOCKED_ROWS = 2_000
 
 
 class _Stale(Exception):
@@ -34,6 +34,7 @@ class Guard:
         self._contended = 0
         """How many of the next rows are to be taken under locks."""
         self._is_unchanged: Callable[[], bool] = lambda: True
+        self._most_locked = LOCKED_ROWS
         self._count = 0
 
     def begin(self, source: SourceDescription, target: TargetDescription) -> Pace:
@@ -42,7 +43,7 @@ class Guard:
         return PACE if self._is_needed else target.pace
 
     def limit(self, size: int) -> int:
-        return min(size, self._contended, KEYS_PER_LOCK) if self._contended else size
+        return min(size, self._contended, self._most_locked) if self._contended else size
 
     @property
     def seconds(self) -> float:
@@ -54,19 +55,23 @@ class Guard:
         """Around a chunk's processing and commit. Ends quietly when `check` gives the chunk up."""
         if not self._is_needed:
             yield chunk
-        elif self._contended:
-            with self.session.ledger.transaction("chunk"):
-                yield chunk.locked()
-            self._contended -= min(self._contended, max(1, self._count))
-        else:
-            before, self._is_unchanged = deepcopy(state), chunk.watch()
-            try:
+            return
+        before, is_locked = deepcopy(state), bool(self._contended)
+        try:
+            with self.session.ledger.transaction("chunk") if is_locked else nullcontext():
+                chunk = chunk.locked() if is_locked else chunk
+                self._is_unchanged = chunk.watch()
                 yield chunk
-            except _Stale:
-                restore(state, before)
-                self._contended = max(1, self._count)
-            finally:
-                self._is_unchanged = lambda: True
+        except _Stale:
+            restore(state, before)
+            if is_locked:  # rows keep arriving among them
+                self._most_locked = max(1, self._count // 2)
+            self._contended = max(1, self._count, self._contended)
+        else:
+            self._contended = max(0, self._contended - max(1, self._count))
+            self._most_locked = min(LOCKED_ROWS, 2 * self._most_locked)
+        finally:
+            self._is_unchanged = lambda: True
 
     def check(self, outcome: Outcome) -> None:
         """In the chunk's transaction, before the write."""

@@ -136,7 +136,7 @@ class Driver(psycopg.Connection[Any]):
     def end(self, sql: str) -> None:
         """`sql` is COMMIT or ROLLBACK."""
         is_marked = self.is_pooled and self.pgconn.transaction_status == TransactionStatus.INTRANS
-        self.send(f"SELECT {self._mark.pass_gate}; {sql}" if is_marked else sql)
+        self.send(f"SELECT {self._mark.pass_latch}; {sql}" if is_marked else sql)
 
     @contextmanager
     def statement(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """Proves which backends are ours: they hold an advisory lock that is named by their tag.
 
 An application_name proves nothing, since a pooler may pass it on to other clients. Behind a pooler the lock lasts for
-one transaction, which also passes a second lock, the gate, on its way out. Whoever ends a backend holds the gate, so
+one transaction, which also passes a second lock, the latch, on its way out. Whoever ends a backend holds the latch, so
 the backend cannot go to another client between the look and the signal.
 """
 
@@ -24,10 +24,10 @@ class Mark:
     def __init__(self, tag: str) -> None:
         high, low = (half >> 1 for half in struct.unpack(">II", blake2b(tag.encode(), digest_size=8).digest()))
         self.key = high << 32 | low
-        self.gate = f"{high}, {low}"  # a pair of keys never meets a single one
+        self.latch = f"{high}, {low}"  # a pair of keys never meets a single one
         self.for_session = f"pg_advisory_lock_shared({self.key})"
         self.for_transaction = f"pg_advisory_xact_lock_shared({self.key})"
-        self.pass_gate = f"pg_advisory_xact_lock_shared({self.gate})"
+        self.pass_latch = f"pg_advisory_xact_lock_shared({self.latch})"
         self.is_held = HELD.format(self.key)
         """A condition on pg_locks."""
 
@@ -35,5 +35,5 @@ class Mark:
 def ending(tags: Sequence[str]) -> str:
     """Statements that end the other backends which are in a transaction of one of the tags. Send them as one."""
     marks = list(map(Mark, sorted(tags)))
-    gates = "".join(f"SELECT pg_advisory_xact_lock({mark.gate}); " for mark in marks)
-    return gates + END.format(held=HELD.format(", ".join(str(mark.key) for mark in marks)))
+    latchs = "".join(f"SELECT pg_advisory_xact_lock({mark.latch}); " for mark in marks)
+    return latchs + END.format(held=HELD.format(", ".join(str(mark.key) for mark in marks)))
