@@ -95,7 +95,7 @@ class TableRows:
         return set(map(repr, read)) <= set(map(repr, self.database.queries.fetch(locking(query), self.columns)))
 
     def locked(self) -> "tuple[TableRows, Key | None]":
-        """In a transaction: the first of these rows, locked and not yet read; and their last key, if more may follow."""
+        """In a transaction: the first of these rows, locked and unread; and their last key, if more may follow."""
         table, fetch = self.table, self.database.queries.fetch
         if not table.key:
             everything = sa.select(sa.literal_column("1", sa.Integer)).select_from(table.table).where(self._condition)
