@@ -30,6 +30,17 @@ def test_every_contender_writes_the_expected_rows(left_out):
     assert [each.label for each in TARGETS if each.label not in done.stdout and left_out.isdisjoint(each.needs)] == []
 
 
+@pytest.mark.services
+@pytest.mark.usefixtures("postgres_server")
+def test_the_latency_is_measured_beside_each_backfill():
+    command = [sys.executable, "-m", "benchmarks.latency", "--rows", "2000", "--seconds", "2"]
+
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("99th percentile") == 5
+
+
 def test_the_check_notices_one_changed_value(postgres):
     workload = PostgresWorkload(postgres.url, 1000)
     workload.prepare(Job.COPY)

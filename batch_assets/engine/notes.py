@@ -30,14 +30,17 @@ def at_start(session: Session, layout: Layout, resumed: Load | None = None, *, d
 
 def _feedback_notes(session: Session, source: SourceDescription) -> list[str]:
     target = session.target.describe()
-    if not (source.table and target.table and source.table.relation.is_view and share_rows(source.table, target.table)):
+    if source.table is None or target.table is None:
+        return []
+    is_indirect = source.table.relation.is_view or source.table.database is not target.table.database
+    if not (is_indirect and share_rows(source.table, target.table)):
         return []
     risk = (
         "Rows that the load inserts can be read again, or change which rows later chunks read."
         if target.count_id
         else "Its rows are not protected as those of a table that is its own target: a change that the application "
         "commits between our read and our write is overwritten, and an upsert brings a deleted row back. If the table "
-        "is in use, make it the source itself, and join other tables in ba.Sql."
+        "is in use, make it the source itself, with no url=, and join other tables in ba.Sql."
     )
     return [f"The source, {source.table.relation}, reads the target {target.table.relation}. {risk}"]
 

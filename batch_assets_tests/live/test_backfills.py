@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 import batch_assets as ba
+from batch_assets.databases.table_rows import TableRows
 from batch_assets_tests.live.backfills import DOUBLING, backfill, double, double_frame
 from batch_assets_tests.support.application import Application, accounts
 from batch_assets_tests.support.paths import replay
@@ -152,3 +153,24 @@ def test_an_insert_that_refers_to_a_row_does_not_hold_it_up(postgres):
     with closing(postgres.connect()) as application, application.transaction():
         application.execute("insert into orders values (4)")
         assert ba.run(backfill(), postgres.url).rows.written == 3
+
+
+def test_a_row_that_arrives_among_locked_ones(served, monkeypatch):
+    accounts(served, 3)
+    arrive = once(served, "insert into accounts values (3, 1, null, 'new')")
+    disturb, visit = once(served, VISIT), once(served, "update accounts set visits = 4 where id = 3")
+    lock = TableRows.locked
+    monkeypatch.setattr(TableRows, "locked", lambda rows: (lock(rows), arrive())[0])
+
+    def process(row):
+        (visit if row["id"] == 3 else disturb)()
+        return double(row)
+
+    ba.run(backfill(process, control=ba.Control(parallel=1)), served.url)
+    assert served.rows("select visits, doubled from accounts order by id") == [(0, 0), (4, 8), (0, 0), (5, 10)]
+
+
+def test_the_same_table_under_another_url_gets_a_warning(postgres, caplog):
+    accounts(postgres, 1)
+    ba.run(backfill(source=ba.Table("accounts", url=f"{postgres.url}?connect_timeout=9")), postgres.url)
+    assert "not protected" in caplog.text
