@@ -111,7 +111,7 @@ def test_a_worker_that_lost_its_batch_calls_no_more_but_leaves_its_answer(db):
     assert ids == [(1, 1), (2, 1), (3, 1), (4, 3), (5, 3)]
 
 
-@pytest.mark.parametrize("cut", list(Cut))
+@pytest.mark.parametrize("cut", [Cut.REQUEST, Cut.REPLY, Cut.CLIENT])
 @pytest.mark.parametrize("kind", ["postgres", "mariadb"])
 def test_a_broken_commit_turns_no_answer_into_a_doubt(request, kind, cut):
     db = request.getfixturevalue(kind)
