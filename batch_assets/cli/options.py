@@ -214,7 +214,8 @@ def shared_options(function: Callable[..., int]) -> Callable[..., None]:
                 options.location = location_of(file, module)
                 code = function(options, **own)
         except BaseException as error:  # also a sys.exit(0) in the user's code
-            if isinstance(error, BrokenPipeError) and not as_json:
+            broken = error.__context__ if isinstance(error, SystemExit) else error  # rich exits by itself
+            if isinstance(broken, BrokenPipeError) and not as_json:
                 raise  # as in `status | head`, which click ends quietly
             options.emit(failure_json(own.get("name") or " ".join(own.get("names", ())), load, print_error(error)))
             code = exit_code_of(error)

@@ -91,7 +91,8 @@ class Loader(ABC):
 
     def untouched(self) -> Refusal:
         if self.mode == "update":
-            return Refusal(f"no row of {self.relation} has this {', '.join(self.key)}, so nothing was updated")
+            why = f"no row of {self.relation} has this {', '.join(self.key)}, so nothing was updated"
+            return Refusal(f"{why}; or a trigger or a policy passed over that row")
         return Refusal(f"{self.relation} did not store the row: a trigger or rule passed over it")
 
     def staged_values(self, staged: Staged, indexes: Sequence[int]) -> dict[int, RowTuple]:

@@ -4,6 +4,7 @@ A chunk is first taken with no locks. If one of its rows has changed by the time
 and its rows are taken again in small chunks that are locked from their read to their commit.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
@@ -16,9 +17,10 @@ from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import Pace, TargetDescription
 
-PACE = Pace(seconds=0.5, start=1_000)
+PACE = Pace(seconds=0.5, start=200)
 """The application may wait for a chunk's rows until it commits."""
 LOCKED_ROWS = 2_000
+LOCKED_SECONDS = 0.25
 
 
 class _Stale(Exception):
@@ -56,7 +58,7 @@ class Guard:
         if not self._is_needed:
             yield chunk
             return
-        before, is_locked = deepcopy(state), bool(self._contended)
+        before, is_locked, began = deepcopy(state), bool(self._contended), time.monotonic()
         try:
             with self.session.ledger.transaction("chunk") if is_locked else nullcontext():
                 chunk = chunk.locked() if is_locked else chunk
@@ -64,12 +66,14 @@ class Guard:
                 yield chunk
         except _Stale:
             restore(state, before)
-            if is_locked:  # rows keep arriving among them
-                self._most_locked = max(1, self._count // 2)
+            # Under locks it is given up only when rows keep arriving among its own.
+            fitting = self._count // 2 if is_locked else self._count * LOCKED_SECONDS / (time.monotonic() - began)
+            self._most_locked = max(1, min(LOCKED_ROWS, int(fitting)))
             self._contended = max(1, self._count, self._contended)
         else:
             self._contended = max(0, self._contended - max(1, self._count))
-            self._most_locked = min(LOCKED_ROWS, 2 * self._most_locked)
+            if time.monotonic() - began < LOCKED_SECONDS:
+                self._most_locked = min(LOCKED_ROWS, 2 * self._most_locked)
         finally:
             self._is_unchanged = lambda: True
 

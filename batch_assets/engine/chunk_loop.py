@@ -142,3 +142,4 @@ def _add_reader_faults(outcome: Outcome) -> None:
     for position, messages in outcome.chunk.faults.items():
         if position < outcome.count:
             outcome.tell(position, [replace(message, id=message.id or Origin.READER) for message in messages])
+            outcome.filtered += position not in outcome.rejected

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.engine.rereading import Rereader
@@ -17,7 +17,7 @@ from batch_assets.model.messages import UNREAD, Message, Row
 from batch_assets.model.redaction import is_masked
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
-from batch_assets.ports.plan import Layout, PlannedBatch
+from batch_assets.ports.plan import PlannedBatch
 from batch_assets.ports.source import ChunkReader, Source
 from batch_assets.values.columns import value_of
 
@@ -82,6 +82,7 @@ class ReworkReader:
         self.load = load
         self.spec = batch.spec
         self._rereader = Rereader(session, load)
+        self._is_backfill = session.target.rewrites(session.source.describe(load.planned.layout))
 
     def close(self) -> None:
         self._rereader.close()
@@ -93,7 +94,7 @@ class ReworkReader:
             return None
         stored = self._restored(stored)
         corrections = rework.corrections(self.load, [each.key for each in stored])
-        return RereadChunk(self.session.source, self.load.planned.layout, stored, corrections)
+        return RereadChunk(self.session.source, self.load, stored, corrections, self._is_backfill)
 
     def _restored(self, stored: list[ReworkRow]) -> list[ReworkRow]:
         """With their redacted values, from a source that does not change. A live one gives whole rows anyway."""
@@ -158,24 +159,33 @@ class RereadChunk(ReworkChunk):
     """Stored rows as the source has them now."""
 
     def __init__(
-        self, source: Source, layout: Layout, stored: Sequence[ReworkRow], corrections: Mapping[str, Row]
+        self, source: Source, load: Load, stored: Sequence[ReworkRow], corrections: Mapping[str, Row], is_backfill: bool
     ) -> None:
         self.source = source
-        self.layout = layout
+        self.load = load
+        self.layout = layout = load.planned.layout
         self.corrections = corrections
         # Whatever the pipeline's `redact` is by now, a mask is never taken for a value.
         current = source.reread(layout, [each.row for each in stored])
         self._current = [None if row is None or is_masked(row) else row for row in current]
         super().__init__(stored, self._current, corrections, partial(source.chunk_of, layout))
+        self._left = self._left_scope() if is_backfill else []
+        text = "the row has left the scope since it was rejected, so it is left as it is"
+        self.faults = {**self.faults, **{position: [Message(text, "W")] for position in self._left}}
+
+    def _left_scope(self) -> list[int]:
+        there = {position: row for position, row in enumerate(self._current) if row is not None}
+        return list(compress(there, self.source.left_scope(self.layout, self.load.load_key, list(there.values()))))
 
     def watch(self) -> Callable[[], bool]:
         def is_unchanged() -> bool:
             read = [row for row in self._current if row is not None]
             is_locked = list(self.source.lock(self.layout, read)) == [True] * len(read)
-            return is_locked and repr(self.source.reread(self.layout, read)) == repr(read)
+            is_same = is_locked and repr(self.source.reread(self.layout, read)) == repr(read)
+            return is_same and self._left_scope() == self._left
 
         return is_unchanged
 
     def locked(self) -> Chunk:
         count = len(self.source.lock(self.layout, [each.row for each in self.stored]))
-        return RereadChunk(self.source, self.layout, self.stored[:count], self.corrections)
+        return RereadChunk(self.source, self.load, self.stored[:count], self.corrections, is_backfill=True)

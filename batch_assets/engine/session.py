@@ -135,7 +135,7 @@ class LedgerSession:
         if self.database.lacks_connections(error):
             return ". The server has too few connections for BATCHID_INCR: lower that, or allow more connections"
         if (owner := self.databases.owner(error)) is not None and owner.is_statement_timeout(error):
-            return ". If that is the server's time limit for a statement, raise it for this user"
+            return ". If that is the server's time limit, raise it for this user"
         frozen = self._frozen() if self.is_transient(error) else []
         return f". Frozen, and likely to hold the lock: {', '.join(frozen)}. Wake it or end it" if frozen else ""
 

@@ -45,7 +45,7 @@ def _asked_to_pause(access: LedgerSession, throttle: Throttle, load: str) -> str
         return None
     what, fix = (
         "The throttle's pause_when",
-        "It must give one value, true or false, as `select count(*) > 50 from` does.",
+        "It must give one value, true or false, as `select count(*) > 50 from jobs` does.",
     )
     checked = operator_sql.checked_sql(access.database, throttle.pause_when, what, {})
     try:

@@ -22,7 +22,7 @@ class Chunk(ABC):
     """Source rows that are meant to commit together. A row's position counts from 0 within the chunk."""
 
     faults: Mapping[int, Sequence[Message]] = MappingProxyType({})
-    """The positions of rows that the reader itself rejects. The processor does not see those."""
+    """Rows that the reader itself rejects, or with only a warning filters. The processor does not see those."""
 
     divisible: bool = True
     """Whether `checkpoint` can stand in the middle, so that the chunk can end early."""

@@ -109,6 +109,10 @@ class Source(Protocol):
         """Stored rows as they are now, or None for one that is gone."""
         return rows
 
+    def left_scope(self, layout: Layout, load: str, rows: Sequence[Row]) -> Sequence[bool]:
+        """For each stored row, whether the load would no longer read it."""
+        return [False] * len(rows)
+
     def lock(self, layout: Layout, rows: Sequence[Row]) -> Sequence[bool]:
         """In a transaction: lock the first of some stored rows, as many as are free. Says for each if it is there."""
         return [True] * len(rows)

@@ -1,5 +1,6 @@
 """A table that updates itself while an application changes it."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import batch_assets as ba
 from batch_assets.databases.table_rows import TableRows
 from batch_assets_tests.live.backfills import DOUBLING, backfill, double, double_frame
+from batch_assets_tests.reports.helpers import command
 from batch_assets_tests.support.application import Application, accounts
 from batch_assets_tests.support.paths import replay
 
@@ -174,3 +176,49 @@ def test_the_same_table_under_another_url_gets_a_warning(postgres, caplog):
     accounts(postgres, 1)
     ba.run(backfill(source=ba.Table("accounts", url=f"{postgres.url}?connect_timeout=9")), postgres.url)
     assert "not protected" in caplog.text
+
+
+@pytest.mark.parametrize("path", DOUBLING)
+def test_a_replay_leaves_a_row_that_has_left_the_scope(sqlite, path):
+    accounts(sqlite, 3)
+    sqlite.execute("create trigger t before update on accounts when new.id > 2 begin select raise(abort, 'no'); end")
+    declared = backfill(DOUBLING[path], control=ba.Control(where="doubled is null"), totals="visits")
+    assert ba.run(declared, sqlite.url).rows.rejected == 2
+    sqlite.execute("drop trigger t", "update accounts set doubled = 999 where id = 4")
+    rows = replay(sqlite, declared).rows
+    assert sqlite.column("select doubled from accounts order by id") == [0, 999, 0]
+    assert (rows.written, rows.filtered, rows.rejected, rows.balanced) == (2, 1, 0, True)
+    assert command(sqlite, "report", "p", pipelines=[declared]).data["verdict"] == "BALANCED"
+
+
+def test_a_change_during_a_verification_is_no_difference(served):
+    accounts(served, 3)
+    pending = []
+
+    def process(row):
+        while pending:
+            served.execute(pending.pop())
+        return {"id": row["id"], "doubled": 2 * row["visits"]}
+
+    declared = backfill(process)
+    ba.run(declared, served.url)
+    pending.append("update accounts set visits = 1, doubled = 2")
+    result = ba.verify(declared, served.url)
+    assert (result.verified, "changed while" in result.reason) == (None, True)
+    assert ba.verify(declared, served.url).verified
+    served.execute("update accounts set doubled = 3 where id = 4")
+    assert ba.verify(declared, served.url).verified is False
+
+
+def test_a_slow_frame_is_locked_in_small_chunks(sqlite):
+    accounts(sqlite, 40)
+    disturb, sizes = once(sqlite, VISIT), []
+
+    def slow(frame):
+        disturb()
+        sizes.append(len(frame))
+        time.sleep(0.5 * (len(sizes) == 1))
+        return double_frame(frame)
+
+    ba.run(backfill(ba.Frame(slow), control=ba.Control(parallel=1)), sqlite.url)
+    assert (sizes[0], sum(sizes), sizes[1] <= 20) == (40, 80, True)

@@ -23,7 +23,7 @@ def test_upsert_and_update(db):
         assert db.rows("select * from dst order by id") == [*updated, (4, "added", "new")]
     for path, counts in on_each_path(db, *reset, prefix="u", target=ba.Table("dst", mode="update"), control=ONE_BATCH):
         assert (counts, db.rows("select * from dst order by id")) == ((3, 0, 2), updated)
-        assert reasons(db, path)["4"].endswith("has this id, so nothing was updated")
+        assert "has this id, so nothing was updated" in reasons(db, path)["4"]
 
 
 def test_an_update_by_a_key_that_is_not_unique_counts_source_rows(db):

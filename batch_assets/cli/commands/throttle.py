@@ -7,7 +7,6 @@ import click
 
 from batch_assets.cli.commands.control import goes_by_code
 from batch_assets.cli.options import OK, Options, shared_options
-from batch_assets.errors import ConfigurationError
 from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
 from batch_assets.model.throttle import parse_assignments
@@ -41,10 +40,15 @@ def throttle(options: Options, name: str, assignments: Sequence[str]) -> int:
         held, notes = current(access, name)
         load = options.choose(access.ledger.loads.all(name) if has_ledger_as_it_is(access) else [])
         summary = summarize(access, load) if load else Summary(name, options.key, Status.PENDING)
+        reason = None
         try:
-            reason = pause_reason(access, held, summary.load) if access.database.exists() else None
-        except ConfigurationError as error:  # the values are wanted all the more
-            reason, notes = None, [*notes, str(error)]
+            if access.database.exists() and not changes:  # a change must not wait for a slow pause_when
+                with access.database.giving_way():
+                    reason = pause_reason(access, held, summary.load)
+        except Exception as error:  # the values are wanted all the more
+            if (message := access.describe(error)) is None:
+                raise
+            notes = [*notes, f"Whether it lets rows pass cannot be told. {message}"]
 
     listing = table(["", ""], [(key, "" if value is None else str(value)) for key, value in asdict(held).items()])
     listing.show_header = False

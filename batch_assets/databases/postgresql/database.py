@@ -144,7 +144,7 @@ class PostgreSQL(Database):
         return getattr(driver_error(error), "sqlstate", None) == "55P03"
 
     def is_statement_timeout(self, error: BaseException) -> bool:
-        return getattr(driver_error(error), "sqlstate", None) in ("57014", "25P04")
+        return getattr(driver_error(error), "sqlstate", None) in ("57014", "25P03", "25P04")
 
     def lacks_resources(self, error: BaseException) -> bool:
         code = getattr(driver_error(error), "sqlstate", None)

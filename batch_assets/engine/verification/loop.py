@@ -72,7 +72,7 @@ class VerifyLoop:
         source, target = session.source.describe(self.layout), session.target.describe()
         context = BatchContext(load.pipeline, load.load_key, batch.id, batch.properties, 1, deepcopy(batch.state or {}))
         size = session.pipeline.chunk_size or session.processing.chunk_size(source)
-        overwritten = self._overwritten(source, target)
+        overwritten, is_backfill = self._overwritten(source, target), session.target.rewrites(source)
         with (
             rare_collections(),
             providing(LOAD, load.load_key),
@@ -82,14 +82,19 @@ class VerifyLoop:
             session.target.comparer(replace(self._request, batch=context, source=source)) as comparer,
         ):
             while (chunk := reader.read(checkpoint, size)) is not None:
+                is_unchanged = chunk.watch() if is_backfill else None
                 with session.processing.around_chunk():
                     if overwritten:
                         self._check_inputs(processor, chunk, overwritten, context)
                     comparison = self._compare(processor, comparer, chunk, context)
                     rows = len(chunk)
+                    if is_unchanged and comparison.findings and not is_unchanged():
+                        raise Unverifiable(
+                            "Rows of the table changed while they were being compared. Verify it when it is quiet."
+                        )
                 checkpoint = chunk.checkpoint(rows)
                 yield Compared(comparison, rows, checkpoint, context.state)
-                del chunk, comparison  # before the next ones are read
+                del chunk, comparison, is_unchanged  # before the next ones are read
 
     def _compare(self, processor: ChunkProcessor, comparer: Comparer, chunk: Chunk, batch: BatchContext) -> Comparison:
         found = cache(lambda: self.set_aside.find(chunk))

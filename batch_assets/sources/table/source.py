@@ -173,6 +173,16 @@ class TableSource(Source):
         self.database.catalog.check_unchanged(table.relation)
         return [found.get(key_text(key)) for key in keys]
 
+    def left_scope(self, layout: Layout, load: str, rows: Sequence[Row]) -> Sequence[bool]:
+        if layout["stamp"] or not layout["where"]:  # stamps fix which rows belong to the load
+            return [False] * len(rows)
+        table, scope = self._table(layout), operator_sql.condition(layout["where"], load)
+        keys, inside = [[row[name] for name in layout["key"]] for row in rows], set[str]()
+        for start in range(0, len(keys), KEYS_PER_QUERY):
+            query = table.select(table.key).where(scope, table.one_of(keys[start : start + KEYS_PER_QUERY]))
+            inside.update(map(key_text, self.database.queries.fetch(query, table.key)))
+        return [key_text(key) not in inside for key in keys]
+
     def lock(self, layout: Layout, rows: Sequence[Row]) -> Sequence[bool]:
         if not layout["key"]:
             return [True] * len(rows)

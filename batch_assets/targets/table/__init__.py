@@ -126,7 +126,8 @@ class TableTarget(Target):
             ]
         return [
             f"Planning stamps all rows of {self.declared} in one transaction, which no throttle slows, and for which "
-            "an application's updates wait. If the table is in use, give the source stamp=False."
+            "an application's updates wait. A stamped row is written even if it has left the scope since. If the table "
+            "is in use, give the source stamp=False."
         ]
 
     def column_notes(self, source: SourceDescription, names: Collection[str]) -> Sequence[str]:
