@@ -83,6 +83,11 @@ class Fixer:
             return None
 
 
+def has_query(text: str) -> bool:
+    """Of a piece that was fixed: whether its value may come from a table, and not just from the clock."""
+    return bool(re.search(r"\b(select|table|values)\b", text, re.IGNORECASE))
+
+
 def is_about_sql(db: Database, error: Exception) -> bool:
     return db.raised(error) and not (
         db.is_transient(error) or db.is_statement_timeout(error) or db.lacks_resources(error)

@@ -17,7 +17,7 @@ def at_start(session: Session, layout: Layout, resumed: Load | None = None, *, d
     """A `dry` run foretells what only rows can show."""
     source, target = session.source.describe(layout), session.target
     notes = list(dict.fromkeys([*session.source.notes(layout), *target.notes(source)]))
-    notes += session.source.scope_notes(layout, target.describe().table, session.pipeline.redaction.covers)
+    notes += session.source.scope_notes(layout, target.describe().table, bool(session.pipeline.redaction))
     notes += _feedback_notes(session, source)
     if _is_foreseen(session, source):
         return [*notes, *target.column_notes(source, source.names)]

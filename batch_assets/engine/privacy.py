@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Collection, Iterator
 
 from batch_assets.databases import Databases
+from batch_assets.databases.tokens import tree
 from batch_assets.errors import ConfigurationError, UserCodeError
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.comparison import Comparison
@@ -38,6 +39,19 @@ def check(pipeline: Pipeline, source: SourceDescription) -> None:
             f"`redact` names {name}, which is in the source's key, and the ledger finds rows by their keys. "
             "Name other unique columns with key=, or take it out of `redact`."
         )
+
+
+def check_fixed(pipeline: Pipeline, source: SourceDescription) -> None:
+    """Only before a plan is stored. Refusing its resume would take nothing out of the ledger."""
+    if not pipeline.redaction or source.table is None:
+        return
+    for text in source.fixed:
+        names = (each.name for each in tree(text, source.table.database.tokenizer).leaves())
+        for name in filter(pipeline.redaction.covers, names):
+            raise ConfigurationError(
+                f"`redact` names {name}, and so does the subquery {' '.join(text.split())}, whose value would be "
+                "stored with the plan. Choose the rows by another column, or with IN or EXISTS, which store nothing."
+            )
 
 
 def conceal(message: str, error: BaseException, databases: Databases) -> str:

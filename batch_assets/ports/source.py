@@ -38,6 +38,8 @@ class SourceDescription:
     stamp: Column | None = None
     conditions: Sequence[str] = ()
     """The operator's SQL that chooses its rows, without what was fixed at planning."""
+    fixed: Sequence[str] = ()
+    """The operator's subqueries whose values are stored with the plan."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,7 @@ class Source(Protocol):
         """Why its rows may be fewer or more than the operator thinks. Every start says so, and the report."""
         return ()
 
-    def scope_notes(
-        self, layout: Layout, target: KeyedTable | None, is_redacted: Callable[[str], bool]
-    ) -> Sequence[str]:
+    def scope_notes(self, layout: Layout, target: KeyedTable | None, redacts: bool) -> Sequence[str]:
         """What was fixed at planning, and where the load's own writes can change what it reads. Every start says so."""
         return ()
 

@@ -4,7 +4,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets_tests.reports.helpers import command
-from batch_assets_tests.support.paths import fails, load
+from batch_assets_tests.support.paths import fails, load, refused, replay
 from batch_assets_tests.support.tables import failing_once_at, numbers, pipeline, written
 
 WATERMARK = "id > (select max(id) from dst)"
@@ -88,7 +88,6 @@ def test_what_the_operator_is_warned_of(db):
     numbers(db, 3)
     assert "No row is in scope. (select max(id) from dst) is NULL" in planned(db, WATERMARK)[2]
     assert "No row" not in planned(db, "id > coalesce((select max(id) from dst), 0)")[2]
-    assert "name 3" not in planned(db, "name < (select max(name) from src)", redact=["name"])[2]
     assert "reads the target" in planned(db, "id not in (select id from dst)")[2]
 
 
@@ -125,3 +124,14 @@ def test_as_many_rows_come_as_go(db):
     ba.run(declared, db.url)
     result = command(db, "report", "p", pipelines=[declared])
     assert (result.exit_code, result.data["rows"]["drift"], result.data["arrived"]["rows"]) == (0, 1, 1)
+
+
+def test_redact_shows_no_subquery_and_refuses_one_that_names_its_column(sqlite):
+    numbers(sqlite, 3)
+    sqlite.execute("create view renamed as select name as label from src")
+    where = "name < (select max(label) from renamed) and current_date > coalesce((select max(id) from dst), 0)"
+    rows, (hidden, clock, empty), said = planned(sqlite, where, redact="name")
+    assert (rows, "name 3" in said, "`redact` hides" in hidden) == (2, False, True)
+    assert ("fixed at 20" in clock, "fixed at NULL" in empty) == (True, True)
+    control = ba.Control(where='name < (select max(s."NAME") from src s)')
+    refused(sqlite, "stored with the plan", control=control, redact="name")

@@ -1,12 +1,12 @@
 """A load's scope: fixed at planning, told to the operator, and counted again later."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from batch_assets.databases import operator_sql
+from batch_assets.databases.fixing import has_query
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.overlap import reads
 from batch_assets.databases.sql import Condition
@@ -63,14 +63,15 @@ def live_conditions(layout: Layout) -> list[str]:
     return [] if layout["stamp"] else list(filter(None, [layout["where"], *layout.get("live", ())]))
 
 
-def scope_notes(
-    table: KeyedTable, layout: Layout, target: KeyedTable | None, is_redacted: Callable[[str], bool]
-) -> list[str]:
+def fixed_queries(layout: Layout) -> list[str]:
+    return [text for text, *_ in layout.get("fixed", ()) if has_query(text)]
+
+
+def scope_notes(table: KeyedTable, layout: Layout, target: KeyedTable | None, redacts: bool) -> list[str]:
+    """A subquery can reach a redacted value under any name, so a pipeline that `redacts` is shown none."""
+    hidden = fixed_queries(layout) if redacts else ()
     fixed = [
-        (
-            " ".join(text.split()),
-            shown and ("a redacted value" if any(map(is_redacted, re.findall(r"\w+", text))) else shown),
-        )
+        (" ".join(text.split()), "a value that `redact` hides" if text in hidden and shown is not None else shown)
         for text, _, shown in layout.get("fixed", ())
     ]
     notes = [f"For this load, {text} is fixed at {'NULL' if shown is None else shown}." for text, shown in fixed]

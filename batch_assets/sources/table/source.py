@@ -1,6 +1,6 @@
 """A table or view as a source."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -23,7 +23,7 @@ from batch_assets.sources.registry import bind_source, table_path
 from batch_assets.sources.table.parts import unplanned_parts
 from batch_assets.sources.table.ranges import narrowed, plan_table
 from batch_assets.sources.table.reader import FirstRowsReader, TableReader
-from batch_assets.sources.table.scope import live_conditions, recount, scope_notes
+from batch_assets.sources.table.scope import fixed_queries, live_conditions, recount, scope_notes
 from batch_assets.sources.table.table_chunk import encoding_faults
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Relation
@@ -98,12 +98,11 @@ class TableSource(Source):
             table=table,
             stamp=table.column(layout["stamp"]) if layout["stamp"] else None,
             conditions=live_conditions(layout),
+            fixed=fixed_queries(layout),
         )
 
-    def scope_notes(
-        self, layout: Layout, target: KeyedTable | None, is_redacted: Callable[[str], bool]
-    ) -> Sequence[str]:
-        return scope_notes(self._table(layout), layout, target, is_redacted)
+    def scope_notes(self, layout: Layout, target: KeyedTable | None, redacts: bool) -> Sequence[str]:
+        return scope_notes(self._table(layout), layout, target, redacts)
 
     def recount(self, layout: Layout, load: str, totals: Sequence[str]) -> Recount:
         return recount(self._table(layout), layout, load, totals)
