@@ -135,3 +135,16 @@ def test_redact_shows_no_subquery_and_refuses_one_that_names_its_column(sqlite):
     assert ("fixed at 20" in clock, "fixed at NULL" in empty) == (True, True)
     control = ba.Control(where='name < (select max(s."NAME") from src s)')
     refused(sqlite, "stored with the plan", control=control, redact="name")
+
+
+def test_a_row_that_its_correction_took_out_of_scope_is_no_failure(db):
+    numbers(db, 3)
+    options = {"control": ba.Control(where="name < 'z'"), "process": failing_once_at(2), "reject_on": [RuntimeError]}
+    assert load(db, **options) == (2, 0, 1)
+    db.execute("update src set name = 'zz' where id = 2")
+    assert replay(db, pipeline(**options)).rows.written == 3
+    found = ba.verify(pipeline(**options), db.url)
+    assert (found.verified, "scope now selects 2" in found.reason) == (None, True)
+    assert command(db, "report", "p", pipelines=[pipeline(**options)]).exit_code == 0
+    db.execute("insert into dst values (9, 'foreign')")
+    assert ba.verify(pipeline(**options), db.url).verified is False

@@ -1,12 +1,15 @@
 """When a comparison would prove nothing. Each reason says what is in the way."""
 
+from collections import Counter
+
 from batch_assets.databases.overlap import reads, share_rows
 from batch_assets.engine import pins, successors
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind, Status
-from batch_assets.ports.comparison import Unverifiable
+from batch_assets.model.verification import DIFFERENCES
+from batch_assets.ports.comparison import EXPECTED, Unverifiable
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import TargetDescription
 from batch_assets.values.columns import meant
@@ -61,6 +64,23 @@ def _scope_reads_target(session: Session, load: Load) -> bool:
     if any(reads(source.table.database, sql, target.table) for sql in source.conditions):
         return True
     return bool(source.conditions or source.table.relation.is_view) and share_rows(source.table, target.table)
+
+
+def left_scope(session: Session, load: Load, read: int, counts: Counter[str]) -> str | None:
+    """A written row that is no longer in scope looks extra. Says so, if such rows can be all that differs."""
+    if not counts["extra"] or any(counts[kind] for kind in DIFFERENCES if kind != "extra"):
+        return None
+    source, batches = session.source.describe(load.planned.layout), session.ledger.batches
+    if source.stamp or not (source.conditions or (source.table and source.table.relation.is_view)):
+        return None
+    found = sum(batch.found for batch in batches.all(load) if batch.kind is BatchKind.PLANNED)
+    if counts["extra"] > min(found - read, batches.written_by([load]) - counts[EXPECTED]):
+        return None
+    return (
+        f"The load read {found:,} rows, and its scope now selects {read:,}. Those agree with the target. Its "
+        f"{counts['extra']:,} other rows cannot be compared: a row leaves the scope when it is deleted or changed in "
+        "the source, as by a correction for a replay."
+    )
 
 
 def doubt(

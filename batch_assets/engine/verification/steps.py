@@ -153,6 +153,7 @@ def _conclude(session: Session, load: Load, verification: StoredVerification) ->
         del result.counts["doubled"]
     differs = any(result.counts[kind] for kind in DIFFERENCES)
     reason = obstacles.doubt(session, load, verification, counts[EXPECTED], differs=differs)
+    reason = reason or obstacles.left_scope(session, load, read, result.counts)
     verifications.finish(verification, None if reason else not differs, reason, result)
 
 
