@@ -18,7 +18,7 @@ from batch_assets.model.redaction import is_masked
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.plan import PlannedBatch
-from batch_assets.ports.source import ChunkReader, Source
+from batch_assets.ports.source import GONE, ChunkReader, Source
 from batch_assets.values.columns import value_of
 
 if TYPE_CHECKING:
@@ -114,6 +114,7 @@ class ReworkChunk(Chunk):
         current: Sequence[Row | None],
         corrections: Mapping[str, Row],
         chunk_of: Callable[[Sequence[str], Sequence[Row]], Chunk],
+        why_gone: str = GONE,
     ) -> None:
         self.stored = stored
         self._sources = [each.row if row is None else row for each, row in zip(stored, current, strict=True)]
@@ -121,7 +122,7 @@ class ReworkChunk(Chunk):
         faults = dict[int, list[Message]]()
         for position, row in enumerate(rows):
             if current[position] is None:
-                faults[position] = [Message("the row is no longer in the source")]
+                faults[position] = [Message(why_gone)]
             elif row.pop(UNREAD, None):
                 faults[position] = [Message(f"the record is still malformed: put its values right and empty {UNREAD}")]
         self._corrected = chunk_of(
@@ -168,7 +169,7 @@ class RereadChunk(ReworkChunk):
         # Whatever the pipeline's `redact` is by now, a mask is never taken for a value.
         current = source.reread(layout, [each.row for each in stored])
         self._current = [None if row is None or is_masked(row) else row for row in current]
-        super().__init__(stored, self._current, corrections, partial(source.chunk_of, layout))
+        super().__init__(stored, self._current, corrections, partial(source.chunk_of, layout), source.why_gone())
         self._left = self._left_scope() if is_backfill else []
         text = "the row has left the scope since it was rejected, so it is left as it is"
         self.faults = {**self.faults, **{position: [Message(text, "W")] for position in self._left}}

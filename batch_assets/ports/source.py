@@ -14,6 +14,8 @@ from batch_assets.ports.plan import Layout, Plan, PlannedBatch, PlanRequest
 from batch_assets.values.columns import Column
 from batch_assets.values.spelling import Spelling
 
+GONE = "the row is no longer in the source"
+
 
 @dataclass(frozen=True)
 class SourceDescription:
@@ -112,6 +114,10 @@ class Source(Protocol):
     def left_scope(self, layout: Layout, load: str, rows: Sequence[Row]) -> Sequence[bool]:
         """For each stored row, whether the load would no longer read it."""
         return [False] * len(rows)
+
+    def why_gone(self) -> str:
+        """The reason for rejecting a row that `reread` does not find."""
+        return GONE
 
     def lock(self, layout: Layout, rows: Sequence[Row]) -> Sequence[bool]:
         """In a transaction: lock the first of some stored rows, as many as are free. Says for each if it is there."""

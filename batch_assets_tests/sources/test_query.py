@@ -4,7 +4,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets_tests.orchestration.test_component import built
-from batch_assets_tests.support.paths import fails, load, on_each_path, refused, replay
+from batch_assets_tests.support.paths import fails, load, on_each_path, reasons, refused, replay
 from batch_assets_tests.support.tables import failing_once_at, numbers, pipeline, written
 
 JOINED = """with late as (select * from src where id > 1 and name like 'n%')
@@ -115,3 +115,13 @@ def test_select_is_refused_where_it_cannot_hold(sqlite):
 def test_in_yaml():
     assert built(source={"query": "select 1 as a", "key": "a"}).source == ba.Query("select 1 as a", key="a")
     assert built(source={"table": "t", "select": ["a"]}).source == ba.Table("t", select=["a"])
+
+
+def test_a_replay_says_that_the_query_no_longer_gives_a_row(sqlite):
+    numbers(sqlite, 2)
+    source = ba.Query("select * from src where name <= (select max(name) from src)", key="id")
+    options = {"source": source, "process": failing_once_at(2), "reject_on": [RuntimeError]}
+    load(sqlite, **options)
+    sqlite.execute("update src set name = 'z' where id = 2")
+    assert replay(sqlite, pipeline(**options)).rows.rejected == 1
+    assert "the query no longer gives the row" in str(reasons(sqlite))

@@ -89,6 +89,9 @@ class QuerySource(TableSource):
     def _name(self, layout: Layout, table: KeyedTable) -> str:
         return f"with the checksum {self.name}"
 
+    def why_gone(self) -> str:
+        return "the query no longer gives the row; its clocks and subqueries keep their values of the planning"
+
     def locate(self, layout: Layout, load: str, *, moved: bool) -> Layout:
         """A changed query keeps the values that were fixed for the planned one, where it has the same pieces."""
         self._reach()
