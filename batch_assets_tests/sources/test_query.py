@@ -125,3 +125,15 @@ def test_a_replay_says_that_the_query_no_longer_gives_a_row(sqlite):
     sqlite.execute("update src set name = 'z' where id = 2")
     assert replay(sqlite, pipeline(**options)).rows.rejected == 1
     assert "the query no longer gives the row" in str(reasons(sqlite))
+
+
+@pytest.mark.services
+def test_a_vector_is_copied_as_bytes(mariadb):
+    if not mariadb.value("select version()").startswith("9."):
+        pytest.skip("VECTOR needs --server mysql9")
+    mariadb.execute("create table src (id int primary key, e vector(3))", "create table dst like src")
+    mariadb.execute("insert into src values (1, string_to_vector('[1, 2, 3.5]')), (2, null)")
+    for source in ba.Table("src"), ba.Query("select * from src", key="id"):
+        for name, _ in on_each_path(mariadb, prefix=type(source).__name__, source=source):
+            assert mariadb.column("select hex(e) from dst order by id") == ["0000803F0000004000006040", None]
+            assert ba.verify(pipeline(name, source=source), mariadb.url).verified

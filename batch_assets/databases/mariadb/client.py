@@ -9,6 +9,10 @@ import pymysql
 from batch_assets.databases.connection import Connection
 from batch_assets.databases.mariadb.errors import ACCESS_DENIED, error_code
 
+VECTOR = 242
+# PyMySQL takes a type that it does not know for ASCII, and drops the connection when that fails. These come as bytes.
+pymysql.connections.TEXT_TYPES.add(VECTOR)
+
 
 class _Client(pymysql.connections.Connection):
     def _create_ssl_ctx(self, options: Any) -> Any:
