@@ -63,6 +63,9 @@ def test_a_changed_query_needs_moved_and_keeps_its_watermark(sqlite):
     changed = ba.Query(sql.replace("name", "upper(name) as name"), key="id")
     refused(sqlite, "query has changed", source=changed, **options)
     refused(sqlite, "planned for another source", **options)
+    respelled = ba.Query(sql.replace("count(*)", "count(id)"), key="id")
+    with pytest.raises(ba.ConfigurationError, match="was not fixed"):
+        ba.run(pipeline(source=respelled, **options), sqlite.url, moved=True)
     ba.run(pipeline(source=changed, **options), sqlite.url, moved=True)
     assert sqlite.column("select name from dst order by id") == ["name 1", "name 2", "NAME 3", "NAME 4"]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from batch_assets.databases import Databases, operator_sql
 from batch_assets.databases.dialects import dialect_of
 from batch_assets.databases.dialects.base import Constant
-from batch_assets.databases.fixing import Fixer, is_about_sql
+from batch_assets.databases.fixing import Fixer, has_query, is_about_sql
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import verbatim
 from batch_assets.databases.tokens import tree
@@ -16,6 +16,7 @@ from batch_assets.ports.plan import Layout, Plan, PlanRequest
 from batch_assets.ports.source import Source
 from batch_assets.sources.registry import bind_source
 from batch_assets.sources.table.ranges import fixed_values, plan_table
+from batch_assets.sources.table.scope import fixed_queries
 from batch_assets.sources.table.source import BACK, TableSource
 from batch_assets.values.columns import Relation
 
@@ -103,5 +104,13 @@ class QuerySource(TableSource):
                 f"If it gives the same keys, add --moved. Otherwise: {BACK}"
             )
         fixer = Fixer(self.database, load, {text: Constant(sql, shown) for text, sql, shown in layout["fixed"]})
-        query = self._fixed(fixer).query
+        query, planned = self._fixed(fixer).query, fixed_queries(layout)
+        if new := next((text for text in fixer.constants if has_query(text) and text not in planned), None):
+            spell = (
+                f"Spell it exactly as it was planned: {' or '.join(planned)}" if planned else "Write its value instead"
+            )
+            raise ConfigurationError(
+                f"The changed query has the subquery {new}, which was not fixed when the load was planned. Its value "
+                f"of now could leave out rows, above all if it reads the target. {spell}. Otherwise: {BACK}"
+            )
         return {**layout, "declared": self.name, "query": query, "fixed": fixed_values(fixer)}
