@@ -16,6 +16,7 @@ from batch_assets.errors import (
     TransientError,
     UserCodeError,
 )
+from batch_assets.ledger import versions
 from batch_assets.ledger.loads import Load
 from batch_assets.model.control import ControlRow
 from batch_assets.model.messages import Row
@@ -61,6 +62,8 @@ def started(session: Session, start: Start) -> Iterator[Load]:
             with reporting_errors(session):
                 if not session.database.exists():
                     planning.check_parts(session)  # rather than leave an empty file under a mistyped name
+                session.database.reach()
+                session.retry(lambda: _check_other_ledgers(session, start.key))
                 session.prepare_ledger()
                 taken = session.retry(lambda: _take(session, start))
                 load = taken.load
@@ -103,6 +106,26 @@ def check_predecessors(session: Session, key: str) -> None:
             state = "has not been started" if before is None else f"is {before.status}"
             raise LoadHeld(
                 f"{session.pipeline.name} comes after {name}, whose load {key} {state}. Complete that first."
+            )
+
+
+def _check_other_ledgers(session: Session, key: str) -> None:
+    """A start that forgot the ledger's schema would load again what the other ledger's load has written."""
+    if session.databases.ledger_schema:
+        return
+    name = session.pipeline.name
+    has_ledger = versions.stored_version(session.database) is not None
+    if has_ledger:
+        session.prepare_ledger()
+        if session.ledger.loads.latest(name, key):
+            return
+    for place, target_id in versions.unfinished_elsewhere(session.database, name, key):
+        # Schemas that each have a ledger and tables of their own may well have pipelines of one name.
+        if target_id == session.target.describe().count_id if target_id else not has_ledger:
+            raise ConfigurationError(
+                f"Its load {key} is unfinished in the ledger in the schema {place}, and a start in another ledger would "
+                f"write its rows again. To resume it, add --ledger-schema {place}, or ledger_schema= in code. If a "
+                "separate load is meant, name the schema for its ledger in the same way."
             )
 
 

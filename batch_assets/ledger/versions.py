@@ -9,8 +9,10 @@ import sqlalchemy as sa
 from batch_assets.databases import Database
 from batch_assets.databases.ddl import OPTIONS
 from batch_assets.databases.dialects import dialect_of
+from batch_assets.databases.fixing import is_about_sql
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger import schema
+from batch_assets.model.status import Status
 
 REVISIONS = ("0001", "0002", "0003", "0004")
 """Oldest first. Listed here so that opening a current ledger need not import Alembic."""
@@ -45,12 +47,27 @@ def elsewhere(database: Database) -> str | None:
     )
 
 
+def unfinished_elsewhere(database: Database, pipeline: str, key: str) -> Iterator[tuple[str, str | None]]:
+    """The schema and the target's id of each such load in another ledger that this user can read."""
+    for place in dialect_of(database).schemas_with(VERSION_TABLE):
+        loads = sa.table(schema.loads.name, *map(sa.column, schema.loads.c.keys()), schema=place)
+        same = sa.select(loads.c.status, loads.c.target_id).where(loads.c.pipeline == pipeline, loads.c.load_key == key)
+        try:
+            latest = database.execute(same.order_by(loads.c.id.desc()).limit(1)).first()
+        except Exception as error:
+            if not is_about_sql(database, error):
+                raise
+            continue
+        if latest and latest.status not in (Status.COMPLETED, Status.ABANDONED):
+            yield place, latest.target_id
+
+
 def prepare(database: Database) -> str | None:
     """Safe when several processes do it at once, and after a crash in the middle. May return a warning."""
-    if stored_version(database) == REVISIONS[-1]:
+    if (found := stored_version(database)) == REVISIONS[-1]:
         return None
     dialect, place = dialect_of(database), database.catalog.ledger_schema
-    with _explaining_rights(database, "create or upgrade"), database.schema_lock():
+    with _explaining_rights(database, "create or upgrade", names_others=found is None), database.schema_lock():
         if (version := stored_version(database)) is not None:
             if version != REVISIONS[-1]:
                 migrate(database)
@@ -67,18 +84,20 @@ def prepare(database: Database) -> str | None:
 
 
 @contextmanager
-def _explaining_rights(database: Database, action: str) -> Iterator[None]:
+def _explaining_rights(database: Database, action: str, *, names_others: bool = False) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         if not dialect_of(database).is_denied(error):
             raise
         place = database.catalog.ledger_schema
+        other = elsewhere(database) if names_others else None
         raise ConfigurationError(
             f"This user may not {action} the ledger in {f'the schema {place} of ' if place else ''}{database}: "
             f"{database.message(error).rstrip('.')}. Have an administrator "
             + ("create that schema and grant the user all rights on it" if place else "grant that")
             + ", or name a schema of the user's own with --ledger-schema (ledger_schema= in code)."
+            + (f" {other}" if other else "")
         ) from None
 
 

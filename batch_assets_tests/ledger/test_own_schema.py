@@ -91,6 +91,19 @@ def test_a_ledger_in_another_schema_is_named(served, place, caplog):
     assert own in command(served, "status", "p", "--ledger-schema", "third").stderr.partition("in the schema")[2]
 
 
+def test_a_start_that_forgets_the_schema_of_an_unfinished_load_is_refused(served, place):
+    numbers(served, 2)
+    declared = pipeline(process=failing_once_at(2), chunk_size=1)
+    ba.run(declared, served.url, ledger_schema=place, raise_on_error=False)
+    with pytest.raises(ba.ConfigurationError, match=f"unfinished .* --ledger-schema {place}"):
+        ba.run(declared, served.url)
+    assert tables(served) == {"src", "dst"}
+    ba.run(pipeline("other", process=lambda row: None), served.url)
+    with pytest.raises(ba.ConfigurationError, match="unfinished"):
+        ba.run(declared, served.url)
+    assert written(served) == [1]
+
+
 def test_the_first_format_is_upgraded_there(served, place, monkeypatch):
     numbers(served, 2)
     served.execute(f"create schema {served.quote(place)}")
@@ -118,6 +131,8 @@ def test_a_user_with_no_rights_on_public(postgres, revoked):
         with pytest.raises(ba.ConfigurationError, match=said):
             ba.run(declared, user.url, ledger_schema=schema)
     assert ba.run(declared, user.url, ledger_schema="own").rows.written == 2
+    with pytest.raises(ba.ConfigurationError, match=r"may not create .* --ledger-schema own"):
+        ba.run(declared, user.url)
 
 
 def test_a_load_does_not_go_on_in_another_database_that_shares_the_ledger(mariadb, mariadb_server, place):
