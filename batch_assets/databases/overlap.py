@@ -32,6 +32,14 @@ def reads(database: Database, sql: str, table: KeyedTable) -> bool:
     return not _behind(ours, named).isdisjoint(_behind(theirs, [table.relation]))
 
 
+def reads_namesake(database: Database, sql: str, table: KeyedTable) -> bool:
+    """Whether SQL that runs on another connection has the table's name, but reads another table by it."""
+    if database is table.database:
+        return False
+    names = [each.name.casefold() for each in _named_in(database.catalog, sql)]
+    return table.relation.name.casefold() in names and not reads(database, sql, table)
+
+
 def tables_of(catalog: Catalog, relation: Relation) -> list[Relation]:
     """Itself, or for a query those that its text names."""
     return _named_in(catalog, relation.query) if relation.query else [relation]

@@ -148,3 +148,10 @@ def test_a_row_that_its_correction_took_out_of_scope_is_no_failure(db):
     assert command(db, "report", "p", pipelines=[pipeline(**options)]).exit_code == 0
     db.execute("insert into dst values (9, 'foreign')")
     assert ba.verify(pipeline(**options), db.url).verified is False
+
+
+def test_a_watermark_over_the_targets_namesake_is_warned_of(sqlite, postgres):
+    numbers(sqlite, 0)
+    numbers(postgres, 1)
+    assert "not the target" in planned(sqlite, WATERMARK, source=ba.Table("src", url=postgres.url))[2]
+    assert "not the target" not in planned(sqlite, WATERMARK)[2]

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from batch_assets.databases import operator_sql
 from batch_assets.databases.fixing import has_query
 from batch_assets.databases.keyed import KeyedTable
-from batch_assets.databases.overlap import reads
+from batch_assets.databases.overlap import reads, reads_namesake
 from batch_assets.databases.sql import Condition
 from batch_assets.ports.plan import Layout
 from batch_assets.ports.source import Recount
@@ -87,5 +87,12 @@ def scope_notes(table: KeyedTable, layout: Layout, target: KeyedTable | None, re
             f"WHERE_CLAUSE or the plan reads the target {target.relation} in a part that is asked again for each "
             "chunk, such as IN, EXISTS or a subquery that depends on the row. So the load's own writes can change "
             "which rows it selects, and `verify` may not find them again."
+        )
+    subqueries = [*fixed_queries(layout), *filter(None, [layout["where"], *layout.get("live", ())])]
+    if target and any(reads_namesake(table.database, sql, target) for sql in subqueries):
+        notes.append(
+            f"A subquery reads {target.relation.name} in the source's database, {table.database}, and not the target "
+            "of that name. If it is meant as a watermark, it leaves out rows that the target lacks: read the value "
+            "from the target, and write it into the condition."
         )
     return notes
