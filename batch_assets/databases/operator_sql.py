@@ -3,15 +3,19 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import takewhile
 
 import sqlalchemy as sa
 
 from batch_assets.databases.database import Database
-from batch_assets.databases.sql import LOAD, Condition, verbatim
+from batch_assets.databases.sql import LOAD, LOAD_AS_TEXT, Condition, verbatim
 from batch_assets.databases.sql import statement as statement
+from batch_assets.databases.tokens import tree
 from batch_assets.errors import ConfigurationError
 
 CURLY_QUOTES = "‘’“”„"
+TAKES_ANY_TYPE = re.compile(r"CONCAT(_WS)?|FORMAT|JSONB?_BUILD_(OBJECT|ARRAY)|TO_JSONB?|NUM_(NON)?NULLS")
+"""PostgreSQL's functions that leave it no way to tell a parameter's type."""
 
 
 def checked_condition(database: Database, sql: str, what: str) -> str:
@@ -66,6 +70,7 @@ def _rewrite(
     placeholders = {f"{{{name}}}": replacement for name, replacement in names}
     parts, done, depth = [], words[0][0], 0
     spliced = {start: (end, text) for (start, end), text in edits}
+    untyped = _untyped_loads(sql) if dialect == "postgres" and "{load}" in sql else ()
     for start, word in words:
         if start < done:
             continue
@@ -83,11 +88,23 @@ def _rewrite(
             raise ValueError(complaint)
         found = re.match(r"'\{load\}'$", word) or re.compile(r"\{\w+\}").match(sql, start)
         if found and (name := found[0].strip("'")) in placeholders:
-            parts += [verbatim(sql[done:start]), placeholders[name]]
+            parts += [verbatim(sql[done:start]), LOAD_AS_TEXT if start in untyped else placeholders[name]]
             done = start + len(found[0])
         elif "{load}" in word:
             raise ValueError("has {load} inside a longer text. It is a bound value: join it with || or CONCAT")
     return "".join(parts) + verbatim(sql[done : words[-1][0] + len(words[-1][1])])
+
+
+def _untyped_loads(sql: str) -> set[int]:
+    """Where `{load}` starts as a whole argument of such a function."""
+    found = set()
+    for leaf in tree(sql, "postgres").leaves():
+        if (call := leaf.parent) and TAKES_ANY_TYPE.fullmatch(call.function):
+            at = call.items.index(leaf)
+            argument = takewhile(lambda each: each.text != ",", call.items[at:])
+            if call.word_at(at - 1) in ("", ",") and "".join(each.text for each in argument).strip("'") == "{load}":
+                found.add(leaf.start)
+    return found
 
 
 def _curly(text: str) -> str | None:

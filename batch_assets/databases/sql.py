@@ -12,6 +12,8 @@ Expression: TypeAlias = sa.ColumnElement[Any]
 Condition: TypeAlias = sa.ColumnElement[bool]
 Query: TypeAlias = "sa.Select[*tuple[Any, ...]]"
 LOAD = "(:ba_load)"
+LOAD_AS_TEXT = "(CAST(:ba_text AS text))"
+"""A parameter of its own, since one that is used twice has one type."""
 
 
 class AsItIs(sa.types.UserDefinedType[Any]):
@@ -37,8 +39,8 @@ def _compile_only(element: _Only, compiler: SQLCompiler, **options: Any) -> str:
 
 
 def statement(checked: str, load: str) -> sa.TextClause:
-    text = sa.text(checked)
-    return text.bindparams(sa.bindparam("ba_load", load, type_=AsItIs())) if LOAD in checked else text
+    names = [name for name, mark in [("ba_load", LOAD), ("ba_text", LOAD_AS_TEXT)] if mark in checked]
+    return sa.text(checked).bindparams(*(sa.bindparam(name, load, type_=AsItIs()) for name in names))
 
 
 class _Derived(sa.TableClause):

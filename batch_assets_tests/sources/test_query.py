@@ -140,3 +140,13 @@ def test_a_vector_is_copied_as_bytes(mariadb):
         for name, _ in on_each_path(mariadb, prefix=type(source).__name__, source=source):
             assert mariadb.column("select hex(e) from dst order by id") == ["0000803F0000004000006040", None]
             assert ba.verify(pipeline(name, source=source), mariadb.url).verified
+
+
+def test_the_load_key_is_a_text_in_concat_and_a_number_beside_one(postgres):
+    numbers(postgres, 2)
+    source = ba.Query(
+        "select id, concat(name, {load}, format('%s', '{load}')) name from src where id = {load}", key="id"
+    )
+    process = ba.Sql("select id, concat_ws('-', name, {load}) as name from {chunk}")
+    ba.run(pipeline(source=source, process=process), postgres.url, load="2")
+    assert postgres.rows("select * from dst") == [(2, "name 222-2")]
