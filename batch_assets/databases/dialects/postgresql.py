@@ -14,7 +14,7 @@ from batch_assets.databases.tokens import Node
 from batch_assets.values.columns import Column, Kind
 
 MOMENTS = {"now": "now()", "today": "current_date", "yesterday": "current_date - 1", "tomorrow": "current_date + 1"}
-MOMENT = re.compile(rf"'([\w\s:.+-]*?)\b({'|'.join(MOMENTS)})\b([\w\s:.+-]*)'", re.IGNORECASE)
+MOMENT = re.compile(rf"(?:E?'|\$\w*\$)([\w\s:.+-]*?)\b({'|'.join(MOMENTS)})\b([\w\s:.+-]*)(?:'|\$\w*\$)", re.IGNORECASE)
 
 DENIED = ("42501", "3F000")  # the second where the user may use no schema on the search path
 HOLDERS = """
@@ -51,8 +51,11 @@ class PostgreSQLDialect(Dialect):
     def clocks(self, group: Node, index: int, compiles: Compiles) -> Iterator[Clock]:
         yield from super().clocks(group, index, compiles)
         item, following = group.items[index], [group.word_at(index + step) for step in (1, 2, 3)]
-        if item.word == "PG_CATALOG" and following[0] == "." and following[1] in self.clock_functions:
+        if item.name == "pg_catalog" and following[0] == "." and following[1].strip('"') in self.clock_functions:
             yield Clock(item.start, group.items[index + 2 + (following[2] == "(")].end)
+        elif item.word[:1] == '"' and item.word.strip('"') in self.clock_functions and following[0] == "(":
+            if group.word_at(index - 1) != "." and not group.items[index + 1].items:
+                yield Clock(item.start, group.items[index + 1].end)
         elif item.word == "AGE" and following[0] == "(" and (call := group.items[index + 1]).items:
             if all(each.word != "," for each in call.items):  # which counts from today
                 yield Clock(call.start, call.start + 1, "current_date", spelled=lambda today: f"({today.sql}, ")
