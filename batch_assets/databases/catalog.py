@@ -131,6 +131,9 @@ class Catalog:
         """Refuse a target whose rows could not be accounted for. Returns warnings of what weakens the guarantees."""
         return []
 
+    def check_upsert(self, relation: Relation, key: Sequence[str]) -> None:
+        """Refuse a unique key by which the database cannot upsert."""
+
     def hidden_rows(self, relation: Relation) -> list[str]:
         """A warning for each reason why this user may not see all rows of a table."""
         return []

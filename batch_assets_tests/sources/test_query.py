@@ -150,3 +150,12 @@ def test_the_load_key_is_a_text_in_concat_and_a_number_beside_one(postgres):
     process = ba.Sql("select id, concat_ws('-', name, {load}) as name from {chunk}")
     ba.run(pipeline(source=source, process=process), postgres.url, load="2")
     assert postgres.rows("select * from dst") == [(2, "name 222-2")]
+
+
+@pytest.mark.services
+def test_an_upsert_by_a_temporal_key_is_refused(postgres):
+    if int(postgres.value("show server_version_num")) < 180_000:
+        pytest.skip("WITHOUT OVERLAPS needs --server postgres18")
+    postgres.execute("create table src (a int4range, p daterange, primary key (a, p without overlaps))")
+    postgres.execute("create table dst (like src including all)")
+    refused(postgres, "WITHOUT OVERLAPS", target=ba.Table("dst", mode="upsert"))

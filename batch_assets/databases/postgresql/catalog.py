@@ -1,5 +1,6 @@
 """Tables as PostgreSQL's catalog describes them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -118,6 +119,14 @@ class PostgreSQLCatalog(Catalog):
         if foreign := traits.foreign_tables(self.db, relation):
             notes.append(elsewhere_note(relation, f"the foreign table {some_of(foreign)}"))
         return notes
+
+    def check_upsert(self, relation: Relation, key: Sequence[str]) -> None:
+        temporal = self._ask(UNIQUE.replace("indisunique", "indisunique AND indisexclusion"), relation)
+        if any(set(names) == set(key) for names, _ in temporal):
+            raise ConfigurationError(
+                f"The key ({', '.join(key)}) of {relation} is WITHOUT OVERLAPS, by which PostgreSQL cannot upsert. "
+                "Name another unique key with key=, or use mode='insert' or mode='update'."
+            )
 
     def instance(self) -> object:
         return self.db.run("SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()").fetchall()

@@ -81,8 +81,11 @@ class TableTarget(Target):
         )
 
     def check(self) -> None:
-        relation = self._table().relation
+        table = self._table()
+        relation = table.relation
         self.database.catalog.check_target(relation)
+        if self.declared.mode == "upsert":
+            self.database.catalog.check_upsert(relation, table.key_names)
         self.database.catalog.check_writes(relation, self.declared.mode)
 
     def check_plan(self, plan: Plan, source: SourceDescription) -> None:
