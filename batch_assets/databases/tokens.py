@@ -1,5 +1,6 @@
 """SQL as its tokens, grouped by parentheses, each with its place in the text."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -53,3 +54,17 @@ def tree(sql: str, dialect: str | None) -> Node:
             group.items.append(node)
             group = node if node.text == "(" else group
     return root
+
+
+def normalized(sql: str, dialect: str | None) -> list[str]:
+    """The tokens, with keywords and functions in lower case. In other names the case may count."""
+    import sqlglot
+
+    tokens = sqlglot.tokenize(sql, dialect=dialect)
+    texts = [sql[token.start : token.end + 1] for token in tokens]
+    return [
+        " ".join(text.lower().split())
+        if re.fullmatch(r"[\w\s]+", text) and (token.token_type is not sqlglot.TokenType.VAR or after == "(")
+        else text
+        for token, text, after in zip(tokens, texts, [*texts[1:], ""], strict=False)
+    ]

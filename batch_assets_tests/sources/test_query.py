@@ -159,3 +159,12 @@ def test_an_upsert_by_a_temporal_key_is_refused(postgres):
     postgres.execute("create table src (a int4range, p daterange, primary key (a, p without overlaps))")
     postgres.execute("create table dst (like src including all)")
     refused(postgres, "WITHOUT OVERLAPS", target=ba.Table("dst", mode="upsert"))
+
+
+def test_a_resume_takes_keywords_in_another_case_but_not_texts(sqlite):
+    numbers(sqlite, 2)
+    sql, options = "select id, upper('a') as name from src order by id", {"process": failing_once_at(2)}
+    fails(sqlite, "broken", source=ba.Query(sql, key="id"), **options)
+    refused(sqlite, "query has changed", source=ba.Query(sql.replace("'a'", "'A'"), key="id"), **options)
+    source = ba.Query("SELECT id, UPPER('a') AS name FROM src ORDER  BY id", key="id")
+    assert load(sqlite, source=source, **options) == (2, 0, 0)

@@ -9,7 +9,7 @@ from batch_assets.databases.dialects.base import Constant
 from batch_assets.databases.fixing import Fixer, has_query, is_about_sql
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.databases.sql import verbatim
-from batch_assets.databases.tokens import tree
+from batch_assets.databases.tokens import normalized
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.table import Query, Table
 from batch_assets.ports.plan import Layout, Plan, PlanRequest
@@ -35,10 +35,10 @@ class QuerySource(TableSource):
         super().__init__(Table("query", key=declared.key, url=declared.url), databases)
         self.sql = declared.sql
         self.checked = operator_sql.checked_sql(self.database, self.sql, WHAT, {})
-        words = list(tree(self.sql, self.database.tokenizer).words())
+        words = normalized(self.sql, self.database.tokenizer)
         digest = hashlib.sha256(repr([each for each in words if each != ";"]).encode()).hexdigest()
         self.name = digest[:12]
-        """The same however the query is laid out or commented."""
+        """The same however the query is laid out or commented, and in whichever case its keywords are."""
 
     def plan(self, request: PlanRequest) -> Plan:
         if request.table:
