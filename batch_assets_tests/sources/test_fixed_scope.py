@@ -156,3 +156,8 @@ def test_a_watermark_over_the_targets_namesake_is_warned_of(sqlite, postgres):
     numbers(postgres, 1)
     assert "not the target" in planned(sqlite, WATERMARK, source=ba.Table("src", url=postgres.url))[2]
     assert "not the target" not in planned(sqlite, WATERMARK)[2]
+
+
+def test_redact_withholds_a_column_name_that_is_a_value(sqlite):
+    numbers(sqlite, 1)
+    fails(sqlite, r"the column \[redacted\], which", process=lambda row: {row["name"]: 1}, redact="name")

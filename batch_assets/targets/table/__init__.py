@@ -186,7 +186,7 @@ class TableTarget(Target):
         with self.database.catalog.relying_on(table.relation):
             yield TableWriter(
                 self.database.loader(table.relation, mode, table.key_names),
-                ColumnMatcher(table, source.names, note, stamp),
+                ColumnMatcher(table, source.names, note, stamp, bool(self.context.pipeline.redaction)),
                 Fitter(self.database.values, source.spelling, source.columns),
                 fixed,
             )
@@ -200,7 +200,8 @@ class TableTarget(Target):
     def comparer(self, request: CompareRequest) -> Iterator[Comparer]:
         table, source = self._table(), request.source
         is_source = source.table and source.table.is_same_table(table)
-        matcher = ColumnMatcher(table, source.names, stamp=source.stamp.name if is_source and source.stamp else None)
+        stamp = source.stamp.name if is_source and source.stamp else None
+        matcher = ColumnMatcher(table, source.names, stamp=stamp, redacts=bool(self.context.pipeline.redaction))
         with self.database.catalog.relying_on(table.relation):
             yield comparer_of(table, self.declared, matcher, request)
 

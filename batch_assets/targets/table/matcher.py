@@ -7,6 +7,7 @@ from typing import TypeAlias
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.values.columns import Column, Relation, match
+from batch_assets.values.masking import REDACTED
 
 Matched: TypeAlias = tuple[tuple[str, ...], tuple[Column, ...]]
 
@@ -29,7 +30,10 @@ class ColumnMatcher:
         source_columns: Sequence[str],
         note: Callable[[str], None] | None = None,
         stamp: str | None = None,
+        redacts: bool = False,
     ) -> None:
+        self.redacts = redacts
+        """Whether to withhold a name that only the processor knows, since it may have made it of a value."""
         self.target = target
         self.source_columns = list(source_columns)
         self.note = note
@@ -66,8 +70,9 @@ class ColumnMatcher:
                         f"{name} could be several columns of {relation}. Spell it as the target does."
                     )
                 if match(str(name), source) is None:
+                    shown = REDACTED if self.redacts else name
                     raise ConfigurationError(
-                        f"The processor returned the column {name}, which the target {relation} lacks. "
+                        f"The processor returned the column {shown}, which the target {relation} lacks. "
                         f"Add it to the table, or leave it out. The target has: {', '.join(relation.names)}."
                     )
             elif column.generated and match(str(name), source) is None:
