@@ -123,9 +123,9 @@ def _check_other_ledgers(session: Session, key: str) -> None:
         # Schemas that each have a ledger and tables of their own may well have pipelines of one name.
         if target_id == session.target.describe().count_id if target_id else not has_ledger:
             raise ConfigurationError(
-                f"Its load {key} is unfinished in the ledger in the schema {place}, and a start in another ledger would "
-                f"write its rows again. To resume it, add --ledger-schema {place}, or ledger_schema= in code. If a "
-                "separate load is meant, name the schema for its ledger in the same way."
+                f"Its load {key} is unfinished in the ledger in the schema {place}, and a start in another ledger "
+                f"would write its rows again. To resume it, add --ledger-schema {place}, or ledger_schema= in code. "
+                "If a separate load is meant, name the schema for its ledger in the same way."
             )
 
 
