@@ -60,7 +60,7 @@ CONDITIONS = {
     ],
     "postgresql": [
         ("'now'::timestamp > 'yesterday' and now() - id * interval '1 day' > timestamptz 'today' - interval '2d'", 4),
-        ("""$$now$$::timestamptz > E'yesterday' and "now"() >= pg_catalog."now"() and name <> $a$today$a$""", 4),
+        ("""$$now$$::timestamptz > E'yesterday' and "now"() <= pg_catalog."now"() and name <> $a$today$a$""", 4),
         ("age(current_date - id) < '3 days' and ('now'::text)::date = pg_catalog.now()::date", 3),
         ("name > (select 'O'::text collate \"C\") and id = any((select array[1, 2])::int[])", 2),
         ("id is distinct from (select 2) and extract(year from (select localtimestamp(3))) > 2000", 2),
