@@ -36,22 +36,22 @@ def free_port():
 class Server:
     """A server that cannot outlive the process that started it.
 
-    Keywords override `defaults`. After `stop()` or `kill()`, `start()` brings it back on the same port and data.
-    `close()`, or leaving the `with` block, also removes the data.
+    Its folder is made in `parent`. Other keywords override `defaults`. After `stop()` or `kill()`, `start()` brings it
+    back on the same port and data. `close()`, or leaving the `with` block, also removes the data.
     """
 
     name: str
     installation: str
     defaults: ClassVar[dict]
     unsynced: ClassVar = {}
-    """The settings that `keep_commits_in_memory()` needs."""
+    """The keywords that `keep_commits_in_memory()` needs."""
     stop_signal: signal.Signals
     abort_signal: str
 
-    def __init__(self, **settings):
+    def __init__(self, parent=None, **settings):
         self.settings = self.defaults | settings
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix=f"batch-assets-{self.name.split()[0].lower()}-"))
+        self.folder = Path(tempfile.mkdtemp(prefix=f"batch-assets-{self.name.split()[0].lower()}-", dir=parent))
         self.data = self.folder / "data"
         self.log = self.folder / "server.log"
         self._process = self._watchdog = None
@@ -240,6 +240,7 @@ class MariaDbServer(Server):
         "innodb_log_file_size": "32M",
         "max_connections": 200,
     }
+    unsynced: ClassVar = {"parent": "/var/tmp"}  # in /dev/shm it maps its log into memory, and no kill loses a commit
     stop_signal = signal.SIGTERM
     abort_signal = "KILL"
 
