@@ -36,7 +36,11 @@ def names(text):
         raise argparse.ArgumentTypeError(
             f"{', '.join(sorted(unknown))}: choose from {', '.join([*GROUPS, *CONTENDERS])}"
         )
-    given = given.union(*(target.needs for target in TARGETS if target.group in given))
+    return given.union(*(target.needs for target in TARGETS if target.group in given))
+
+
+def names_with_their_loads(text):
+    given = names(text)
     return given | {each.after for each in CONTENDERS.values() if each.name in given and each.after}
 
 
@@ -48,7 +52,9 @@ def parse_options():
     )
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", type=names, default=set(CONTENDERS), help="groups and contenders, as in a,b")
+    parser.add_argument(
+        "--only", type=names_with_their_loads, default=set(CONTENDERS), help="groups and contenders, as in a,b"
+    )
     parser.add_argument("--skip", type=names, default=set(), help="groups and contenders to leave out")
     return parser.parse_args()
 
