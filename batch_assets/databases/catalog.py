@@ -20,6 +20,7 @@ class Catalog:
         self.ledger_schema: str | None = None
         """Where our own tables are, unless that is where names with no schema lead."""
         self._known: dict[tuple[str, str | None], Relation] = {}
+        self._ours: dict[str, Relation | None] = {}
 
     def describe(self, name: str, schema: str | None) -> Relation | None:
         """The table or view of exactly this name."""
@@ -58,6 +59,11 @@ class Catalog:
         """One of the ledger's tables."""
         found = self.find(name, self.ledger_schema)
         return found if found is None or self.ledger_schema in (None, found.schema) else None
+
+    def ours(self, name: str) -> Relation | None:
+        """Like `find_ours`, but looked up once."""
+        self._ours[name] = self._ours.get(name) or self.find_ours(name)
+        return self._ours[name]
 
     def require(self, name: str, schema: str | None, role: str) -> Relation:
         """The table that a user named, as it is now. `name` may be `schema.table`, unless a table has that name."""

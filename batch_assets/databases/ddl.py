@@ -9,4 +9,6 @@ OPTIONS: dict[str, Any] = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4",
 """Transactional, and with exact comparison of any text."""
 NEVER_REUSED_IDS: dict[str, Any] = {"sqlite_autoincrement": True}
 TEXT = sa.Text().with_variant(LONGTEXT(), "mysql")
+BYTEWISE = sa.String(64).with_variant(sa.String(64, collation="C"), "postgresql")
+"""A short text that sorts by its bytes."""
 BIG_SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")

@@ -13,6 +13,7 @@ from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
 from batch_assets.errors import Fenced, LoadFailed, LoadHeld, original
 from batch_assets.ledger.loads import Load
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline
 from batch_assets.model.status import Driver, Status
 from batch_assets.model.summary import Summary
@@ -26,17 +27,26 @@ def run(
     again: bool = False,
     force: bool = False,
     moved: bool = False,
+    since: str | None = None,
+    corrections_from: str | None = None,
     raise_on_error: bool = True,
     ledger_schema: str | None = None,
 ) -> Summary:
     """Plan or resume a load and run it here, one batch after the other, with no Dagster and no DELAY.
 
     `url` is the database of the target and the ledger. A load that ends FAILED raises `LoadFailed`, unless
-    `raise_on_error` is False. `again`, `force`, `moved` and `ledger_schema` are those of `batch-assets run`. Ctrl-C and
-    SIGTERM take their usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the
-    chunk.
+    `raise_on_error` is False. The other keywords are the options of `batch-assets run`. Ctrl-C and SIGTERM take their
+    usual effect once the load is STOPPED, at the next chunk boundary; a second one gives up the chunk.
     """
-    start = Start(Driver.PYTHON, load, Process.local(), again=again, force=force, moved=moved)
+    start = Start(
+        Driver.PYTHON,
+        load,
+        Process.local(),
+        again=again,
+        force=force,
+        moved=moved,
+        lineage=Lineage(since, corrections_from),
+    )
     return run_here(pipeline, url, start, raise_on_error=raise_on_error, ledger_schema=ledger_schema)
 
 

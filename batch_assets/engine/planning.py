@@ -15,6 +15,7 @@ from batch_assets.ledger.messages import archive_name
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.context import LOAD, providing
 from batch_assets.model.control import ControlRow
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.plans import Batch, Groups, Ranges
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import plural
@@ -118,7 +119,9 @@ def check_stamps(session: Session, key: str, stamps: Stamps, record: StoredStamp
     return found
 
 
-def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load | None, *, single_run: bool) -> Load:
+def plan_load(
+    session: Session, load: Load, settings: ControlRow, replaces: Load | None, lineage: Lineage, *, single_run: bool
+) -> Load:
     ledger, began = session.ledger, time.monotonic()
     if (current := ledger.loads.refresh(load)).plan is not None:
         return current  # only the reply to the COMMIT was lost
@@ -169,6 +172,11 @@ def plan_load(session: Session, load: Load, settings: ControlRow, replaces: Load
             source_notes=session.source.notes(plan.layout),
             was_volatile=session.target.is_volatile(),
             crash_mark=session.database.catalog.crash_mark(),
+            key=drafted.source.key,
+            keeps_keys=drafted.target.keeps_keys,
+            since=lineage.since,
+            corrections_from=lineage.corrections_from,
+            orphans=plan.orphans,
         )
         load = ledger.loads.store_plan(
             load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id

@@ -19,6 +19,7 @@ from batch_assets.errors import (
 from batch_assets.ledger import versions
 from batch_assets.ledger.loads import Load
 from batch_assets.model.control import ControlRow
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.messages import Row
 from batch_assets.model.pipeline import DEFAULT_LOAD, check_load_key
 from batch_assets.model.status import BatchKind, Driver, Status
@@ -38,6 +39,7 @@ class Start:
     again: bool = False
     force: bool = False
     moved: bool = False
+    lineage: Lineage = Lineage()  # noqa: RUF009 (frozen)
     replay: bool = False
     corrections: Mapping[str, Row] = field(default_factory=dict)
     run_has_ended: liveness.RunHasEnded = liveness.no_run_has_ended
@@ -288,7 +290,7 @@ def _plan(session: Session, load: Load, replaces: Load | None, start: Start) -> 
         if replaces is not None and not start.force:
             planning.check_target_is_empty(session)
         settings = session.ledger.control.settings(load.pipeline)
-        return planning.plan_load(session, load, settings, replaces, single_run=start.single_run)
+        return planning.plan_load(session, load, settings, replaces, start.lineage, single_run=start.single_run)
 
     try:
         return session.retry(plan)

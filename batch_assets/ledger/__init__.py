@@ -5,6 +5,7 @@ from batch_assets.ledger.analyses import Analyses
 from batch_assets.ledger.batches import Batches
 from batch_assets.ledger.calls import Calls
 from batch_assets.ledger.control_table import ControlTable
+from batch_assets.ledger.key_map import KeyMap
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import Messages
 from batch_assets.ledger.purges import Purges
@@ -33,5 +34,6 @@ class Ledger:
         self.stamps = StampCounts(database)
         self.rework = Rework(database)
         self.calls = Calls(database)
+        self.key_map = KeyMap(database)
         self.verifications = Verifications(database)
         self.purges = Purges(database)

@@ -46,6 +46,10 @@ class StoredBatch:
     """The rows that were written, by the name of their write path."""
     filled: Sequence[str] | None
     """The target's columns that it gave values."""
+    unchanged: int
+    """Of a delta: the part of `filtered` that the target has already."""
+    updated: int
+    """And the part of `written` that it had with other values."""
 
 
 class Batches(Store):
@@ -238,4 +242,5 @@ def fence(batch: StoredBatch) -> sa.ColumnElement[bool]:
 
 def _record(row: dict[str, Any]) -> StoredBatch:
     row["kind"], row["status"] = BatchKind(row["kind"]), Status(row["status"])
+    row["unchanged"], row["updated"] = row["unchanged"] or 0, row["updated"] or 0
     return StoredBatch(**row)

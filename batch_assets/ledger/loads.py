@@ -1,7 +1,7 @@
 """Loads: who drives each, and how far it is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
@@ -41,6 +41,16 @@ class StoredPlan:
     was_volatile: bool = False
     """Whether a crash of the server would have taken rows from the target."""
     crash_mark: str | None = None
+    key: Sequence[str] | None = None
+    """The source's. Empty where its rows go by their positions, and None if an earlier release planned it."""
+    keeps_keys: bool = False
+    continues: Sequence[int] = ()
+    """Of a delta: the ids of the loads before it, the newest first."""
+    since: str | None = None
+    """The load that it was told to continue."""
+    corrections_from: str | None = None
+    orphans: Mapping[str, int] = field(default_factory=dict)
+    """By the path of their kind, the source's child rows that have no parent."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,8 @@ class Load:
     pins: Pins | None
     """None for a load of format 1, until its next start."""
     purged_at: float | None
+    gone: int | None
+    """Of a completed delta: the rows of earlier loads that have left the source."""
 
     def __str__(self) -> str:
         return f"Load {self.load_key} of {self.pipeline}"
@@ -113,6 +125,16 @@ class Load:
     def kind_at_work(self) -> BatchKind | None:
         """A replay works on its own batches only. Any other start works on all."""
         return BatchKind.REPLAY if self.replaying else None
+
+    @property
+    def chain(self) -> list[int]:
+        """Its id, and those of the loads that it continues."""
+        return [self.id, *(self.plan.continues if self.plan else ())]
+
+    @property
+    def has_key_map(self) -> bool:
+        """Earlier releases kept the result keys of a target that is no table."""
+        return self.planned.keeps_keys or (self.planned.key is None and self.planned.target is None)
 
     @property
     def purge_note(self) -> str:
@@ -244,6 +266,9 @@ class Loads(Store):
 
     def mark_purged(self, load: Load) -> Load:
         return self._write(load, purged_at=self.now)
+
+    def count_gone(self, load: Load, rows: int) -> Load:
+        return self._write(load, gone=rows)
 
     def explain(self, load: Load, error: str) -> Load:
         """Say anew why the load has ended."""

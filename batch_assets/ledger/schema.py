@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from batch_assets.databases.ddl import BIG_SERIAL, NEVER_REUSED_IDS, OPTIONS, TEXT
+from batch_assets.databases.ddl import BIG_SERIAL, BYTEWISE, NEVER_REUSED_IDS, OPTIONS, TEXT
 from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.values.codec import pack, unpack
 
@@ -89,6 +89,29 @@ def message_table(name: str, into: sa.MetaData) -> sa.Table:
 
 messages = message_table("DMS_ERRORMESSAGES", metadata)
 
+key_map = sa.Table(
+    unquoted("DMS_KEYMAP"),
+    metadata,
+    _public("ID", BYTEWISE, primary_key=True),
+    _public("MAPPING_NAME", NAME, nullable=False),
+    _public("LOAD_KEY", NAME, nullable=False),
+    _public("LOAD_ID", sa.Integer, nullable=False),
+    _public("SOURCE_KEY", TEXT, nullable=False),
+    _public("TARGET_KEY", TEXT),
+    _public("TYPED_KEY", TEXT),
+    _public("ROW_HASH", sa.String(32)),
+    **OPTIONS,
+)
+
+fates = sa.Table(
+    "ba_fates",
+    metadata,
+    sa.Column("id", BYTEWISE, primary_key=True),
+    sa.Column("fate", WORD, nullable=False),
+    sa.Column("row_hash", sa.String(32)),
+    **OPTIONS,
+)
+
 pipelines = sa.Table(
     "ba_pipelines",
     metadata,
@@ -124,6 +147,7 @@ loads = sa.Table(
     sa.Column("ended_at", sa.Double),
     sa.Column("pins", Packed, info={"since": "0002"}),
     sa.Column("purged_at", sa.Double, info={"since": "0004"}),
+    sa.Column("gone", sa.BigInteger, info={"since": "0005"}),
     sa.Index("ba_loads_by_key", "pipeline", "load_key"),
     **NEVER_REUSED_IDS,
     **OPTIONS,
@@ -148,6 +172,8 @@ batches = sa.Table(
     sa.Column("seconds", sa.Double, nullable=False, default=0),
     sa.Column("paths", Packed, info={"since": "0002"}),
     sa.Column("filled", Packed, info={"since": "0002"}),
+    sa.Column("unchanged", sa.BigInteger, info={"since": "0005"}),
+    sa.Column("updated", sa.BigInteger, info={"since": "0005"}),
     sa.Index("ba_batches_by_status", "load_id", "status", "id"),
     **OPTIONS,
 )

@@ -10,11 +10,13 @@ from typing import Any
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_NAME_CHARS
 from batch_assets.model.control import Control
+from batch_assets.model.documents import ROWS, child_paths
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Reducer, check_hook
 from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
 from batch_assets.model.redaction import Redaction
 from batch_assets.model.retry import Retry, exception_classes
 from batch_assets.model.throttle import Throttle
+from batch_assets.values.columns import loose
 
 DEFAULT_LOAD = "default"
 
@@ -43,6 +45,7 @@ class Pipeline:
     totals: str | Sequence[str] = ()
     verify_ignore: str | Sequence[str] = ()
     redact: str | Sequence[str] = ()
+    keep_keys: bool = False
     after: "Pipeline | str | Sequence[Pipeline | str]" = ()
     description: str | None = None
 
@@ -65,6 +68,7 @@ class Pipeline:
             ("max_drift", _is_limit(self.max_drift), "a count of at least 0, or a share such as '2%'"),
             ("verify_ignore", _are_names(self.verify_ignore), "a list of column names"),
             ("redact", _are_names(self.redact), "a list of column names"),
+            ("keep_keys", isinstance(self.keep_keys, bool), "True or False"),
             ("retry", isinstance(self.retry, Retry | None), "a ba.Retry"),
             ("collector", self.collector is None or callable(self.collector), "a function of a chunk"),
             ("analyzer", isinstance(self.analyzer, Analyzer | None), "an instance of a ba.Analyzer subclass"),
@@ -88,6 +92,15 @@ class Pipeline:
     @property
     def total_names(self) -> tuple[str, ...]:
         return (self.totals,) if isinstance(self.totals, str) else tuple(self.totals)
+
+    @property
+    def child_paths(self) -> tuple[str, ...]:
+        """The kinds of children that its source or its target has."""
+        return tuple({loose(path): path for part in (self.target, self.source) for path in child_paths(part)}.values())
+
+    @property
+    def summed_names(self) -> tuple[str, ...]:
+        return (*self.total_names, *(path + ROWS for path in self.child_paths))
 
     @property
     def ignored_names(self) -> tuple[str, ...]:

@@ -1,10 +1,11 @@
 """A database table or a query, as a user names it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from batch_assets.errors import ConfigurationError
+from batch_assets.model.documents import On, check_document
 
 Mode: TypeAlias = Literal["insert", "upsert", "update"]
 
@@ -17,6 +18,9 @@ class Table:
     database than the target's, and `stamp` allows (True) or forbids (False) overwriting a BATCHID column. As a target,
     `mode` says how rows are written. `only=True` leaves out the tables that inherit from this one, on PostgreSQL.
     `select` names the only columns that a source reads, apart from its key.
+
+    `children` makes each row a document: it names tables whose `on` maps their columns to this one's. `new_key` names
+    a column of a target that the database fills.
     """
 
     name: str
@@ -28,6 +32,9 @@ class Table:
     mode: Mode = "insert"
     only: bool = False
     select: str | Sequence[str] | None = None
+    children: Mapping[str, Any] | None = field(default=None, hash=False)
+    on: On | None = field(default=None, hash=False)
+    new_key: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -38,6 +45,9 @@ class Table:
             raise ConfigurationError(f"Table {self}: only is True or False, not {self.only!r}.")
         if self.select is not None and not _are_names(self.select):
             raise ConfigurationError(f"Table {self}: select takes one or more names of columns, not {self.select!r}.")
+        if self.new_key is not None and not _are_names([self.new_key]):
+            raise ConfigurationError(f"Table {self}: new_key takes the name of one column, not {self.new_key!r}.")
+        check_document(self, f"Table {self}")
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name

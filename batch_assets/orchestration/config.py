@@ -12,6 +12,8 @@ class LoadConfig(dg.Config):
     again: bool = Field(False, description="Plan this load anew, though it was planned or completed before.")
     force: bool = Field(False, description="With `again` in insert mode: go ahead although the target has rows.")
     moved: bool = Field(False, description=MOVED)
+    since: str = Field("", description="The key of an earlier load: load only what is new or has changed since.")
+    corrections_from: str = Field("", description="The key of an earlier load, whose corrections are applied.")
 
 
 class LoopConfig(LoadConfig):

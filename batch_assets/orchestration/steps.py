@@ -23,6 +23,7 @@ from batch_assets.engine.worker import Worker
 from batch_assets.errors import ConfigurationError, Fenced, UserCodeError
 from batch_assets.ledger.loads import Load, start_is_lost
 from batch_assets.limits import LEASE_SECONDS
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.pipeline import DEFAULT_LOAD, Pipeline, check_load_key
 from batch_assets.model.status import Driver, Status
 from batch_assets.orchestration import private, runs
@@ -75,7 +76,14 @@ class Step:
         return self.session.retry(lambda: self.session.ledger.loads.latest(self.session.pipeline.name, self.key))
 
     def begin(
-        self, *, again: bool = False, force: bool = False, corrections: str | None = None, moved: bool = False
+        self,
+        *,
+        again: bool = False,
+        force: bool = False,
+        corrections: str | None = None,
+        moved: bool = False,
+        since: str = "",
+        corrections_from: str = "",
     ) -> Sequence[Sequence[int]]:
         """The BATCHID ranges of this run."""
         run = self.context.run
@@ -83,7 +91,8 @@ class Step:
             load = self._continue(run.tags[runs.TICKET])
         else:
             # A re-execution resumes what the first run planned, and does not plan it once more.
-            load = self._start(again and self._started_tag not in self._tags, force, corrections, moved)
+            lineage = Lineage(since or None, corrections_from or None)
+            load = self._start(again and self._started_tag not in self._tags, force, corrections, moved, lineage)
         if load is None or load.iteration is None or load.run_id != run.run_id:
             return []
         if ranges := load.iteration.ranges:
@@ -104,7 +113,12 @@ class Step:
         return None
 
     def _start(
-        self, again: bool = False, force: bool = False, corrections: str | None = None, moved: bool = False
+        self,
+        again: bool = False,
+        force: bool = False,
+        corrections: str | None = None,
+        moved: bool = False,
+        lineage: Lineage = Lineage(),  # noqa: B008 (frozen)
     ) -> Load:
         session, instance, run_id = self.session, self.context.instance, self.context.run.run_id
         self.resource._before_start(session.pipeline, self.key)
@@ -123,6 +137,7 @@ class Step:
             again=again,
             force=force,
             moved=moved,
+            lineage=lineage,
             replay=self.kind is JobKind.REPLAY,
             corrections=read_corrections(session, before, Path(corrections)) if corrections and before else {},
             run_has_ended=partial(runs.has_ended, instance),

@@ -1,17 +1,17 @@
 """The rows on their way through the chunk loop: as read (`Chunk`), as processed (`Output`), and their fates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batch_assets.databases.table_rows import StagedRows, TableRows
 from batch_assets.model.messages import Message, Origin, Row
-from batch_assets.values.columns import Column, Kind, loose, value_of
+from batch_assets.values.columns import Column, Kind, Relation, loose, value_of
 from batch_assets.values.tuples import as_rows
 
 if TYPE_CHECKING:
@@ -133,6 +133,13 @@ class TupleGroup(NamedTuple):
     positions: list[int]
 
 
+class ColumnOrigin(NamedTuple):
+    """What the values of an output's column mean, beyond their Python types."""
+
+    column: Column | None
+    from_frame: bool
+
+
 class Output(ABC):
     """What a processor made of a chunk's rows, in a form that a target may know how to write in bulk."""
 
@@ -168,6 +175,15 @@ class Output(ABC):
     def frame(self) -> "pl.DataFrame | None":
         """The rows, if they are a DataFrame already."""
         return None
+
+    def origin(self, name: str, source: Relation, path: str = "") -> ColumnOrigin:
+        """A value is taken to be from the source's column of its name, unless a query has given it a type.
+
+        For a child's column, `source` is that kind of child and `path` is such as `items.`.
+        """
+        return ColumnOrigin(
+            (self.staged.table.relation if self.staged is not None else source).column(name), self.frame() is not None
+        )
 
     def values(self, name: str) -> Sequence[Any]:
         """One column, however it is spelled. None for a row that lacks it."""
@@ -224,6 +240,33 @@ class TupleOutput(Output):
         return [rows[position] for position in sorted(rows)]
 
 
+class DerivedOutput(TupleOutput):
+    """Some or all rows of another output, whose values keep their origin. Those in `replaced` have none.
+
+    That holds the paths of columns, such as `country` or `items.product_id`.
+    """
+
+    def __init__(self, of: Output, groups: Iterable[TupleGroup], replaced: Collection[str] = ()) -> None:
+        self._groups = {group.names: group for group in groups if group.values}
+        self._of = of
+        self._replaced = set(map(loose, replaced))
+
+    def origin(self, name: str, source: Relation, path: str = "") -> ColumnOrigin:
+        return (
+            ColumnOrigin(None, False) if loose(path + name) in self._replaced else self._of.origin(name, source, path)
+        )
+
+    def only(self, positions: Sequence[int]) -> Output:
+        return DerivedOutput(self, kept_groups(self.tuples(), set(positions)))
+
+
+def kept_groups(groups: Iterable[TupleGroup], kept: Container[int]) -> Iterator[TupleGroup]:
+    """With just the rows at some positions."""
+    for names, values, positions in groups:
+        chosen = list(map(kept.__contains__, positions))
+        yield TupleGroup(names, list(compress(values, chosen)), list(compress(positions, chosen)))
+
+
 class Unchanged(Output):
     """A whole chunk, passed on as it is."""
 
@@ -273,6 +316,14 @@ class Outcome:
     rejected: set[int] = field(default_factory=set)
     in_doubt: set[int] = field(default_factory=set)
     """Rows that were sent to a target outside the database, with no way to know whether they arrived."""
+    earlier_keys: Mapping[int, Any] = field(default_factory=dict)
+    """In a delta: by position, the target's key of each row that it has with other values, and is to update."""
+    target_keys: dict[int, Any] = field(default_factory=dict)
+    """By position, those of the written rows, where the target `keeps_keys`. Several values are a tuple."""
+    unchanged: int = 0
+    """In a delta: the part of `filtered` that the target has already."""
+    overwritten: dict[str, list[Any]] = field(default_factory=dict)
+    """By summed name, the values that a delta's updates took out of the target."""
 
     @property
     def count(self) -> int:

@@ -64,6 +64,8 @@ class Plan:
     by_value: bool = False
     """Whether a row's batch depends on more than its key, so that changing the row could move it."""
     stamps: "Stamps | None" = None
+    orphans: Mapping[str, int] = field(default_factory=dict)
+    """By the path of their kind, the child rows that have no parent in the whole source."""
 
 
 class Stamps(Protocol):

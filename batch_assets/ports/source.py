@@ -1,8 +1,8 @@
 """What the engine asks of a source."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from batch_assets.databases.keyed import KeyedTable
@@ -42,6 +42,8 @@ class SourceDescription:
     """The operator's SQL that chooses its rows, without what was fixed at planning."""
     fixed: Sequence[str] = ()
     """The operator's subqueries whose values are stored with the plan."""
+    children: "Mapping[str, SourceDescription]" = field(default_factory=dict)
+    """Of documents. Their names are among `names`, and not among `columns`."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,14 @@ class Source(Protocol):
     def unplanned(self, layout: Layout, load: str, specs: Sequence[Mapping[str, Any]]) -> Sequence[PlannedBatch]:
         """Batches for rows that are in scope now, and that none of the planned ones would find."""
         return ()
+
+    def orphans(self, layout: Layout, path: str) -> Iterator[Row]:
+        """The child rows of one kind that have no parent now, in constant memory."""
+        return iter(())
+
+    def keys_out_of_scope(self, layout: Layout, load: str) -> Iterator[Sequence[str]]:
+        """The SOURCE_KEYs of the rows that the load's scope leaves out, a page at a time."""
+        return iter(())
 
     def reread(self, layout: Layout, rows: Sequence[Row]) -> Sequence[Row | None]:
         """Stored rows as they are now, or None for one that is gone."""

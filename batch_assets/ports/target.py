@@ -44,6 +44,10 @@ class TargetDescription:
     """Whether `open` and `prepare` change nothing, so that a dry run can have its values checked."""
     table: KeyedTable | None = None
     """For work that is done inside the database."""
+    children: "Mapping[str, TargetDescription]" = field(default_factory=dict)
+    """The tables that take a document's children."""
+    keeps_keys: bool = False
+    """Whether its writer tells each row's key, for the key map."""
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from batch_assets.cli.options import Options, shared_options
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.status import Driver
 
 if TYPE_CHECKING:
     import psutil
 
 moved_option = click.option("--moved", is_flag=True, help="The source or target has moved: go on in the new place.")
+since_option = click.option("--since", metavar="KEY", help="Load only what is new or has changed since that load.")
+corrections_from_option = click.option(
+    "--corrections-from", metavar="KEY", help="Apply that load's corrections to the cells that still need them."
+)
 
 
 @click.command()
@@ -23,19 +28,22 @@ moved_option = click.option("--moved", is_flag=True, help="The source or target 
 @click.option("--again", is_flag=True, help="Plan the load anew, though it was planned or completed before.")
 @click.option("--force", is_flag=True, help="With --again in insert mode: go ahead although the target has rows.")
 @moved_option
-def run(options: Options, names: Sequence[str], single_run: bool, again: bool, force: bool, moved: bool) -> int:
+@since_option
+@corrections_from_option
+def run(options: Options, names: Sequence[str], since: str | None, corrections_from: str | None, **how: bool) -> int:
     """Plan or resume a load, and run it to its end.
 
     Several pipelines run side by side, each after those that its `after=` names.
     """
-    if force and not again:
+    if how["force"] and not how["again"]:
         raise click.UsageError("--force goes with --again.")
-    how = {"single_run": single_run, "again": again, "force": force, "moved": moved}
+    lineage = Lineage(since, corrections_from)
     if len(set(names)) == 1:
-        return drive(options, names[0], None, None, **how)
+        return drive(options, names[0], None, None, lineage=lineage, **how)
     from batch_assets.cli.runner.subcommands import Subcommands
 
-    return Subcommands(options, [f"--{flag.replace('_', '-')}" for flag, given in how.items() if given]).run(names)
+    flags = [f"--{flag.replace('_', '-')}" for flag, given in how.items() if given]
+    return Subcommands(options, [*flags, *lineage.flags]).run(names)
 
 
 @click.command()

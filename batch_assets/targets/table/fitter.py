@@ -10,7 +10,7 @@ from batch_assets.databases.loader import Loaded
 from batch_assets.databases.values import Values
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin
-from batch_assets.ports.chunks import Outcome, Output
+from batch_assets.ports.chunks import ColumnOrigin, Outcome, Output
 from batch_assets.values.columns import Column, Relation
 from batch_assets.values.fitting import already_fit
 from batch_assets.values.pairs import is_hopeless
@@ -31,15 +31,13 @@ class Fitter:
         self.values = values
         self.spelling = spelling
         self._source = Relation("", None, tuple(source_columns))
-        self._known: dict[tuple[Column | None, Column, bool], Conversion] = {}
+        self._known: dict[tuple[ColumnOrigin, Column], Conversion] = {}
 
     def conversions(self, output: Output, names: Sequence[str], columns: Sequence[Column]) -> list[Conversion]:
-        """A value is taken to be from the source's column of its name, unless a query has given it a type."""
-        origin = self._source if output.staged is None else output.staged.table.relation
-        from_frame = output.frame() is not None
-        keys = [(origin.column(str(name)), column, from_frame) for name, column in zip(names, columns, strict=True)]
-        for key in set(keys) - set(self._known):
-            self._known[key] = Conversion(self.values, key[0], key[1], self.spelling, from_frame=from_frame)
+        keys = [(output.origin(str(name), self._source), column) for name, column in zip(names, columns, strict=True)]
+        for (found, from_frame), column in set(keys) - set(self._known):
+            conversion = Conversion(self.values, found, column, self.spelling, from_frame=from_frame)
+            self._known[ColumnOrigin(found, from_frame), column] = conversion
         return [self._known[key] for key in keys]
 
     def fit_tuples(

@@ -73,8 +73,6 @@ class ComparedTable:
         return tuple(name for name, _ in kept), tuple(column for _, column in kept)
 
     def groups(self, outcome: Outcome, output: Output, aside: Collection[int]) -> Iterator[Expected]:
-        staged, in_frame = outcome.output.staged, output.frame() is not None
-        origin = self._source if staged is None else staged.table.relation
         for given, tuples, positions in output.tuples():
             names, columns = self.match(given, outcome, positions[0])
             if aside:
@@ -83,7 +81,9 @@ class ComparedTable:
             if names != given:
                 tuples = projected(tuples, [given.index(name) for name in names])
             if tuples:
-                sources = [Provenance(own, in_frame) if (own := origin.column(str(name))) else None for name in names]
+                in_frame = any(output.origin(str(name), self._source).from_frame for name in names)
+                origins = (outcome.output.origin(str(name), self._source).column for name in names)
+                sources = [Provenance(own, in_frame) if own else None for own in origins]
                 yield Expected(columns, sources, tuples, positions)
 
     def rejected(self, outcome: Outcome, aside: Mapping[int, Aside]) -> Iterator[Expected]:

@@ -1,0 +1,150 @@
+"""DMS_KEYMAP, which has each source row's key in the target; and what became of the rows that it lacks."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from batch_assets.databases.sql import AsItIs
+from batch_assets.errors import BatchAssetsError
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.schema import fates, key_map
+from batch_assets.ledger.store import Store, digest, storable
+from batch_assets.values.codec import key_text, pack, unpack
+from batch_assets.values.tuples import RowTuple
+
+PAGE = 5_000
+INTEGER = "int"
+_is_short = re.compile("[!-~]{1,40}").fullmatch
+
+
+class Fate(StrEnum):
+    """Of a row that a load did not write."""
+
+    REJECTED = "rejected"
+    FILTERED = "filtered"
+    IN_DOUBT = "in_doubt"
+    UNCHANGED = "unchanged"
+    OUT_OF_SCOPE = "out_of_scope"
+    GONE = "gone"
+
+
+class Mapped(NamedTuple):
+    target_key: Any
+    """A value, or a tuple of several. None if the target gave none."""
+    row_hash: str | None
+
+
+def entry_ids(load_id: int, keys: Sequence[str]) -> list[str]:
+    """Short enough for any index. Within a load, whole numbers keep their order."""
+    return [f"{load_id}:{len(key):02}{key}" if _is_short(key) else _hashed(load_id, key) for key in keys]
+
+
+def _hashed(load_id: int, key: str) -> str:
+    return f"{load_id}:h{digest(storable(key, 10**9))[:40]}"
+
+
+def target_key_text(key: Any) -> str:
+    return key_text(key if isinstance(key, tuple) else [key])
+
+
+class KeyMap(Store):
+    """Both tables have one column as their key, so that no planner can choose to scan a load for a few of its rows."""
+
+    def add(self, load: Load, keys: Sequence[str], target_keys: Sequence[Any], hashes: Sequence[str | None]) -> None:
+        """Call it in the transaction that counts the rows as written."""
+        if set(map(type, target_keys)) == {int}:
+            stored: Sequence[RowTuple] = [(str(key), INTEGER) for key in target_keys]
+        else:
+            stored = list(map(_stored, target_keys))
+        texts = keys if "".join(keys).isprintable() else [storable(key, 10**9) for key in keys]
+        pipeline, load_key, id = load.pipeline, load.load_key, load.id
+        rows = zip(entry_ids(id, keys), texts, stored, hashes, strict=True)
+        self._insert(key_map, [(at, pipeline, load_key, id, key, *target, hash) for at, key, target, hash in rows])
+
+    def add_fates(self, load: Load, given: Mapping[str, Fate], hashes: Mapping[str, str]) -> None:
+        ids = entry_ids(load.id, list(given))
+        self._insert(
+            fates, [(id, fate.value, hashes.get(key)) for id, (key, fate) in zip(ids, given.items(), strict=True)]
+        )
+
+    def forget(self, load: Load, keys: Sequence[str]) -> None:
+        """Before rows that may have an entry or a fate get another."""
+        for start in range(0, len(keys), PAGE):
+            ids = entry_ids(load.id, keys[start : start + PAGE])
+            for table in (key_map, fates):
+                self.execute(table.delete().where(_among(table, ids)))
+
+    def _insert(self, table: sa.Table, rows: Sequence[RowTuple]) -> None:
+        if not rows:
+            return
+        if (relation := self.database.catalog.ours(table.name)) is None:
+            raise BatchAssetsError(f"The ledger's table {table.name} is gone from {self.database}.")
+        loaded = self.database.loader(relation, "insert", ()).load(relation.columns, rows, True)
+        for refusal in loaded.refused.values():
+            raise BatchAssetsError(
+                f"A row could not be entered in the key map: {refusal.text}. If its key came twice, the source's key "
+                "is not unique, or has changed during the load."
+            )
+
+    def find(self, load_ids: Sequence[int], keys: Sequence[str]) -> dict[str, Mapped]:
+        """By SOURCE_KEY, the entry of the first of these loads that has one."""
+        c = key_map.c
+        found = self._look_up(key_map, [c.TARGET_KEY, c.TYPED_KEY, c.ROW_HASH], load_ids, keys)
+        return {key: Mapped(_value(text, typed), hash) for key, (text, typed, hash) in found.items()}
+
+    def fates(self, load_ids: Sequence[int], keys: Sequence[str]) -> dict[str, Fate]:
+        """By SOURCE_KEY, the fate in the first of these loads that has one."""
+        return {key: Fate(fate) for key, (fate,) in self._look_up(fates, [fates.c.fate], load_ids, keys).items()}
+
+    def hashes_in_doubt(self, load: Load, keys: Sequence[str]) -> dict[str, str | None]:
+        return {key: hash for key, (hash,) in self._look_up(fates, [fates.c.row_hash], [load.id], keys).items()}
+
+    def _look_up(
+        self, table: sa.Table, columns: Sequence[sa.Column[Any]], load_ids: Sequence[int], keys: Sequence[str]
+    ) -> dict[str, RowTuple]:
+        found, query = dict[str, RowTuple](), sa.select(table.c[0], *columns)
+        for load_id in load_ids:
+            keys = [key for key in keys if key not in found] if found else keys
+            for start in range(0, len(keys), PAGE):
+                some = keys[start : start + PAGE]
+                by_id = dict(zip(entry_ids(load_id, some), some, strict=True))
+                rows = self.database.queries.fetch_raw(query.where(_among(table, list(by_id))))
+                found.update({by_id[row[0]]: row[1:] for row in rows})
+        return found
+
+    def entries(self, load_id: int) -> Iterator[dict[str, Any]]:
+        """A load's own target keys by SOURCE_KEY, a page at a time."""
+        c, after = key_map.c, f"{load_id}:"
+        query = sa.select(c.ID, c.SOURCE_KEY, c.TARGET_KEY, c.TYPED_KEY).where(c.ID < f"{load_id};")
+        while page := self.database.queries.fetch_raw(query.where(c.ID > after).order_by(c.ID).limit(PAGE)):
+            yield {key: _value(text, typed) for _, key, text, typed in page}
+            after = page[-1][0]
+
+    def current(self, load_ids: Sequence[int]) -> Iterator[dict[str, Any]]:
+        """Like `entries`, for each row in the first of these loads that has it."""
+        for place, load_id in enumerate(load_ids):
+            for page in self.entries(load_id):
+                newer = self.find(load_ids[:place], list(page))
+                yield {key: target_key for key, target_key in page.items() if key not in newer}
+
+
+def _among(table: sa.Table, ids: Sequence[str]) -> sa.ColumnElement[bool]:
+    return table.c[0].in_(sa.bindparam(None, ids, AsItIs(), expanding=True))
+
+
+def _stored(key: Any) -> RowTuple:
+    """TARGET_KEY and TYPED_KEY."""
+    if key is None:
+        return None, None
+    text = storable(target_key_text(key), 10**9)
+    return text, None if text == key else INTEGER if type(key) is int else pack(key)
+
+
+def _value(text: str | None, typed: str | None) -> Any:
+    if typed is None:
+        return text
+    value = int(text or 0) if typed == INTEGER else unpack(typed)
+    return tuple(value) if isinstance(value, list) else value

@@ -1,0 +1,83 @@
+"""Documents: rows that hold lists of child rows. How they are declared, and how their parts are named."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from batch_assets.errors import ConfigurationError
+from batch_assets.values.columns import loose, value_of
+
+On: TypeAlias = Mapping[str, str] | Sequence[str] | str
+"""From a child's columns to its parent's, or just their names where both have the same."""
+
+ROWS = "[]"
+"""After the path of a kind of child, it names their count. That is summed like a `totals` column."""
+
+
+def children_of(declared: object) -> Mapping[str, Any]:
+    """Of a source or target as it was declared."""
+    return {} if isinstance(declared, type) else getattr(declared, "children", None) or {}
+
+
+def on_columns(on: On | None) -> dict[str, str]:
+    return dict(on) if isinstance(on, Mapping) else {name: name for name in ([on] if isinstance(on, str) else on or ())}
+
+
+def child_paths(declared: object, prefix: str = "") -> Iterator[str]:
+    """Such as `items` and `items.schedules`, each parent before its children."""
+    for name, child in children_of(declared).items():
+        yield prefix + name
+        yield from child_paths(child, f"{prefix}{name}.")
+
+
+def cell_path(steps: Sequence[tuple[str, int]], column: str | None = None) -> str:
+    """A FIELD such as `items[1].quantity`, from each child's name and index."""
+    return ".".join([*(f"{name}[{index}]" for name, index in steps), *filter(None, [column])])
+
+
+def parse_cell_path(field: str) -> tuple[list[tuple[str, int]], str | None]:
+    """The reverse of `cell_path`."""
+    steps = []
+    while found := re.match(r"([^.\[\]]+)\[(\d{1,9})\](\.|$)", field):
+        steps.append((found[1], int(found[2])))
+        field = field[found.end() :]
+    return steps, field or None
+
+
+def split_path(name: str, paths: Sequence[str]) -> tuple[list[str], str]:
+    """`items.product_id` as the children that lead to a column, and that column. Other names may have dots too."""
+    parts = name.split(".")
+    known = set(map(loose, paths))
+    depth = next((n for n in range(len(parts) - 1, 0, -1) if loose(".".join(parts[:n])) in known), 0)
+    return parts[:depth], ".".join(parts[depth:])
+
+
+def descendants(rows: Any, steps: Sequence[str]) -> list[Mapping[str, Any]]:
+    """The rows that some steps lead to from a list of rows. What is no list of rows has none."""
+    found = [row for row in rows if isinstance(row, Mapping)] if isinstance(rows, list | tuple) else []
+    if not steps:
+        return found
+    return [each for row in found for each in descendants(value_of(row, steps[0]), steps[1:])]
+
+
+def check_document(declared: Any, what: str) -> None:
+    """The `children` and `on` of one table or set of files."""
+    on, children = declared.on, declared.children
+    names = [*on, *on.values()] if isinstance(on, Mapping) else [on] if isinstance(on, str) else on
+    if on is not None and not (names and isinstance(names, Sequence) and all(isinstance(n, str) and n for n in names)):
+        raise ConfigurationError(
+            f'{what}: on= maps its own columns to its parent\'s, as in {{"order_id": "id"}}. It cannot be {on!r}.'
+        )
+    if not isinstance(children, Mapping | None):
+        raise ConfigurationError(f'{what}: children= takes a dict, such as {{"items": ba.Table(..., on=)}}.')
+    for name, child in (children or {}).items():
+        if not isinstance(name, str) or not re.fullmatch(r"[^.\[\]]{1,64}", name):
+            raise ConfigurationError(f"{what}: {name!r} cannot name children. Use up to 64 characters, without . [ ]")
+        if not hasattr(child, "on"):
+            raise ConfigurationError(f"{what}: its children {name} must be a ba.Table or ba.Files, not {child!r}.")
+        if not child.on:
+            raise ConfigurationError(
+                f'{what}: its children {name} need on=, from their columns to its own, as in {{"order_id": "id"}}.'
+            )
+    if len(set(map(loose, children or ()))) < len(children or ()):
+        raise ConfigurationError(f"{what}: two of its children have nearly the same name. Rename one.")
