@@ -40,6 +40,8 @@ def print_summary(summary: Summary, reasons: Sequence[Reason] = ()) -> None:
     ]:
         if count or always:
             out.print(f"  {count:>{width},}  {term}")
+    if summary.corrections is not None:
+        out.print(f"Corrections carried over: {summary.corrections}.")
     if reasons:
         out.print("Commonest reject reasons:")
         for reason in reasons:

@@ -8,6 +8,6 @@ Scratch: TypeAlias = sqlite3.Connection
 
 def open_scratch() -> Scratch:
     """A private SQLite database, which spills into the temporary folder and is gone when its process is."""
-    scratch = sqlite3.connect("")
+    scratch = sqlite3.connect("", check_same_thread=False)  # any thread may be the one to collect it
     scratch.execute("PRAGMA cache_size = -32000")
     return scratch

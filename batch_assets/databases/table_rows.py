@@ -38,6 +38,11 @@ class TableRows:
         query = self.table.select(self.columns).where(self._condition).order_by(*self.table.order)
         return self._keep(TupleStore(self.columns, self.database.queries.fetch(query, self.columns)))
 
+    def peek_keys(self) -> list[RowTuple]:
+        """By a query of their own, which leaves the rows unread."""
+        query = self.table.select(self.table.key).where(self._condition).order_by(*self.table.order)
+        return self.database.queries.fetch(query, self.table.key)
+
     def misencoded(self) -> dict[int, list[str]]:
         """See `Store.misencoded`. Reads the rows only where there can be any."""
         return self.store.misencoded() if self.database.queries.may_misencode else {}

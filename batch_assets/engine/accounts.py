@@ -17,7 +17,8 @@ from batch_assets.values.totals import exact_sum, minus, plus
 
 Sums: TypeAlias = Mapping[str, Mapping[str, str]]
 """By column: the source's values `found`, and again by their rows' fate (`written`, `filtered`, `rejected`,
-`in_doubt`); the processed values that went to the `target`; and in a replay, those `taken` from the open rejects."""
+`in_doubt`); the processed values that went to the `target`; and in a replay, those `taken` from the open rejects.
+Of what a planned batch found, `carried` is the part that other loads' corrections made."""
 
 
 def chunk_counts(outcome: Outcome) -> dict[str, int]:
@@ -49,8 +50,11 @@ def add_chunk_sums(before: Sums | None, outcome: Outcome, names: Sequence[str], 
         groups: dict[str, Sequence[Any]] = {fate: [values[each] for each in those] for fate, those in fates.items()}
         processed = zip(positions, outcome.output.values(name), strict=True)
         groups |= {"found": values, "taken": taken, "target": [value for each, value in processed if each not in aside]}
+        if chunk.uncorrected is not None:
+            read = chunk.uncorrected.summed_values(name, outcome.count, aside)[0]
+            groups["carried"] = [minus(exact_sum(values, spelling), exact_sum(read, spelling))]
         earlier = sums.get(name, {})
-        sums[name] = {
+        sums[name] = dict(earlier) | {
             term: str(plus(earlier.get(term, "0"), exact_sum(each, spelling))) for term, each in groups.items()
         }
     return sums
@@ -66,7 +70,7 @@ def note_missing_totals(session: Session, outcome: Outcome) -> None:
 
 
 def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]]:
-    """By column: `found`, the fates and `target`, and by how much replays `corrected` the values that were found."""
+    """By column: `found`, the fates and `target`, and by how much the values that were found were `corrected`."""
     sums: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
     for kind, totals in access.ledger.batches.totals(load):
         for name, terms in totals.items():
@@ -74,7 +78,8 @@ def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]
             for term in ("written", "filtered", "rejected", "in_doubt", "target"):
                 total[term] = plus(total[term], terms[term])
             if kind is BatchKind.PLANNED:
-                total["found"] = plus(total["found"], terms["found"])
+                total["found"] = plus(total["found"], minus(terms["found"], terms.get("carried", "0")))
+                total["corrected"] = plus(total["corrected"], terms.get("carried", "0"))
             else:
                 origin = "rejected" if kind is BatchKind.REPLAY else "in_doubt"
                 total[origin] = minus(total[origin], terms["taken"])
@@ -105,6 +110,16 @@ def summarize(access: LedgerSession, load: Load) -> Summary:
         "elapsed": round((load.ended_at or access.ledger.loads.clock()) - load.started_at, 3),
     }
     analysis = access.ledger.analyses.state(load)
+    carried = access.ledger.carried.counts(load)
     return Summary(
-        load.pipeline, load.load_key, load.status, load.iterations, batches, rows, analysis, load.error, seconds
+        load.pipeline,
+        load.load_key,
+        load.status,
+        load.iterations,
+        batches,
+        rows,
+        analysis,
+        load.error,
+        seconds,
+        carried,
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
-from batch_assets.engine import accounts, analysis, notes, pins, rework
+from batch_assets.engine import accounts, analysis, notes, overlay, pins, rework
 from batch_assets.engine.backfill import Guard
 from batch_assets.engine.pacer import Pacer
 from batch_assets.engine.session import Session
@@ -76,6 +76,7 @@ class ChunkLoop:
                 self.guard.check(outcome)
                 writer.write(outcome)
                 self._record_messages(outcome)
+                overlay.record(session, self.load, outcome)
                 analysis.collect(session, self.load, self.context, outcome)
                 committed = self._checkpoint(outcome, time.monotonic() - began)
         self.batch = committed
@@ -92,7 +93,7 @@ class ChunkLoop:
 
     def _open_reader(self) -> AbstractContextManager[ChunkReader]:
         if self.batch.kind is BatchKind.PLANNED:
-            return self.session.source.open(self.load.planned.layout, self.batch.spec, self.context)
+            return overlay.open_reader(self.session, self.load, self.batch.spec, self.context)
         return rework.open_reader(self.session, self.load, self.batch)
 
     def _record_messages(self, outcome: Outcome) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from batch_assets.engine import notes, privacy
+from batch_assets.engine import carrying, notes, privacy
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
@@ -126,6 +126,7 @@ def plan_load(
     if (current := ledger.loads.refresh(load)).plan is not None:
         return current  # only the reply to the COMMIT was lost
     drafted = draft(session, load.load_key, settings, single_run=single_run)
+    corrections = carrying.gather(session, lineage, drafted.source)
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
     said = notes.at_start(session, plan.layout)
     archive = archive_name(settings.sap_object or load.pipeline)
@@ -154,6 +155,7 @@ def plan_load(
             ledger.loads.abandon(replaces, "It was planned again.")
         ledger.batches.add(load, plan.batches)
         ledger.analyses.begin(load)
+        ledger.carried.add(load, corrections)
         computed = {"MAX_BATCH_SIZE": drafted.batch_size} if settings.max_loops and drafted.batch_size else {}
         ledger.control.write(load.pipeline, BATCHID=1, SQL_ERROR=None, **computed)
         stored = StoredPlan(
@@ -176,12 +178,13 @@ def plan_load(
             keeps_keys=drafted.target.keeps_keys,
             since=lineage.since,
             corrections_from=lineage.corrections_from,
+            carried=corrections.count,
             orphans=plan.orphans,
         )
         load = ledger.loads.store_plan(
             load, stored, pins_of(drafted.source, drafted.target), archive=archive, target_id=count_id
         )
-    for note in [*plan.notes, *said]:
+    for note in [*plan.notes, *said, *corrections.notes]:
         session.log.warning(note)
     rows = sum(batch.rows or 0 for batch in plan.batches)
     counted = f"{plural(rows, 'row')} in " if rows else ""

@@ -31,14 +31,22 @@ def check(pipeline: Pipeline, source: SourceDescription) -> None:
             "`redact` needs a source that can be read again, since a replay takes the redacted values from there. "
             "This one has no key: give it a primary key, or name unique columns with key=."
         )
+    paths = dict(_columns(source))
     for name in pipeline.redacted_names:
-        if loose(name) not in map(loose, source.names):
-            raise ConfigurationError(f"`redact` names {name}, but the source has only {', '.join(source.names)}.")
+        if loose(name) not in map(loose, [*paths, *paths.values()]):
+            raise ConfigurationError(f"`redact` names {name}, but the source has only {', '.join(paths)}.")
     for name in filter(pipeline.redaction.covers, source.key):
         raise ConfigurationError(
             f"`redact` names {name}, which is in the source's key, and the ledger finds rows by their keys. "
             "Name other unique columns with key=, or take it out of `redact`."
         )
+
+
+def _columns(source: SourceDescription, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The path and the name of each, also of the children's."""
+    yield from ((prefix + name, name) for name in source.names)
+    for name, child in source.children.items():
+        yield from _columns(child, f"{prefix}{name}.")
 
 
 def check_fixed(pipeline: Pipeline, source: SourceDescription) -> None:

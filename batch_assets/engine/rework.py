@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import TYPE_CHECKING, Any
 
+from batch_assets.engine.overlay import corrections_of
 from batch_assets.engine.rereading import Rereader
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError
@@ -13,12 +14,13 @@ from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.rework import ReworkRow
 from batch_assets.model.control import ControlRow
+from batch_assets.model.corrections import ABSENT, Cells, applicable, corrected
 from batch_assets.model.messages import UNREAD, Message, Row
 from batch_assets.model.redaction import is_masked
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.plan import PlannedBatch
-from batch_assets.ports.source import GONE, ChunkReader, Source
+from batch_assets.ports.source import GONE, ChunkReader
 from batch_assets.values.columns import value_of
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def plan_replay(session: Session, load: Load, settings: ControlRow, corrections:
         "of them with --again."
     )
     _check_can_reread(session, load)
-    ledger.rework.correct(load, corrections)
+    ledger.rework.correct(load, corrections, _replaced(session, load, corrections))
     if ledger.batches.open_ids(load, BatchKind.REPLAY, 1):
         session.log.info(f"{load}: resuming its replay.")
         return
@@ -44,6 +46,18 @@ def plan_replay(session: Session, load: Load, settings: ControlRow, corrections:
     rows = ledger.rework.take_open_rejects(load, round)
     add_batches(session, load, settings, BatchKind.REPLAY, round, rows)
     session.log.info(f"{load}: replaying {rows:,} rejected rows.")
+
+
+def _replaced(session: Session, load: Load, corrections: Mapping[str, Row]) -> dict[str, Row]:
+    """The values that the workbook showed in the corrected cells."""
+    replaced = {}
+    for reject in chain.from_iterable(session.ledger.messages.open_rejects(load) if corrections else ()):
+        if reject.key in corrections:
+            cells = Cells(session.pipeline.redaction.row(reject.row))
+            replaced[reject.key] = {
+                name: old for name in corrections[reject.key] if (old := cells.value(name)) is not ABSENT
+            }
+    return replaced
 
 
 def _check_can_reread(session: Session, load: Load) -> None:
@@ -93,8 +107,7 @@ class ReworkReader:
         if not stored:
             return None
         stored = self._restored(stored)
-        corrections = rework.corrections(self.load, [each.key for each in stored])
-        return RereadChunk(self.session.source, self.load, stored, corrections, self._is_backfill)
+        return RereadChunk(self.session, self.load, stored, self._is_backfill)
 
     def _restored(self, stored: list[ReworkRow]) -> list[ReworkRow]:
         """With their redacted values, from a source that does not change. A live one gives whole rows anyway."""
@@ -118,7 +131,7 @@ class ReworkChunk(Chunk):
     ) -> None:
         self.stored = stored
         self._sources = [each.row if row is None else row for each, row in zip(stored, current, strict=True)]
-        rows = [row | corrections.get(each.key, {}) for each, row in zip(stored, self._sources, strict=True)]
+        rows = [corrected(row, corrections.get(each.key, {})) for each, row in zip(stored, self._sources, strict=True)]
         faults = dict[int, list[Message]]()
         for position, row in enumerate(rows):
             if current[position] is None:
@@ -159,16 +172,16 @@ class ReworkChunk(Chunk):
 class RereadChunk(ReworkChunk):
     """Stored rows as the source has them now."""
 
-    def __init__(
-        self, source: Source, load: Load, stored: Sequence[ReworkRow], corrections: Mapping[str, Row], is_backfill: bool
-    ) -> None:
-        self.source = source
+    def __init__(self, session: Session, load: Load, stored: Sequence[ReworkRow], is_backfill: bool) -> None:
+        self.session = session
+        self.source = source = session.source
         self.load = load
         self.layout = layout = load.planned.layout
-        self.corrections = corrections
         # Whatever the pipeline's `redact` is by now, a mask is never taken for a value.
         current = source.reread(layout, [each.row for each in stored])
         self._current = [None if row is None or is_masked(row) else row for row in current]
+        rows = [row or {} for row in self._current]
+        corrections = corrections_of(session, load, [each.key for each in stored], rows)
         super().__init__(stored, self._current, corrections, partial(source.chunk_of, layout), source.why_gone())
         self._left = self._left_scope() if is_backfill else []
         text = "the row has left the scope since it was rejected, so it is left as it is"
@@ -177,6 +190,11 @@ class RereadChunk(ReworkChunk):
     def _left_scope(self) -> list[int]:
         there = {position: row for position, row in enumerate(self._current) if row is not None}
         return list(compress(there, self.source.left_scope(self.layout, self.load.load_key, list(there.values()))))
+
+    def applied(self, count: int) -> Mapping[str, int]:
+        rows = {each.key: row for each, row in zip(self.stored[:count], self._current, strict=False) if row is not None}
+        carried = self.session.ledger.carried.find(self.load, list(rows))
+        return {key: len(applicable(rows[key], cells)) for key, cells in carried.items()}
 
     def watch(self) -> Callable[[], bool]:
         def is_unchanged() -> bool:
@@ -189,4 +207,4 @@ class RereadChunk(ReworkChunk):
 
     def locked(self) -> Chunk:
         count = len(self.source.lock(self.layout, [each.row for each in self.stored]))
-        return RereadChunk(self.source, self.load, self.stored[:count], self.corrections, is_backfill=True)
+        return RereadChunk(self.session, self.load, self.stored[:count], is_backfill=True)

@@ -23,7 +23,7 @@ def has_ledger_as_it_is(access: LedgerSession) -> bool:
         return False
     access.database.reach()
     version = access.retry(lambda: versions.stored_version(access.database))
-    access.ledger.loads.format = access.ledger.batches.format = version
+    access.ledger.loads.format = access.ledger.batches.format = access.ledger.rework.format = version
     if version is None:
         access.name_other_ledgers()
     return version is not None

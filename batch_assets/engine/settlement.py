@@ -99,4 +99,5 @@ def _count_as_written(session: Session, load: Load, batch_id: int, doubts: Seque
             terms["target"] = str(plus(terms["target"], sums.target))
             # The two differ for a row that was sent with a correction.
             terms["found"] = str(plus(terms["found"], minus(sums.written, sums.in_doubt)))
+            terms["carried"] = str(plus(terms.get("carried", "0"), minus(sums.written, sums.in_doubt)))
     session.ledger.batches.count_as_written(batch, len(doubts), totals or None)

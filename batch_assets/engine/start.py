@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from batch_assets.engine import liveness, notes, pins, planning, reducer_calls, rework, throttle
+from batch_assets.engine import carrying, liveness, notes, pins, planning, reducer_calls, rework, throttle
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.errors import (
@@ -167,6 +167,7 @@ def _replace(session: Session, start: Start, load: Load) -> Taken:
 
 
 def _resume(session: Session, start: Start, load: Load) -> Taken:
+    carrying.check_resume(load, start.lineage)
     if not start.moved:
         pins.check_name(session, load)
     load = reducer_calls.close(session, load)

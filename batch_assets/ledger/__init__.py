@@ -4,6 +4,7 @@ from batch_assets.databases import Database
 from batch_assets.ledger.analyses import Analyses
 from batch_assets.ledger.batches import Batches
 from batch_assets.ledger.calls import Calls
+from batch_assets.ledger.carried import CarriedCorrections
 from batch_assets.ledger.control_table import ControlTable
 from batch_assets.ledger.key_map import KeyMap
 from batch_assets.ledger.loads import Loads
@@ -33,6 +34,7 @@ class Ledger:
         self.analyses = Analyses(database)
         self.stamps = StampCounts(database)
         self.rework = Rework(database)
+        self.carried = CarriedCorrections(database)
         self.calls = Calls(database)
         self.key_map = KeyMap(database)
         self.verifications = Verifications(database)

@@ -49,6 +49,8 @@ class StoredPlan:
     since: str | None = None
     """The load that it was told to continue."""
     corrections_from: str | None = None
+    carried: int = 0
+    """How many corrections it has taken over."""
     orphans: Mapping[str, int] = field(default_factory=dict)
     """By the path of their kind, the source's child rows that have no parent."""
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
+from batch_assets.ledger.carried import CarriedCorrections
 from batch_assets.ledger.loads import Load, Loads
 from batch_assets.ledger.messages import archive_table, reason_of, row_from_text
 from batch_assets.ledger.paging import PAGE_ROWS, pages, size_of
@@ -13,6 +15,7 @@ from batch_assets.ledger.rework import Rework
 from batch_assets.ledger.schema import (
     batches,
     calls,
+    carried,
     corrections,
     events,
     findings,
@@ -22,7 +25,7 @@ from batch_assets.ledger.schema import (
     verifications,
 )
 from batch_assets.ledger.store import Store, storable
-from batch_assets.values.codec import key_text
+from batch_assets.values.codec import key_text, pack
 from batch_assets.values.masking import PURGED, without_values
 
 NO_ROW = "{}"
@@ -50,7 +53,9 @@ class Purges(Store):
         corrected = (corrections.c.load_id == load.id) & (
             corrections.c.changes != sa.literal({}, corrections.c.changes.type)
         )
-        self._change(load, corrections.c.key_hash, corrected, {"changes": {}})
+        self._change(load, corrections.c.key_hash, corrected, {"changes": {}, "replaced": None})
+        has_cells = (carried.c.load_id == load.id) & (carried.c.cells != pack({}))
+        self._change(load, carried.c.key_hash, has_cells, {"cells": pack({})})
         self._clear_errors(load)
         self._clear_findings(load)
         self._change(
@@ -99,13 +104,16 @@ class Purges(Store):
         """A reason that some row has without holding any of its values is the same for all rows, and stays."""
         found = self.execute(table.select().where(chosen)).all()
         corrected = Rework(self.database).corrections(load, [each.SOURCE_KEY for each in found])
+        taken_over = self._carried.find(load, [each.SOURCE_KEY for each in found])
         reasons = []
         for each in found:
             reason = reason_of(each.REASON, each.MSG_ID)
             if reason not in constants:
                 row = row_from_text(each.ROW_DATA, each.ROW_TYPES)
                 values = [value for value in row.values() if key_text([value]) != each.SOURCE_KEY]
-                cleared = without_values(reason, [values, corrected.get(each.SOURCE_KEY)])
+                cleared = without_values(
+                    reason, [values, corrected.get(each.SOURCE_KEY), taken_over.get(each.SOURCE_KEY)]
+                )
                 if cleared == reason and len(constants) < MOST_CONSTANTS:
                     constants.add(reason)
             reasons.append((reason, reason if reason in constants else storable(cleared, 255)))
@@ -121,6 +129,10 @@ class Purges(Store):
                     for each, (reason, cleared) in zip(found, reasons, strict=True)
                 ],
             )
+
+    @cached_property
+    def _carried(self) -> CarriedCorrections:
+        return CarriedCorrections(self.database)
 
     def _clear_errors(self, load: Load) -> None:
         c = batches.c

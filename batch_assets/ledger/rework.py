@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from batch_assets.ledger.loads import Load
-from batch_assets.ledger.messages import archive_table, is_reject, row_from_text
+from batch_assets.ledger.messages import Messages, archive_table, is_reject, row_from_text
 from batch_assets.ledger.paging import PAGE_ROWS, pages, size_of
 from batch_assets.ledger.schema import corrections, rework
 from batch_assets.ledger.store import Store, digest
@@ -82,10 +82,33 @@ class Rework(Store):
             for page in pages((key, sizes.get(key, 0)) for key in some):
                 yield page, self.corrections(load, [key for key in page if key in sizes])
 
-    def correct(self, load: Load, changes: Mapping[str, Row]) -> None:
-        """Add to the corrections that the rows already have."""
+    def correct(self, load: Load, changes: Mapping[str, Row], replaced: Mapping[str, Row]) -> None:
+        """Add to the corrections that the rows already have. `replaced` has the source's values of those cells."""
         for some, earlier in self.correction_pages(load, list(changes)):
+            kept = self._by_key(load, list(earlier), corrections.c.replaced)
             hashes = corrections.c.key_hash.in_([digest(key) for key in earlier])
             self.execute(corrections.delete().where(corrections.c.load_id == load.id, hashes))
-            rows = [{"key_hash": digest(key), "changes": earlier.get(key, {}) | changes[key]} for key in some]
+            rows = []
+            for key in some:
+                # Whoever corrects a cell again has seen its correction, and not what the source has by now.
+                first = {name: old for name, old in replaced.get(key, {}).items() if name not in earlier.get(key, {})}
+                merged = {"changes": earlier.get(key, {}) | changes[key], "replaced": (kept.get(key) or {}) | first}
+                rows.append({"key_hash": digest(key), **merged})
             self.execute(corrections.insert().values(load_id=load.id), rows)
+
+    def corrections_made(self, load: Load) -> Iterator[tuple[str, Row, Row, Sequence[Row]]]:
+        """Each corrected row's key, changes and replaced values. If some of those are lacking, its rejects' rows."""
+        table = archive_table(load.archive or "")
+        c = table.c
+        stored = sa.select(c.SOURCE_KEY, c.ROW_DATA, c.ROW_TYPES).where(c.LOAD_ID == load.id, is_reject(table))
+        for page in Messages(self.database).rejections(load, with_rows=False):
+            for _, changes in self.correction_pages(
+                load, list(self.correction_sizes(load, [each.key for each in page]))
+            ):
+                replaced = self._by_key(load, list(changes), self.column(corrections.c.replaced))
+                rows: dict[str, list[Row]] = {
+                    key: [] for key in changes if len(replaced[key] or ()) < len(changes[key])
+                }
+                for each in self.execute(stored.where(c.SOURCE_KEY.in_(rows))) if rows else ():
+                    rows.get(each.SOURCE_KEY, []).append(row_from_text(each.ROW_DATA, each.ROW_TYPES))
+                yield from ((key, changes[key], replaced[key] or {}, rows.get(key, ())) for key in changes)

@@ -233,6 +233,19 @@ corrections = sa.Table(
     _id("load_id"),
     sa.Column("key_hash", TOKEN, primary_key=True),
     sa.Column("changes", Packed, nullable=False),
+    sa.Column("replaced", Packed, info={"since": "0006"}),
+    **OPTIONS,
+)
+
+carried = sa.Table(
+    "ba_carried",
+    metadata,
+    _id("load_id"),
+    sa.Column("key_hash", TOKEN, primary_key=True),
+    sa.Column("source_key", TEXT, nullable=False),
+    sa.Column("cells", TEXT, nullable=False),
+    sa.Column("offered", sa.Integer, nullable=False),
+    sa.Column("applied", sa.Integer),
     **OPTIONS,
 )
 

@@ -112,7 +112,7 @@ class Pipeline:
 
     @property
     def redaction(self) -> Redaction:
-        return Redaction(self.redacted_names)
+        return Redaction(self.redacted_names, child_paths(self.source))
 
     @property
     def after_names(self) -> tuple[str, ...]:

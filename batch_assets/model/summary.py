@@ -36,6 +36,21 @@ class BatchCounts:
 
 
 @dataclass(frozen=True)
+class CarriedCounts:
+    """Of the corrections that a load has taken over, in cells."""
+
+    applied: int = 0
+    outdated: int = 0
+    """The source has another value there by now."""
+    unused: int = 0
+    """Their rows are gone, out of scope, or yet to be read."""
+
+    def __str__(self) -> str:
+        unused = f", {self.unused:,} for rows that were not read" * bool(self.unused)
+        return f"{self.applied:,} applied, {self.outdated:,} no longer applied as the source has changed{unused}"
+
+
+@dataclass(frozen=True)
 class Summary:
     pipeline: str
     load: str
@@ -47,11 +62,15 @@ class Summary:
     error: str | None = None
     """Why the load failed or stopped."""
     seconds: Mapping[str, float] = field(default_factory=dict)
+    corrections: CarriedCounts | None = None
+    """Of a load that takes over those of another."""
 
     def as_json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         # `asdict` would rebuild a Counter in the analysis from its pairs, and so count each pair once.
         data: dict[str, Any] = split(vars(self) | {"batches": vars(self.batches), "rows": vars(self.rows)})[0]
+        if data.pop("corrections") is not None:
+            data["corrections"] = vars(self.corrections)
         data["in_doubt"] = data["rows"].pop("in_doubt")
         return data
 

@@ -31,6 +31,8 @@ class Chunk(ABC):
     """The columns that identify a row, if any do."""
     table_rows: TableRows | None = None
     """For those who can take the rows in one of a database's own forms. Asking for the chunk's length reads them."""
+    uncorrected: "Chunk | None" = None
+    """The rows as the source gave them, if corrections were carried over to these."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -53,6 +55,14 @@ class Chunk(ABC):
 
     def keys(self) -> Sequence[str]:
         return list(map(self.key, range(len(self))))
+
+    def peek_keys(self) -> Sequence[str]:
+        """The keys that its rows have now. Rows that are yet to be read stay so."""
+        return self.keys()
+
+    def applied(self, count: int) -> Mapping[str, int]:
+        """For those of the first `count` rows that were offered carried corrections: by key, how many applied."""
+        return {}
 
     def read_for(self, seconds: float) -> None:
         """A chunk that is read row by row ends after so long."""
@@ -292,6 +302,8 @@ class Unchanged(Output):
         ]
 
     def only(self, positions: Sequence[int]) -> Output:
+        if self.table_rows is None:  # `pick` gives rows without their corrections
+            return RowOutput(list(map(self.chunk.row, positions)), positions)
         return RowOutput([row for _, row in self.chunk.pick(positions)], positions)
 
     def values(self, name: str) -> Sequence[Any]:

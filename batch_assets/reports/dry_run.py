@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from batch_assets.engine import liveness, notes, planning, privacy
+from batch_assets.engine import carrying, liveness, notes, planning, privacy
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
+from batch_assets.engine.overlay import Find
 from batch_assets.engine.session import Session
 from batch_assets.engine.settings import has_ledger_as_it_is, merged_row
 from batch_assets.engine.start import check_can_resume, check_predecessors
@@ -15,6 +17,7 @@ from batch_assets.engine.throttle import check_next_start
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.control import ControlRow
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.pipeline import check_load_key
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import BatchCounts, RowCounts, Summary
@@ -36,6 +39,8 @@ class DryRun:
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     sample: list[Sampled] = field(default_factory=list)
+    carried: Find | None = None
+    """Finds the corrections that the load would take over."""
 
     @property
     def sizes(self) -> list[int]:
@@ -78,6 +83,7 @@ def dry_run(
     again: bool = False,
     force: bool = False,
     moved: bool = False,
+    lineage: Lineage = Lineage(),  # noqa: B008 (frozen)
     rows: int = 0,
 ) -> DryRun:
     """`rows` is the size of the sample. The other options are those of a start."""
@@ -98,13 +104,17 @@ def dry_run(
 
     if load is not None and not again and load.status not in (Status.COMPLETED, Status.ABANDONED):
         _resume(session, load, result, moved=moved)
+        result.carried = partial(session.ledger.carried.find, load) if load.planned.carried else None
+        with _noting_refusal(session, result):
+            carrying.check_resume(load, lineage)
     else:
         _check_start(session, result, load, has_ledger, again=again, force=force)
         _plan(session, result, has_ledger, single_run=single_run)
+        _carry(session, result, lineage, has_ledger)
     if result.plan is not None and result.settings is not None:
         _count_iterations(session, result, result.settings, single_run=single_run)
         with _noting_refusal(session, result):
-            result.sample.extend(sample(session, key, result.plan, rows))
+            result.sample.extend(sample(session, key, result.plan, rows, result.carried))
     return result
 
 
@@ -173,6 +183,16 @@ def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: boo
             result.notes.append(f"A run writes the batch numbers into {plan.stamps.table}. A dry run stamps nothing.")
             record = session.ledger.stamps.get(plan.table_id or "") if has_ledger else StoredStamps()
             planning.check_stamps(session, key, plan.stamps, record)
+
+
+def _carry(session: Session, result: DryRun, lineage: Lineage, has_ledger: bool) -> None:
+    if result.plan is not None:
+        with _noting_refusal(session, result):
+            found = carrying.gather(
+                session, lineage, session.source.describe(result.plan.layout), has_ledger=has_ledger
+            )
+            result.notes += found.notes
+            result.carried = found.find if found.count else None
 
 
 def _count_iterations(session: Session, result: DryRun, settings: ControlRow, *, single_run: bool) -> None:

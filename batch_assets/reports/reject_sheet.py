@@ -5,7 +5,7 @@ That record tells an edit from a value that has changed since, however the rows 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import RowMessages
 from batch_assets.ledger.store import digest
+from batch_assets.model.corrections import applicable
 from batch_assets.model.messages import Row
 from batch_assets.model.redaction import Redaction
 from batch_assets.reports import cells, sheets
@@ -50,8 +51,12 @@ def corrected_rejects(access: LedgerSession, load: Load) -> Iterator[list[tuple[
     """Each open reject with the corrections that it already has, a page at a time."""
     for page in access.ledger.messages.open_rejects(load):
         rejects = iter(page)
-        for keys, corrections in access.ledger.rework.correction_pages(load, [reject.key for reject in page]):
-            yield [(next(rejects), corrections.get(key, {})) for key in keys]
+        for keys, own in access.ledger.rework.correction_pages(load, [reject.key for reject in page]):
+            carried = access.ledger.carried.find(load, keys)
+            yield [
+                (each, applicable(each.row, carried.get(each.key, {})) | own.get(each.key, {}))
+                for each in islice(rejects, len(keys))
+            ]
 
 
 def write_rejects(book: sheets.Book, access: LedgerSession, load: Load, redaction: Redaction) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Literal
 
+from batch_assets.engine.overlay import Find, Overlay
 from batch_assets.engine.session import Session
 from batch_assets.model.context import BATCH, LOAD, BatchContext, providing
 from batch_assets.model.messages import Message, Row
@@ -23,7 +25,7 @@ class Sampled:
     messages: Sequence[Message]
 
 
-def sample(session: Session, key: str, plan: Plan, size: int) -> Iterator[Sampled]:
+def sample(session: Session, key: str, plan: Plan, size: int, carried: Find | None = None) -> Iterator[Sampled]:
     """A target table's column types are tried too, but not its constraints. No other target is opened."""
     source, target = session.source.describe(plan.layout), session.target.describe()
     for id, batch in enumerate(plan.batches, 1):
@@ -38,7 +40,8 @@ def sample(session: Session, key: str, plan: Plan, size: int) -> Iterator[Sample
             session.target.open(context, source) if target.rehearses else nullcontext() as writer,
             session.processing.around_chunk(),
         ):
-            while size > 0 and (chunk := reader.read(checkpoint, size)) is not None:
+            rows = Overlay(reader, carried, partial(session.source.chunk_of, plan.layout)) if carried else reader
+            while size > 0 and (chunk := rows.read(checkpoint, size)) is not None:
                 outcome = processor.process(chunk, inf)
                 results = dict(zip(outcome.output.positions(), outcome.output.rows(), strict=True))
                 for position, messages in chunk.faults.items():

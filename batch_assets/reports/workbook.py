@@ -11,6 +11,7 @@ from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import Reason
 from batch_assets.limits import MAX_FINDINGS
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.status import Status
 from batch_assets.model.verification import shown_value
 from batch_assets.reports import cells, sheets
@@ -170,13 +171,22 @@ def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
     page.entry("Rejected", rows.rejected, how if rows.rejected else "")
     page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
 
+    if (carried := summary.corrections) is not None:
+        earlier = " and ".join(Lineage(plan.since, plan.corrections_from).corrected_by)
+        page.heading("Corrections carried over", "Cells", f"from {earlier}")
+        page.entry("Applied", carried.applied)
+        page.entry("No longer applied", carried.outdated, "the source has another value there by now")
+        page.entry("Not used", carried.unused, "their rows are gone, out of scope, or yet to be read")
+
     for total in result.totals:
         page.heading(f"Total of {total.column}", "Sum")
         if total.planned is not None:
             page.entry("Source at planning", total.planned, "the rows in scope", bold=True)
         page.entry("Source as read", total.found, bold=True)
         if total.corrected:
-            page.entry("Corrections", total.corrected, "by how much replayed rows were changed", bold=True)
+            page.entry(
+                "Corrections", total.corrected, "by how much corrections and replays changed the rows", bold=True
+            )
         page.entry("Written", total.written, "in the source's values")
         page.entry("Filtered", total.filtered)
         page.entry("Rejected", total.rejected)

@@ -53,9 +53,9 @@ def corrections(pipeline, db, path, key="default"):
         return read_corrections(*both, path)
 
 
-def replay(pipeline, db, path=None):
-    changes = corrections(pipeline, db, path) if path else {}
-    start = Start(Driver.PYTHON, process=Process.local(), replay=True, corrections=changes)
+def replay(pipeline, db, path=None, key="default"):
+    changes = corrections(pipeline, db, path, key) if path else {}
+    start = Start(Driver.PYTHON, key, Process.local(), replay=True, corrections=changes)
     return run_here(pipeline, db.url, start, raise_on_error=False)
 
 

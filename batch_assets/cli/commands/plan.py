@@ -8,6 +8,7 @@ import click
 
 from batch_assets.cli.options import MISUSED, OK, Options, shared_options
 from batch_assets.errors import ConfigurationError
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.messages import Row
 
 if TYPE_CHECKING:
@@ -26,18 +27,17 @@ LONGEST_VALUE = 60
 @click.option("--again", is_flag=True, help="Plan as `run --again` would.")
 @click.option("--force", is_flag=True, help="Plan as `run --again --force` would.")
 @click.option("--moved", is_flag=True, help="Check a resume as `run --moved` would.")
-def plan(options: Options, name: str, sample: int, single_run: bool, again: bool, force: bool, moved: bool) -> int:
+@click.option("--corrections-from", metavar="KEY", help="Plan as `run --corrections-from` would.")
+def plan(options: Options, name: str, sample: int, corrections_from: str | None, **how: bool) -> int:
     """Show what a run would do or refuse, and write nothing."""
     from batch_assets.cli.runner.driver import check_ledger_is_named
     from batch_assets.cli.tables import printable
     from batch_assets.reports.dry_run import dry_run
 
-    if force and not again:
+    if how["force"] and not how["again"]:
         raise click.UsageError("--force goes with --again.")
     with options.session(name) as session:
-        result = dry_run(
-            session, options.key, single_run=single_run, again=again, force=force, moved=moved, rows=sample
-        )
+        result = dry_run(session, options.key, lineage=Lineage(None, corrections_from), rows=sample, **how)
         try:
             if options.db is None and result.plan is not None:
                 check_ledger_is_named(session)

@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from batch_assets.databases.overlap import share_rows
-from batch_assets.engine import privacy, successors
+from batch_assets.engine import overlay, privacy, successors
 from batch_assets.engine.chunk_loop import rare_collections
 from batch_assets.engine.rework import ReworkChunk
 from batch_assets.engine.session import Session
@@ -77,7 +77,7 @@ class VerifyLoop:
             rare_collections(),
             providing(LOAD, load.load_key),
             providing(BATCH, context),
-            session.source.open(self.layout, batch.spec, context) as reader,
+            overlay.open_reader(session, load, batch.spec, context) as reader,
             session.processing.open(context, source, target) as processor,
             session.target.comparer(replace(self._request, batch=context, source=source)) as comparer,
         ):
@@ -103,7 +103,7 @@ class VerifyLoop:
         )
         if corrected := {position: key for position, (aside, key) in found().items() if aside is Aside.CORRECTED}:
             keys, rows = list(corrected.values()), [row for _, row in chunk.pick(list(corrected))]
-            corrections = self.session.ledger.rework.corrections(self.load, keys)
+            corrections = overlay.corrections_of(self.session, self.load, keys, rows)
             stored = [ReworkRow(0, (0, 0), key, row) for key, row in zip(keys, rows, strict=True)]
             again = ReworkChunk(stored, rows, corrections, partial(self.session.source.chunk_of, self.layout))
             with _keeping(batch.state):

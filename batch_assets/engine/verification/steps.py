@@ -61,7 +61,7 @@ def _check_purge(session: Session, load: Load) -> None:
     ledger = session.ledger
     if (load := ledger.loads.refresh(load)).purged_at is None:
         return
-    if ledger.rework.has_corrections(load):
+    if load.planned.carried or ledger.rework.has_corrections(load):
         load.check_not_purged("its corrections are gone, and it can no longer be verified.")
     if ledger.messages.count_open(load) and not SetAside(session, load).has_stable_keys:
         load.check_not_purged(

@@ -67,7 +67,12 @@ class TableChunk(Chunk):
     def keys(self) -> Sequence[str]:
         if not self.key_names:
             return [f"{self._batch_id}:{position + 1}" for position in range(len(self))]
-        keys = self.table_rows.store.tuples(self._table.key, range(len(self)))
+        return self._texts(self.table_rows.store.tuples(self._table.key, range(len(self))))
+
+    def peek_keys(self) -> Sequence[str]:
+        return self._texts(self.table_rows.peek_keys()) if self.key_names else self.keys()
+
+    def _texts(self, keys: Sequence[Sequence[Any]]) -> Sequence[str]:
         if set(map(type, chain.from_iterable(keys))) <= {int, str} and len(self.key_names) == 1:
             return list(map(str, chain.from_iterable(keys)))
         return list(map(key_text, keys))
