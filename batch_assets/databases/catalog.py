@@ -1,7 +1,8 @@
 """What a database knows about its tables."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -117,6 +118,14 @@ class Catalog:
         keys = sa.inspect(self.db.connection).get_foreign_keys(relation.name, relation.schema)
         own = [key for key in keys if key["referred_table"].casefold() == relation.name.casefold()]
         return [(key["constrained_columns"], key["referred_columns"]) for key in own]
+
+    def can_seek(self, relation: Relation, names: Collection[str]) -> bool:
+        """Whether an index begins with one of some columns."""
+        if any(key[0] in names for key in relation.unique):
+            return True
+        with warnings.catch_warnings(action="ignore"):  # of indexes that SQLAlchemy cannot describe
+            indexes = sa.inspect(self.db.connection).get_indexes(relation.name, relation.schema)
+        return any(name in names for index in indexes for name in index["column_names"][:1])
 
     def table_id(self, relation: Relation) -> str:
         """The same for every spelling of a table's name, within this database."""

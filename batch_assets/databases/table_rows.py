@@ -23,19 +23,19 @@ ROW, REJECT = "_row", "_reject"
 class TableRows:
     """The rows of a table that meet a condition. They are read once, by the first call that needs them."""
 
-    def __init__(self, table: KeyedTable, condition: Condition) -> None:
+    def __init__(self, table: KeyedTable, condition: Condition, store: Store | None = None) -> None:
         self.table = table
         self.database = table.database
         self.columns = table.relation.columns
-        self._condition = condition
-        self._store: Store | None = None
+        self.condition = condition
+        self._store = store
 
     @property
     def store(self) -> Store:
         """The rows as they were read. If nothing has read them yet, as tuples."""
         if self._store is not None:
             return self._store
-        query = self.table.select(self.columns).where(self._condition).order_by(*self.table.order)
+        query = self.table.select(self.columns).where(self.condition).order_by(*self.table.order)
         return self._keep(TupleStore(self.columns, self.database.queries.fetch(query, self.columns)))
 
     def peek_keys(self) -> list[RowTuple]:
@@ -84,7 +84,7 @@ class TableRows:
         table, fetch = self.table, self.database.queries.fetch
         if (version := self.database.locks.row_version(table.relation, table.table)) is None:
             return self._have_their_values
-        versions = sa.select(version.label("ba_version")).select_from(table.table).where(self._condition)
+        versions = sa.select(version.label("ba_version")).select_from(table.table).where(self.condition)
 
         def summed(query: Query) -> RowTuple:
             return fetch(sa.select(sa.func.count(), sa.func.sum(query.subquery().c.ba_version)))[0]
@@ -94,7 +94,7 @@ class TableRows:
         return lambda: len(self.store) == before[0] and summed(locking(versions)) == before
 
     def _have_their_values(self) -> bool:
-        query = self.table.select(self.columns).where(self._condition).order_by(*self.table.order)
+        query = self.table.select(self.columns).where(self.condition).order_by(*self.table.order)
         read = self.store.tuples(self.columns, range(len(self.store)))
         # As texts, since NaN is not equal to itself, and 1.0 is equal to 1.00.
         return set(map(repr, read)) <= set(map(repr, self.database.queries.fetch(locking(query), self.columns)))
@@ -103,25 +103,25 @@ class TableRows:
         """In a transaction: the first of these rows, locked and unread; and their last key, if more may follow."""
         table, fetch = self.table, self.database.queries.fetch
         if not table.key:
-            everything = sa.select(sa.literal_column("1", sa.Integer)).select_from(table.table).where(self._condition)
+            everything = sa.select(sa.literal_column("1", sa.Integer)).select_from(table.table).where(self.condition)
             fetch(locking(everything, wait=True))
-            return LockedRows(table, self._condition, None), None
+            return LockedRows(table, self.condition, None), None
         in_order = table.select(table.key).order_by(*table.order)
-        keys = fetch(in_order.where(self._condition), table.key)
+        keys = fetch(in_order.where(self.condition), table.key)
         if not any(lock_leading(table, keys[:1])):
             return LockedRows(table, sa.false(), None), keys[0] if keys else None
-        free = fetch(locking(in_order.where(self._condition & table.between(None, keys[-1]))), table.key)
+        free = fetch(locking(in_order.where(self.condition & table.between(None, keys[-1]))), table.key)
         places = {repr(key): place for place, key in enumerate(free)}
         leading = list(takewhile(lambda key: repr(key) in places, keys))
         if not leading:  # it has left the scope, or row security will refuse its update
-            return LockedRows(table, self._condition & table.one_of(keys[:1]), None), keys[0]
-        rows = LockedRows(table, self._condition & table.between(None, leading[-1]), places[repr(leading[-1])] + 1)
+            return LockedRows(table, self.condition & table.one_of(keys[:1]), None), keys[0]
+        rows = LockedRows(table, self.condition & table.between(None, leading[-1]), places[repr(leading[-1])] + 1)
         return rows, leading[-1] if len(leading) < len(keys) else None
 
     def _query(self, columns: Sequence[Column]) -> Query:
         """The plain columns, in key order."""
         chosen = (self.table.table.c[column.name] for column in columns)
-        return sa.select(*chosen).where(self._condition).order_by(*self.table.order)
+        return sa.select(*chosen).where(self.condition).order_by(*self.table.order)
 
     def _keep(self, store: Store) -> Store:
         self.database.catalog.check_unchanged(self.table.relation)

@@ -55,7 +55,8 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
     )
     plan = session.source.plan(request)
     check_batch_count(len(plan.batches))
-    if plan.columns and (lacking := [name for name in request.totals if loose(name) not in map(loose, plan.columns)]):
+    known = set(map(loose, [*plan.columns, *plan.totals]))
+    if plan.columns and (lacking := [name for name in request.totals if loose(name) not in known]):
         raise ConfigurationError(f"`totals` names {lacking[0]}, but the source has only {', '.join(plan.columns)}.")
     source, target = session.source.describe(plan.layout), session.target.describe()
     privacy.check(pipeline, source)

@@ -22,7 +22,7 @@ from batch_assets.ports.processor import ProcessorFactory
 from batch_assets.ports.source import Source
 from batch_assets.ports.target import Target
 from batch_assets.processors import bind_processor
-from batch_assets.sources import bind_source
+from batch_assets.sources import bind_source, with_children
 from batch_assets.targets import TargetContext, bind_target
 
 T = TypeVar("T")
@@ -191,7 +191,8 @@ class Session(LedgerSession):
 
     @cached_property
     def source(self) -> Source:
-        return bind_source(self.pipeline.source, self.databases)
+        declared = self.pipeline.source
+        return with_children(bind_source(declared, self.databases), declared, self.databases)
 
     @cached_property
     def processing(self) -> ProcessorFactory:

@@ -60,9 +60,32 @@ def descendants(rows: Any, steps: Sequence[str]) -> list[Mapping[str, Any]]:
     return [each for row in found for each in descendants(value_of(row, steps[0]), steps[1:])]
 
 
+def summed_value(row: Mapping[str, Any], name: str) -> Any:
+    """A column's value; for `items[]` the number of items, and for `items.amount` the list of their amounts.
+
+    A document that was too large to be read has those totals in place of its children.
+    """
+    first, _, rest = name.removesuffix(ROWS).partition(".")
+    if first == name or not isinstance(children := value_of(row, first), list | tuple):
+        value = value_of(row, name)
+        return value or 0 if name.endswith(ROWS) else value
+    if not rest:
+        return len(children)
+    values = [summed_value(child, name.partition(".")[2]) for child in descendants(children, ())]
+    if name.endswith(ROWS):
+        return sum(values)
+    return [each for value in values for each in (value if isinstance(value, list) else [value])]
+
+
+def linked_names(declared: object) -> list[str]:
+    """Its columns that pair it with its parent and with its children."""
+    below = (name for child in children_of(declared).values() for name in on_columns(child.on).values())
+    return [*on_columns(getattr(declared, "on", None)), *below]
+
+
 def check_document(declared: Any, what: str) -> None:
     """The `children` and `on` of one table or set of files."""
-    on, children = declared.on, declared.children
+    on, children = getattr(declared, "on", None), declared.children
     names = [*on, *on.values()] if isinstance(on, Mapping) else [on] if isinstance(on, str) else on
     if on is not None and not (names and isinstance(names, Sequence) and all(isinstance(n, str) and n for n in names)):
         raise ConfigurationError(

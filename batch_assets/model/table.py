@@ -65,19 +65,22 @@ class Table:
 class Query:
     """A source that is read like a view: one SELECT, and the column or columns that identify its rows.
 
-    `url` names another database than the target's. `{load}` is the load's key, as a bound value.
+    `url` names another database than the target's. `{load}` is the load's key, as a bound value. `children` is as
+    for a table.
     """
 
     sql: str
     _: KW_ONLY
     key: str | Sequence[str] = ()
     url: str | None = field(default=None, repr=False)
+    children: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.sql, str) or not self.sql.strip():
             raise ConfigurationError(f"ba.Query takes a SELECT as a text, not {self.sql!r}.")
         if not _are_names(self.key):
             raise ConfigurationError("ba.Query needs key=, with the column or columns that are unique and never NULL.")
+        check_document(self, "ba.Query")
 
 
 def _are_names(given: object) -> bool:

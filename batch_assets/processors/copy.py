@@ -19,7 +19,7 @@ def _bind(declared: None, pipeline: Pipeline, databases: Databases) -> Processor
 
 class Copy(ProcessorFactory):
     def chunk_size(self, source: SourceDescription) -> int:
-        return BULK_CHUNK if source.table else ROW_CHUNK
+        return BULK_CHUNK if source.table and not source.children else ROW_CHUNK
 
     def open(
         self, batch: BatchContext, source: SourceDescription, target: TargetDescription
@@ -30,5 +30,5 @@ class Copy(ProcessorFactory):
         chunk.read_for(seconds)
         if not chunk.faults:
             return Outcome(chunk, Unchanged(chunk))
-        sound = [position for position in range(len(chunk)) if position not in chunk.faults]
-        return Outcome(chunk, RowOutput([chunk.row(position) for position in sound], sound))
+        sound = {position: row for position, row in enumerate(chunk.rows()) if position not in chunk.faults}
+        return Outcome(chunk, RowOutput(list(sound.values()), list(sound)))

@@ -112,7 +112,7 @@ class RowProcessor:
             state = deepcopy(batch.state) if batch.state else {}
             for failures in range(1, retry.attempts):
                 try:
-                    return function(row.copy())
+                    return function(_copy(row))
                 except Reject:
                     raise
                 except retry.errors:
@@ -122,6 +122,13 @@ class RowProcessor:
             return function(row)
 
         return call
+
+
+def _copy(row: Row) -> Row:
+    """An attempt that fails may have changed a list, or a child in it."""
+    copy = row.copy()
+    copy.update({name: deepcopy(value) for name, value in row.items() if type(value) is list})
+    return copy
 
 
 def _as_row(result: object, chunk: Chunk, position: int) -> Row:

@@ -65,6 +65,11 @@ class SqlProcessor(ProcessorFactory):
         self.joined_by_key = False
 
     def check(self, source: SourceDescription, target: TargetDescription) -> None:
+        if source.children or target.children:
+            raise ConfigurationError(
+                f"Pipeline {self.pipeline}: ba.Sql works on flat rows, and cannot see or make children. "
+                "Use ba.Frame or a row function for documents."
+            )
         if source.table is None or source.table.database is not self.database or target.table is None:
             raise ConfigurationError(
                 f"Pipeline {self.pipeline}: ba.Sql runs inside one database, so source and target must be tables in "

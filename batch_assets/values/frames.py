@@ -93,6 +93,16 @@ def python_values(series: pl.Series) -> list[Any]:
     return series.to_list()
 
 
+def listed(name: str, frame: pl.DataFrame, offsets: Sequence[int]) -> pl.Series:
+    """A column of lists of structs. List n has the frame's rows from `offsets[n]` to before `offsets[n + 1]`."""
+    sizes = pl.Series(offsets, dtype=pl.Int64).diff().slice(1)
+    owners = pl.int_range(len(sizes), eager=True).filter(sizes > 0).repeat_by(sizes.filter(sizes > 0)).explode()
+    rows = pl.DataFrame({"owner": owners.drop_nulls().set_sorted(), "row": frame.to_struct()})
+    lists = rows.group_by("owner", maintain_order=True).agg("row")["row"]
+    places = ((sizes > 0).cum_sum() * (sizes > 0)).cast(pl.UInt32)  # 0 stands for the empty list
+    return pl.concat([rows["row"].clear().implode(), lists]).gather(places).alias(name)
+
+
 def text_series(name: str, texts: Sequence[str | None]) -> pl.Series:
     return pl.Series(name, texts, pl.String)
 

@@ -14,13 +14,14 @@ from batch_assets.databases.keyed import Key, KeyedTable
 from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES, MAX_KEYLESS_BYTES
+from batch_assets.model.documents import linked_names
 from batch_assets.model.table import Table
 from batch_assets.ports.plan import Plan, PlannedBatch, PlanRequest, check_batch_count
 from batch_assets.sources.table.parts import divide, listed_parts, part_condition
 from batch_assets.sources.table.scope import landmarks, take_census
 from batch_assets.sources.table.stamps import TableStamps
 from batch_assets.values.codec import key_text
-from batch_assets.values.columns import Column, Kind, Relation
+from batch_assets.values.columns import Column, Kind, Relation, meant
 
 # Unless the operator sets a size, a declared part is cut further only above this.
 SMALLEST_CUT = 1_000
@@ -28,7 +29,7 @@ SMALLEST_CUT = 1_000
 
 def plan_table(fixer: Fixer, relation: Relation, declared: Table, request: PlanRequest, local: bool) -> Plan:
     """`local` says that the table is in the ledger's database."""
-    database, key = fixer.database, declared.key_names or _own_key(relation)
+    database, key = fixer.database, declared.key_names or own_key(relation)
     relation = narrowed(relation, declared, [*key, *["BATCHID"] * bool(declared.stamp)])
     _check_selected(relation, declared, request)
     table = KeyedTable(database, relation, key)
@@ -101,7 +102,8 @@ def narrowed(relation: Relation, declared: Table, needed: Sequence[str]) -> Rela
         raise ConfigurationError(
             f"select= names {lacking[0]}, but {relation} has only these columns: {', '.join(relation.names)}."
         )
-    wanted = [relation.column(name) for name in (*declared.selected_names, *needed)]
+    linked = filter(None, (meant(name, relation.names) for name in linked_names(declared)))
+    wanted = [relation.column(name) for name in (*declared.selected_names, *needed, *linked)]
     return replace(relation, columns=tuple(column for column in relation.columns if column in wanted))
 
 
@@ -116,7 +118,7 @@ def _place(database: Database) -> str:
     return f"{database.url.host}:{database.url.port}/{database.url.database}"
 
 
-def _own_key(relation: Relation) -> Sequence[str]:
+def own_key(relation: Relation) -> Sequence[str]:
     """The primary key, or a unique index with no NULLs. SQLite lets a primary key hold NULL; that is checked later."""
     required = {column.name for column in relation.columns if not column.nullable}
     return relation.primary or next((key for key in relation.unique if required.issuperset(key)), ())

@@ -1,6 +1,6 @@
 """A load's scope: fixed at planning, told to the operator, and counted again later."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -12,9 +12,11 @@ from batch_assets.databases.overlap import reads, reads_namesake
 from batch_assets.databases.sql import Condition
 from batch_assets.ports.plan import Layout
 from batch_assets.ports.source import Recount
+from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Kind
 
 MOST_SHOWN = 10
+KEYS_PER_PAGE = 20_000
 
 
 class Census(NamedTuple):
@@ -56,6 +58,21 @@ def recount(table: KeyedTable, layout: Layout, load: str, totals: Sequence[str])
         [later] = table.counts(sa.true(), within=scope & table.between(layout["last"], None))
         among = take_census(table, scope & table.between(None, layout["last"])) if later else now
     return Recount(now.rows, now.in_scope, sums, later, among.key_sum == layout["key_sum"] is not None)
+
+
+def keys_out_of_scope(table: KeyedTable, layout: Layout, load: str) -> Iterator[Sequence[str]]:
+    """Each page is a query of its own, so the caller may use the database in between."""
+    if not (table.key and layout["where"]):
+        return
+    if layout["stamp"]:
+        outside: Condition = table.table.c[layout["stamp"]].is_(None)
+    else:
+        outside = sa.case((operator_sql.condition(layout["where"], load), 1), else_=0) == 0
+    outside = sa.and_(outside, *(table.table.c[name].is_not(None) for name in table.key_names))
+    query, after = table.select(table.key).where(outside).order_by(*table.order).limit(KEYS_PER_PAGE), None
+    while keys := table.database.queries.fetch(query.where(table.between(after, None)), table.key):
+        yield list(map(key_text, keys))
+        after = keys[-1]
 
 
 def live_conditions(layout: Layout) -> list[str]:

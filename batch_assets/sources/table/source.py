@@ -23,7 +23,7 @@ from batch_assets.sources.registry import bind_source, table_path
 from batch_assets.sources.table.parts import unplanned_parts
 from batch_assets.sources.table.ranges import narrowed, plan_table
 from batch_assets.sources.table.reader import FirstRowsReader, TableReader
-from batch_assets.sources.table.scope import fixed_queries, live_conditions, recount, scope_notes
+from batch_assets.sources.table.scope import fixed_queries, keys_out_of_scope, live_conditions, recount, scope_notes
 from batch_assets.sources.table.table_chunk import encoding_faults
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Relation
@@ -108,14 +108,7 @@ class TableSource(Source):
         return recount(self._table(layout), layout, load, totals)
 
     def notes(self, layout: Layout) -> Sequence[str]:
-        relation, catalog = self._table(layout).relation, self.database.catalog
-        notes = [note for table in tables_of(catalog, relation) for note in catalog.hidden_rows(table)]
-        if relation.children:
-            notes.append(
-                f"The source {relation} includes the rows of {some_of(relation.children)} by inheritance. If those are "
-                "loaded by themselves too, their rows arrive twice. ba.Table(..., only=True) reads the parent alone."
-            )
-        return notes
+        return read_notes(self._table(layout))
 
     def check(self, layout: Layout, specs: Sequence[Mapping[str, Any]]) -> None:
         if specs:
@@ -157,6 +150,9 @@ class TableSource(Source):
         parts = unplanned_parts(table, scope, [spec["part"] for spec in specs])
         return [PlannedBatch({"part": part.spec, "after": None, "upto": None}, None, part.properties) for part in parts]
 
+    def keys_out_of_scope(self, layout: Layout, load: str) -> Iterator[Sequence[str]]:
+        return keys_out_of_scope(self._table(layout), layout, load)
+
     def reread(self, layout: Layout, rows: Sequence[Row]) -> Sequence[Row | None]:
         if not layout["key"]:
             return rows
@@ -192,6 +188,17 @@ class TableSource(Source):
         if self.database.queries.may_misencode:
             chunk.faults = encoding_faults(misencoded(rows))
         return chunk
+
+
+def read_notes(table: KeyedTable) -> list[str]:
+    relation, catalog = table.relation, table.database.catalog
+    notes = [note for each in tables_of(catalog, relation) for note in catalog.hidden_rows(each)]
+    if relation.children:
+        notes.append(
+            f"The source {relation} includes the rows of {some_of(relation.children)} by inheritance. If those are "
+            "loaded by themselves too, their rows arrive twice. ba.Table(..., only=True) reads the parent alone."
+        )
+    return notes
 
 
 def _check_order(table: KeyedTable, layout: Layout) -> None:
