@@ -16,6 +16,7 @@ from batch_assets.model.status import Status
 from batch_assets.model.summary import Summary
 from batch_assets.model.table import Query, Table
 from batch_assets.model.throttle import Throttle
+from batch_assets.model.translation import KeyOf, ValueMap
 from batch_assets.model.verification import Verification
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ __all__ = [
     "Frame",
     "Groups",
     "Http",
+    "KeyOf",
     "LoadFailed",
     "LoadHeld",
     "Message",
@@ -59,6 +61,7 @@ __all__ = [
     "Summary",
     "Table",
     "Throttle",
+    "ValueMap",
     "Verification",
     "Writer",
     "current_batch",

@@ -17,6 +17,10 @@ MAX_RECORD_CHARS = 8_000_000
 MAX_DOCUMENT_BYTES = 8 * 2**20
 """Of all children of one document, counted as for CHUNK_BYTES. Those of a whole chunk take no more."""
 
+MAX_MAP_ENTRIES = 250_000
+MAX_MAP_CHARS = 20_000_000
+"""Of a value map as JSON."""
+
 MAX_KEYLESS_BYTES = 4 * CHUNK_BYTES
 """Of a batch that must be one chunk, because its table has no key."""
 

@@ -56,7 +56,7 @@ def at_end(session: Session, load: Load) -> Sequence[str]:
 
 
 def _is_foreseen(session: Session, source: SourceDescription) -> bool:
-    return session.pipeline.process is None and bool(source.names)
+    return session.pipeline.copies and bool(source.names)
 
 
 def _first_batch_has_filled(session: Session, load: Load) -> bool:

@@ -24,6 +24,7 @@ from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import TargetDescription
 from batch_assets.values.codec import check_storable
 from batch_assets.values.columns import loose
+from batch_assets.values.lookups import key_types
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def plan_load(
     drafted = draft(session, load.load_key, settings, single_run=single_run)
     corrections = carrying.gather(session, lineage, drafted.source)
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
-    said = notes.at_start(session, plan.layout)
+    said = [*notes.at_start(session, plan.layout), *session.processing.prepare(load.load_key, drafted.target, None)]
     archive = archive_name(settings.sap_object or load.pipeline)
     ledger.messages.create_archive(archive)
     count_id = drafted.target.count_id
@@ -157,6 +158,7 @@ def plan_load(
         ledger.batches.add(load, plan.batches)
         ledger.analyses.begin(load)
         ledger.carried.add(load, corrections)
+        session.processing.store(load.id, load.epoch)
         computed = {"MAX_BATCH_SIZE": drafted.batch_size} if settings.max_loops and drafted.batch_size else {}
         ledger.control.write(load.pipeline, BATCHID=1, SQL_ERROR=None, **computed)
         stored = StoredPlan(
@@ -176,6 +178,7 @@ def plan_load(
             was_volatile=session.target.is_volatile(),
             crash_mark=session.database.catalog.crash_mark(),
             key=drafted.source.key,
+            key_types=key_types(drafted.source.key, drafted.source.columns),
             keeps_keys=drafted.target.keeps_keys,
             since=lineage.since,
             corrections_from=lineage.corrections_from,

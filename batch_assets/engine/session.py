@@ -12,6 +12,7 @@ from sqlalchemy.exc import PendingRollbackError, SQLAlchemyError
 from batch_assets.databases import Database, Databases
 from batch_assets.engine import privacy
 from batch_assets.engine.processes import Life, Process
+from batch_assets.engine.translation.factory import Translating
 from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger import Ledger, versions
 from batch_assets.ledger.journal import CallJournal
@@ -196,7 +197,8 @@ class Session(LedgerSession):
 
     @cached_property
     def processing(self) -> ProcessorFactory:
-        return bind_processor(self.pipeline.process, self.pipeline, self.databases)
+        bound = bind_processor(self.pipeline.process, self.pipeline, self.databases)
+        return Translating(bound, self.pipeline, self.databases, self.ledger) if self.pipeline.translate else bound
 
     @cached_property
     def target(self) -> Target:

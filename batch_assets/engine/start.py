@@ -1,5 +1,6 @@
 """A start by hand: take the load, and plan it or resume it. A start by the loop never comes here."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -101,13 +102,15 @@ def declared_control(session: Session) -> dict[str, object]:
     return session.pipeline.control.columns() | {"TABLE_NAME": ".".join(table_path(session.pipeline.source)) or None}
 
 
-def check_predecessors(session: Session, key: str) -> None:
+def check_predecessors(session: Session, key: str, since: str | None = None) -> None:
     for name in session.pipeline.after_names:
         before = session.ledger.loads.latest(name, key)
         if before is None or before.status is not Status.COMPLETED:
             state = "has not been started" if before is None else f"is {before.status}"
+            delta = f"batch-assets run {name} {shlex.join(['--load', key, '--since', since or ''])}"
+            how = f", as a delta even if nothing has changed there: {delta}" if since and before is None else "."
             raise LoadHeld(
-                f"{session.pipeline.name} comes after {name}, whose load {key} {state}. Complete that first."
+                f"{session.pipeline.name} comes after {name}, whose load {key} {state}. Complete that first{how}"
             )
 
 
@@ -151,7 +154,7 @@ def _take(session: Session, start: Start) -> Taken:
 
 
 def _create(session: Session, start: Start, replaces: Load | None) -> Taken:
-    check_predecessors(session, start.key)
+    check_predecessors(session, start.key, start.lineage.since)
     _merge_settings(session, start)
     with _winning(session, start, replaces) as replaced:
         if replaced is not None and replaced.status is Status.RUNNING:
@@ -177,10 +180,12 @@ def _resume(session: Session, start: Start, load: Load) -> Taken:
         )
     pinned = check_can_resume(session, load, moved=start.moved, replay=start.replay)
     said = notes.at_start(session, pinned.planned.layout, None if start.moved else load)
+    said += session.processing.prepare(load.load_key, session.target.describe(), load.id)
     settings = _merge_settings(session, start)
     with _winning(session, start, load):
         resumed = _occupy(session, _pin(session, pinned, start), start)
         session.ledger.control.write(load.pipeline, SQL_ERROR=None)
+        session.processing.store(resumed.id, resumed.epoch)
         if start.replay:
             rework.plan_replay(session, resumed, settings, start.corrections)
     # Only now, or a start that loses the race could call `rollback` after the winner's `begin`.

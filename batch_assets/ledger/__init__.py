@@ -14,6 +14,7 @@ from batch_assets.ledger.rates import Rates
 from batch_assets.ledger.rework import Rework
 from batch_assets.ledger.stamps import StampCounts
 from batch_assets.ledger.throttles import Throttles
+from batch_assets.ledger.translations import Translations
 from batch_assets.ledger.verifications import Verifications
 from batch_assets.ledger.workers import Workers
 
@@ -37,5 +38,6 @@ class Ledger:
         self.carried = CarriedCorrections(database)
         self.calls = Calls(database)
         self.key_map = KeyMap(database)
+        self.translations = Translations(database)
         self.verifications = Verifications(database)
         self.purges = Purges(database)

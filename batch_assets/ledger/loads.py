@@ -43,6 +43,8 @@ class StoredPlan:
     crash_mark: str | None = None
     key: Sequence[str] | None = None
     """The source's. Empty where its rows go by their positions, and None if an earlier release planned it."""
+    key_types: Sequence[Sequence[Any]] = ()
+    """Of the columns of `key`, by which a value is spelled as a SOURCE_KEY."""
     keeps_keys: bool = False
     continues: Sequence[int] = ()
     """Of a delta: the ids of the loads before it, the newest first."""

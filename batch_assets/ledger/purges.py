@@ -22,6 +22,7 @@ from batch_assets.ledger.schema import (
     kept_rows,
     messages,
     rework,
+    value_maps,
     verifications,
 )
 from batch_assets.ledger.store import Store, storable
@@ -56,6 +57,7 @@ class Purges(Store):
         self._change(load, corrections.c.key_hash, corrected, {"changes": {}, "replaced": None})
         has_cells = (carried.c.load_id == load.id) & (carried.c.cells != pack({}))
         self._change(load, carried.c.key_hash, has_cells, {"cells": pack({})})
+        self._change(load, value_maps.c.piece, value_maps.c.load_id == load.id, most=KEPT_PIECES)
         self._clear_errors(load)
         self._clear_findings(load)
         self._change(

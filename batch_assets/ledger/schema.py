@@ -112,6 +112,24 @@ fates = sa.Table(
     **OPTIONS,
 )
 
+translations = sa.Table(
+    "ba_translations", metadata, _id("load_id"), _id("epoch"), sa.Column("used", Packed, nullable=False), **OPTIONS
+)
+
+value_maps = sa.Table(
+    "ba_value_maps",
+    metadata,
+    _id("load_id"),
+    sa.Column("version", TOKEN, primary_key=True),
+    _id("piece"),
+    sa.Column("data", TEXT, nullable=False),
+    **OPTIONS,
+)
+
+translated_rows = sa.Table(
+    "ba_translated_rows", metadata, sa.Column("id", BYTEWISE, primary_key=True), _id("epoch"), **OPTIONS
+)
+
 pipelines = sa.Table(
     "ba_pipelines",
     metadata,

@@ -16,6 +16,7 @@ from batch_assets.model.plans import DeclaredPlan, Groups, Ranges
 from batch_assets.model.redaction import Redaction
 from batch_assets.model.retry import Retry, exception_classes
 from batch_assets.model.throttle import Throttle
+from batch_assets.model.translation import KeyOf, Translate, Translation, translations_of
 from batch_assets.values.columns import loose
 
 DEFAULT_LOAD = "default"
@@ -46,6 +47,7 @@ class Pipeline:
     verify_ignore: str | Sequence[str] = ()
     redact: str | Sequence[str] = ()
     keep_keys: bool = False
+    translate: Translate | None = None
     after: "Pipeline | str | Sequence[Pipeline | str]" = ()
     description: str | None = None
 
@@ -79,6 +81,7 @@ class Pipeline:
                     f"Pipeline {self.name}: `{keyword}` must be {expected}, not {getattr(self, keyword)!r}."
                 )
         exception_classes(self.reject_on, "reject_on")
+        translations_of(self.translate, self.name)
         for keyword in ("source", "process", "target", "plan", "collector", "analyzer", "reducer"):
             check_hook(getattr(self, keyword), f"Pipeline {self.name}: `{keyword}`")
         divided_by = [self.plan.column] if isinstance(self.plan, Ranges | Groups) else []
@@ -115,9 +118,20 @@ class Pipeline:
         return Redaction(self.redacted_names, child_paths(self.source))
 
     @property
+    def translations(self) -> tuple[Translation, ...]:
+        return translations_of(self.translate, self.name)
+
+    @property
+    def copies(self) -> bool:
+        """Whether rows reach the target as the source gives them."""
+        return self.process is None and not self.translate
+
+    @property
     def after_names(self) -> tuple[str, ...]:
         others = [self.after] if isinstance(self.after, Pipeline | str) else self.after
-        return tuple(other if isinstance(other, str) else other.name for other in others)
+        parents = [each.by.name for each in self.translations if isinstance(each.by, KeyOf)]
+        names = [other if isinstance(other, str) else other.name for other in others]
+        return tuple(dict.fromkeys([*names, *(name for name in parents if name != self.name)]))
 
     def reject_limit(self, planned_rows: int) -> int | None:
         return _limit(self.max_rejects, planned_rows)
@@ -163,6 +177,7 @@ def in_order(pipelines: Iterable[Pipeline]) -> list[Pipeline]:
         names = list(TopologicalSorter({name: each.after_names for name, each in named.items()}).static_order())
     except CycleError as error:
         raise ConfigurationError(
-            f"These pipelines wait for each other in a cycle: {' -> '.join(error.args[1])}. Remove one `after=`."
+            f"These pipelines wait for each other in a cycle: {' -> '.join(error.args[1])}. Remove one `after=`, "
+            "or one ba.KeyOf."
         ) from None
     return [named[name] for name in names if name in named]

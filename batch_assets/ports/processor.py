@@ -1,5 +1,6 @@
 """What the engine asks of a processor."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
@@ -23,6 +24,14 @@ class ProcessorFactory(Protocol):
         """Whether it is known to read the target."""
         return False
 
+    def prepare(self, key: str, target: TargetDescription, resumed_id: int | None) -> Sequence[str]:
+        """At each start and in a dry run: read what it looks values up in, or refuse. Returns notes."""
+        return ()
+
+    def store(self, load_id: int, epoch: int) -> None:
+        """In the start's transaction: keep what `prepare` has read, for all workers."""
+        return
+
     def around_chunk(self) -> AbstractContextManager[None]:
         """Entered before a chunk is processed, and left once its outcome is used up. It may be a transaction."""
         return nullcontext()
@@ -33,3 +42,15 @@ class ProcessorFactory(Protocol):
     def open(
         self, batch: BatchContext, source: SourceDescription, target: TargetDescription
     ) -> AbstractContextManager[ChunkProcessor]: ...
+
+    def open_draft(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> AbstractContextManager[ChunkProcessor]:
+        """Like `open`, for a dry run."""
+        return self.open(batch, source, target)
+
+    def open_again(
+        self, batch: BatchContext, source: SourceDescription, target: TargetDescription
+    ) -> AbstractContextManager[ChunkProcessor]:
+        """Like `open`, to give once more what the load gave. It writes nothing."""
+        return self.open(batch, source, target)

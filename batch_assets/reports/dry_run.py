@@ -102,17 +102,20 @@ def dry_run(
     if load is not None and load.plan is None:
         load = None
 
-    if load is not None and not again and load.status not in (Status.COMPLETED, Status.ABANDONED):
-        _resume(session, load, result, moved=moved)
-        result.carried = partial(session.ledger.carried.find, load) if load.planned.carried else None
+    resumed = None if load is None or again or load.status in (Status.COMPLETED, Status.ABANDONED) else load
+    if resumed is not None:
+        _resume(session, resumed, result, moved=moved)
+        result.carried = partial(session.ledger.carried.find, resumed) if resumed.planned.carried else None
         with _noting_refusal(session, result):
-            carrying.check_resume(load, lineage)
+            carrying.check_resume(resumed, lineage)
     else:
-        _check_start(session, result, load, has_ledger, again=again, force=force)
+        _check_start(session, result, load, has_ledger, lineage.since, again=again, force=force)
         _plan(session, result, has_ledger, single_run=single_run)
         _carry(session, result, lineage, has_ledger)
     if result.plan is not None and result.settings is not None:
         _count_iterations(session, result, result.settings, single_run=single_run)
+        with _noting_refusal(session, result):
+            result.notes += session.processing.prepare(key, session.target.describe(), resumed.id if resumed else None)
         with _noting_refusal(session, result):
             result.sample.extend(sample(session, key, result.plan, rows, result.carried))
     return result
@@ -146,12 +149,19 @@ def _resume(session: Session, load: Load, result: DryRun, *, moved: bool) -> Non
 
 
 def _check_start(
-    session: Session, result: DryRun, load: Load | None, has_ledger: bool, *, again: bool, force: bool
+    session: Session,
+    result: DryRun,
+    load: Load | None,
+    has_ledger: bool,
+    since: str | None,
+    *,
+    again: bool,
+    force: bool,
 ) -> None:
     pipeline, key = session.pipeline, result.summary.load
     if has_ledger:
         with _noting_refusal(session, result):
-            check_predecessors(session, key)
+            check_predecessors(session, key, since)
     else:
         result.refusals += [
             f"{pipeline.name} comes after {name}, whose load {key} has not been started. Complete that first."

@@ -36,7 +36,7 @@ def sample(session: Session, key: str, plan: Plan, size: int, carried: Find | No
             providing(LOAD, key),
             providing(BATCH, context),
             session.source.open_draft(plan.layout, batch.spec, context) as reader,
-            session.processing.open(context, source, target) as processor,
+            session.processing.open_draft(context, source, target) as processor,
             session.target.open(context, source) if target.rehearses else nullcontext() as writer,
             session.processing.around_chunk(),
         ):

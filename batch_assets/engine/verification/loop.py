@@ -78,7 +78,7 @@ class VerifyLoop:
             providing(LOAD, load.load_key),
             providing(BATCH, context),
             overlay.open_reader(session, load, batch.spec, context) as reader,
-            session.processing.open(context, source, target) as processor,
+            session.processing.open_again(context, source, target) as processor,
             session.target.comparer(replace(self._request, batch=context, source=source)) as comparer,
         ):
             while (chunk := reader.read(checkpoint, size)) is not None:

@@ -63,6 +63,8 @@ def _check_purge(session: Session, load: Load) -> None:
         return
     if load.planned.carried or ledger.rework.has_corrections(load):
         load.check_not_purged("its corrections are gone, and it can no longer be verified.")
+    if ledger.translations.has_value_maps(load.id):
+        load.check_not_purged("its value maps are gone, and it can no longer be verified.")
     if ledger.messages.count_open(load) and not SetAside(session, load).has_stable_keys:
         load.check_not_purged(
             "it can no longer be verified: its source has no key, and only their values told which rows were rejected."

@@ -79,9 +79,9 @@ def _choose_sheet(
         names = book.sheets(hidden=True)
         if not (alike := [name for name in names if name.casefold() == files.sheet.casefold()]):
             raise ConfigurationError(f"{path} has no sheet {files.sheet!r}. It has: {', '.join(names)}.")
-        return alike[0], _sample(book, alike[0]), []
+        return alike[0], sample_of(book, alike[0]), []
 
-    samples = {name: sample for name in book.sheets(hidden=False) if (sample := _sample(book, name))}
+    samples = {name: sample for name in book.sheets(hidden=False) if (sample := sample_of(book, name))}
     if not samples:
         raise ConfigurationError(f"{path} is empty: no visible sheet has content. Remove it, or name a hidden `sheet`.")
     known = loosely(files.columns or target_columns)
@@ -95,7 +95,7 @@ def _choose_sheet(
     return chosen, samples[chosen], notes if len(samples) > 1 else []
 
 
-def _sample(book: Workbook, sheet: str) -> list[Line]:
+def sample_of(book: Workbook, sheet: str) -> list[Line]:
     with closing(book.rows(sheet)) as found:
         rows = list(islice(found, SAMPLE_ROWS))
     width = max((len(cells) for _, cells in rows), default=0)

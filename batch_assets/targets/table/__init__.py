@@ -101,7 +101,7 @@ class TableTarget(Target):
                     f"{table.relation} is both source and target, so an update could move a row to another batch of "
                     "the declared plan. Leave out `plan`, or give the table a BATCHID column."
                 )
-        if source.names and self.context.pipeline.process is None:
+        if source.names and self.context.pipeline.copies:
             try:
                 names, columns = ColumnMatcher(table, source.names).match(source.names)
             except ConfigurationError as error:
