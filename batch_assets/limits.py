@@ -43,6 +43,9 @@ MAX_DEATHS = 3
 MAX_RECOVERIES = 5
 """How many runs in a row may end before their iteration does."""
 
+MAX_COMPARED_REASONS = 1_000
+"""That `compare` lists. Its counts stay exact."""
+
 MAX_FINDINGS = 2_500
 """Of each kind, that `verify` keeps. Its counts stay exact."""
 MAX_FINDING_CHARS = 1_000

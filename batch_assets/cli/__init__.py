@@ -19,6 +19,7 @@ COMMANDS = {
     "throttle": "throttle",
     "verify": "verify",
     "report": "report",
+    "compare": "compare",
     "replay": "run",
     "settle": "settle",
     "purge": "purge",

@@ -42,7 +42,7 @@ def record(session: Session, load: Load, outcome: Outcome) -> None:
         session.ledger.carried.count_applied(load, outcome.chunk.applied(outcome.count))
 
 
-def _as_stored(keys: Sequence[str]) -> Sequence[str]:
+def as_stored(keys: Sequence[str]) -> Sequence[str]:
     return keys if "".join(keys).isprintable() else [storable(key, 10**9) for key in keys]
 
 
@@ -56,7 +56,7 @@ class Overlay:
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
         chunk = self._reader.read(checkpoint, limit)
-        if chunk is None or not self._find(_as_stored(chunk.peek_keys())):
+        if chunk is None or not self._find(as_stored(chunk.peek_keys())):
             return chunk
         return CorrectedChunk(chunk, self._find, self._chunk_of)
 
@@ -75,7 +75,7 @@ class CorrectedChunk(Chunk):
     @cached_property
     def _changes(self) -> dict[int, tuple[str, Row]]:
         """By position, the key and the applicable corrections of each row that was offered any."""
-        carried = self._find(keys := _as_stored(self.keys()))
+        carried = self._find(keys := as_stored(self.keys()))
         positions = [position for position, key in enumerate(keys) if key in carried]
         rows = zip(positions, self.pick(positions), strict=True)
         return {at: (keys[at], applicable(row, carried[keys[at]])) for at, (_, row) in rows}

@@ -202,6 +202,19 @@ class Messages(Store):
                 yield [Rejection(r.SOURCE_KEY, r.REPLAYED_IN is None, r.MSG_ID, r.REASON, r[-1]) for r in page]
                 done = page[-1].ROW_NO
 
+    def errors(self, load: Load) -> Iterator[list[tuple[str, bool, str, str | None]]]:
+        """Of each message that rejected a row: its key, whether it is open, its reason and its field. In pages."""
+        for table, _ in self._open(load):
+            c = table.c
+            query = sa.select(c.ROW_NO, c.MSG_NO, c.SOURCE_KEY, c.REPLAYED_IN, c.REASON, c.FIELD)
+            query = query.where(c.LOAD_ID == load.id, c.MSG_TYPE == "E").order_by(c.ROW_NO, c.MSG_NO)
+            for batch_id in self.execute(sa.select(c.BATCHID).where(c.LOAD_ID == load.id).distinct()).scalars().all():
+                rest = inside = query.where(c.BATCHID == batch_id).limit(20 * PAGE_ROWS)
+                while page := self.execute(rest).all():
+                    yield [(r.SOURCE_KEY, r.REPLAYED_IN is None, r.REASON, r.FIELD) for r in page]
+                    row, number = page[-1].ROW_NO, page[-1].MSG_NO
+                    rest = inside.where(c.ROW_NO >= row, (c.ROW_NO > row) | (c.MSG_NO > number))
+
     def mark_replayed(self, load: Load, origins: Sequence[tuple[int, int]], batch_id: int) -> None:
         table = archive_table(load.archive or "")
         for origin, group in groupby(origins, lambda pair: pair[0]):

@@ -1,9 +1,11 @@
 """Writes a workbook row by row, in constant memory, and within Excel's limits."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +19,10 @@ from batch_assets.reports import cells
 
 SHEET_ROWS = 1_048_576
 SHEET_COLUMNS = 16_384
+NAME_CHARS = 31
+# Excel keeps History for itself.
+OWN_SHEETS = ["", "History", "Sign-off", "Summary", "Overall log", "Reasons", "Warnings", "Rejects", "In doubt"]
+OWN_SHEETS += ["Result keys", "Differences", "Gone", "Long values", "_batch_assets"]
 
 Style = Mapping[str, Any]
 HEADER: Style = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F3864"}
@@ -34,6 +40,7 @@ class Book:
     def __init__(self, path: Path, scratch: str, sheet_rows: int) -> None:
         self.file = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         self.sheet_rows = sheet_rows
+        self._taken = set(map(_stem, OWN_SHEETS))
         self._formats: dict[tuple[Any, ...], Any] = {}
         self._long_values = Listing(self, "Long values", {"Sheet": 14, "Cell": 12, "Part": 6, "Text": 120})
 
@@ -41,6 +48,15 @@ class Book:
         if (key := tuple(style.items())) not in self._formats:
             self._formats[key] = self.file.add_format({"valign": "top", **style})
         return self._formats[key]
+
+    def free_name(self, wanted: str) -> str:
+        """A user's name as one that a sheet may have, also with a number after it."""
+        stem = re.sub(r"[][:*?/\\']", "_", cells.visible(wanted))
+        stem = stem.encode("utf-16-le")[: 2 * (NAME_CHARS - 9)].decode("utf-16-le", "ignore").strip()
+        names = (f"{stem} ({number})" if number > 1 else stem for number in count(1))
+        name = next(each for each in names if _stem(each) not in self._taken)
+        self._taken.add(_stem(name))
+        return name
 
     def sheet(self, name: str) -> Any:
         sheet = self.file.add_worksheet(name)
@@ -81,6 +97,11 @@ class Book:
     def close(self) -> None:
         self._long_values.finish()
         self.file.close()
+
+
+def _stem(name: str) -> str:
+    """Without the number that a continued sheet has."""
+    return re.sub(r" \d+$", "", name.casefold())
 
 
 def number_format(number: int | float | Decimal, whole: str = "0") -> str:

@@ -23,6 +23,7 @@ from batch_assets.values.masking import PURGED
 
 CHARTED_REASONS = 10
 BOLD: Style = {"bold": True}
+COLOURS = dict.fromkeys(Verdict, YELLOW) | {Verdict.FAILED: RED, Verdict.VERIFIED: GREEN}
 MARKS = {True: ("passed", GREEN), False: ("FAILED", RED), None: ("not checked", YELLOW)}
 
 
@@ -38,7 +39,7 @@ def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = 
         _write_differences(book, session, load)
         # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
         result = reconcile(session, load, deep=True)
-        _write_summary(_Page(book, summary), load, result)
+        write_summary(Page(book, summary), load, result)
     return result
 
 
@@ -118,7 +119,7 @@ def _write_differences(book: Book, session: Session, load: Load) -> None:
         listing.finish()
 
 
-class _Page:
+class Page:
     """A sheet that is written from the top down."""
 
     def __init__(self, book: Book, sheet: Any) -> None:
@@ -143,15 +144,15 @@ class _Page:
         self.line(name, value, remark, styles=[{**WRAPPED, **weight}, {"align": "right", **style, **weight}, remarks])
 
 
-def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
+def write_summary(page: Page, load: Load, result: Reconciliation, *, has_lists: bool = True) -> None:
+    """`has_lists` says whether the workbook has the load's other sheets too."""
     summary, rows, plan = result.summary, result.summary.rows, load.planned
     for column, width in enumerate([30, 26, 100]):
         page.sheet.set_column(column, column, width)
     page.sheet.hide_gridlines(2)
     page.line(f"Load {load.load_key} of {load.pipeline}", styles=[{"bold": True, "font_size": 16}])
     page.line()
-    colour = {Verdict.FAILED: RED, Verdict.VERIFIED: GREEN}.get(result.verdict, YELLOW)
-    page.entry("Result", result.verdict.value, result.grounds, colour, bold=True)
+    page.entry("Result", result.verdict.value, result.grounds, COLOURS[result.verdict], bold=True)
     page.entry("Status", summary.status.value, (summary.error or "").partition("\n")[0])
     page.entry("Batches completed", summary.batches.completed, f"of {summary.batches.total:,}: {plan.method}")
     page.entry("Scope", "limited" if plan.where else "all rows", plan.where or "")
@@ -168,7 +169,7 @@ def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
     how = f"on the sheet {SHEET}: type over the values that are wrong, save, and hand this file back"
     if load.purged_at is not None:
         how = f"{load.purge_note}, so the sheet {SHEET} has their keys and reasons, and no values."
-    page.entry("Rejected", rows.rejected, how if rows.rejected else "")
+    page.entry("Rejected", rows.rejected, how if rows.rejected and has_lists else "")
     page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
 
     if (carried := summary.corrections) is not None:
@@ -201,7 +202,7 @@ def _write_summary(page: _Page, load: Load, result: Reconciliation) -> None:
         page.entry("Expected in the target", verification.compared, bold=True)
         for kind, rows_found in verification.differences.items():
             listed = "on the sheet Differences" + f", up to {MAX_FINDINGS:,} lines" * (rows_found > MAX_FINDINGS)
-            page.entry(kind.capitalize(), rows_found, listed if rows_found else "")
+            page.entry(kind.capitalize(), rows_found, listed if rows_found and has_lists else "")
     page.heading("Checks", "Result")
     for check in result.checks:
         word, colour = MARKS[check.passed]

@@ -1,26 +1,87 @@
 """`batch-assets report`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
 import click
 
 from batch_assets.cli.options import FAILED, OK, Options, shared_options
-from batch_assets.errors import LoadHeld, require
+from batch_assets.errors import ConfigurationError, LoadHeld, require
 
 MARKS = {True: "passed", False: "FAILED", None: "not checked"}
 
 
 @click.command()
-@click.argument("name")
+@click.argument("names", metavar="NAME...", nargs=-1)
 @shared_options
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="The workbook to write, as .xlsx.")
 @click.option("--strict", is_flag=True, help="Exit with 0 only if the verdict is VERIFIED.")
-def report(options: Options, name: str, out: Path | None, strict: bool) -> int:
+@click.option("--all", "everything", is_flag=True, help="One sign-off for all pipelines in the code.")
+def report(options: Options, names: Sequence[str], everything: bool, out: Path | None, strict: bool) -> int:
     """Reconcile a load and give its verdict, also as a workbook with its rejects.
 
-    It exits with 1 when the load does not reconcile. With no --out, it only checks.
+    It exits with 1 when the load does not reconcile. With no --out, it only checks. Several names give one sign-off,
+    whose verdict is the worst of their loads.
     """
+    if bool(names) == everything:
+        raise click.UsageError("Name one or more pipelines, or give --all.")
+    if len(set(names)) == 1:
+        return _report(options, names[0], out, strict=strict)
+    return _sign_off(options, list(dict.fromkeys(names)), out, strict=strict)
+
+
+def _sign_off(options: Options, names: Sequence[str], out: Path | None, *, strict: bool) -> int:
+    """With no names, of all pipelines."""
+    from batch_assets.cli.runner.subcommands import joined
+    from batch_assets.cli.tables import Value, show, table
+    from batch_assets.reports import sign_off
+    from batch_assets.reports.reconciliation import Verdict
+
+    chosen = [each.name for each in map(options.location.pipeline, names)] or [
+        each.name for each in options.location.pipelines()
+    ]
+    if not chosen:
+        raise ConfigurationError(f"{options.location} has no ba.Pipeline at its top level or in `defs`.")
+    if out is not None:
+        require("excel", "The report", "xlsxwriter")
+    with options.access() as access:
+        key = sign_off.load_key(access, chosen, None if options.load is None else options.key)
+        others = [] if names else sign_off.left_out(access, chosen, key)
+    lines = []
+    for name in chosen:
+        with options.session(name) as session:
+            lines.append(sign_off.line_of(session, key))
+    result = sign_off.SignOff(key, lines, others)
+    if out is not None:
+        from batch_assets.reports.sign_off_sheets import write_sign_off
+
+        write_sign_off(result, out)
+
+    listed: list[list[Value]] = []
+    for line in lines:
+        summary, rows = line.result.summary, line.result.summary.rows
+        counts = [
+            rows.source,
+            rows.drift or None,
+            rows.out_of_scope or None,
+            rows.written,
+            rows.filtered,
+            rows.rejected,
+        ]
+        shown = [each if line.load else None for each in [*counts, rows.pending or None]]
+        listed.append([line.name, line.result.verdict.value, summary.status, *shown])
+    headers = ["source", "drift", "out of scope", "written", "filtered", "rejected", "pending"]
+    show(table(["pipeline", "verdict", "status", *headers], listed), "")
+    show(*(f"{line.name}: {line.grounds}" for line in lines))
+    show("", f"Sign-off of load {key}: {result.verdict}. {result.grounds}")
+    show(f"The sign-off is in {out}." if out else "\nName, date and signature: " + "_" * 50)
+    own = {"verdict": result.verdict.value, "reconciles": result.reconciles, "left_out": others}
+    options.emit(joined(result.objects()) | own | {"out": out and str(out)})
+    return OK if (result.verdict is Verdict.VERIFIED if strict else result.reconciles) else FAILED
+
+
+def _report(options: Options, name: str, out: Path | None, *, strict: bool) -> int:
     from batch_assets.cli import display
     from batch_assets.cli.findings import print_findings
     from batch_assets.cli.tables import show, table

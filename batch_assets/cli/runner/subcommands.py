@@ -21,7 +21,7 @@ from batch_assets.engine.signals import deferred_signals
 from batch_assets.ledger.loads import Load
 from batch_assets.model.home import DB_VARIABLE
 from batch_assets.model.status import Status
-from batch_assets.model.summary import Summary
+from batch_assets.model.summary import CarriedCounts, Summary
 
 
 class Result(NamedTuple):
@@ -54,9 +54,9 @@ class Subcommands:
         summaries, codes = zip(*(future.result() for future in futures.values()), strict=True)
         for each in summaries:
             rows = each["rows"]
-            click.echo(
-                f"{each['pipeline']}: {each['status']}, {rows['written']:,} written, {rows['rejected']:,} rejected"
-            )
+            carried = f". Corrections: {CarriedCounts(**each['corrections'])}" if "corrections" in each else ""
+            counts = f"{rows['written']:,} written, {rows['rejected']:,} rejected"
+            click.echo(f"{each['pipeline']}: {each['status']}, {counts}{carried}")
         self.options.emit(joined(summaries))
         return next((code for code in (MISUSED, FAILED, STOPPED) if code in codes), OK)
 
@@ -106,10 +106,11 @@ class Subcommands:
 def joined(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The usual keys, summed over the pipelines, and each pipeline's own object under `pipelines`."""
     statuses = [summary["status"] for summary in summaries]
+    unfinished = (Status.FAILED, Status.ABANDONED, Status.STOPPED, Status.RUNNING, Status.PENDING)
     return {
         "pipeline": " ".join(summary["pipeline"] for summary in summaries),
         "load": summaries[0]["load"],
-        "status": next(each for each in (Status.FAILED, Status.STOPPED, Status.RUNNING, *statuses) if each in statuses),
+        "status": next(each for each in (*unfinished, *statuses) if each in statuses),
         "iterations": sum(summary["iterations"] for summary in summaries),
         **{
             group: {name: sum(summary[group][name] for summary in summaries) for name in summaries[0][group]}

@@ -1,0 +1,103 @@
+"""One verdict on the loads of several pipelines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from batch_assets.engine import pins
+from batch_assets.engine.session import LedgerSession, Session
+from batch_assets.errors import ConfigurationError
+from batch_assets.ledger.loads import Load
+from batch_assets.ledger.messages import Reason
+from batch_assets.model.pipeline import DEFAULT_LOAD
+from batch_assets.model.status import Status
+from batch_assets.model.summary import Summary, plural
+from batch_assets.reports.reconciliation import Check, Reconciliation, Verdict, reconcile
+
+MOST_REASONS = 100
+WORST_FIRST = (Verdict.FAILED, Verdict.INCOMPLETE, Verdict.BALANCED, Verdict.VERIFIED)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Of one pipeline."""
+
+    result: Reconciliation
+    load: Load | None = None
+    """None if it has no planned load of the key."""
+    reasons: Sequence[Reason] = ()
+
+    @property
+    def name(self) -> str:
+        return self.result.summary.pipeline
+
+    @property
+    def reconciles(self) -> bool:
+        return self.load is not None and self.result.ok
+
+    @property
+    def grounds(self) -> str:
+        if self.load is None:
+            return self.result.summary.error or ""
+        failed = [check.sentence for check in self.result.checks if check.passed is False]
+        return " ".join([self.result.grounds, *failed])
+
+
+@dataclass(frozen=True)
+class SignOff:
+    key: str
+    lines: Sequence[Line]
+    left_out: Sequence[str] = ()
+    """Of a sign-off for all the code: other pipelines that have a load of its key."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((line.result.verdict for line in self.lines), key=WORST_FIRST.index)
+
+    @property
+    def reconciles(self) -> bool:
+        return all(line.reconciles for line in self.lines)
+
+    @property
+    def grounds(self) -> str:
+        worst = [line.name for line in self.lines if line.result.verdict is self.verdict]
+        whose = "every pipeline" if len(worst) == len(self.lines) else ", ".join(worst)
+        rejected = sum(line.result.summary.rows.rejected for line in self.lines)
+        left = f" {plural(rejected, 'rejected row')} did not reach the target." if rejected else ""
+        others = f" Not in the code, and so not covered: {', '.join(self.left_out)}." if self.left_out else ""
+        return f"That is the verdict on {whose}.{left}{others}"
+
+    def objects(self) -> list[dict[str, Any]]:
+        return [line.result.as_json() | {"reconciles": line.reconciles} for line in self.lines]
+
+
+def load_key(access: LedgerSession, names: Sequence[str], given: str | None) -> str:
+    """One for all, so that no sign-off mixes two rehearsals: as given, or the default, or else the latest."""
+    loads = access.ledger.loads.all() if access.has_ledger() else []
+    keys = [load.load_key for load in loads if load.pipeline in names]
+    if (key := given or (DEFAULT_LOAD if DEFAULT_LOAD in keys or not keys else keys[-1])) in keys:
+        return key
+    known = (
+        f"Their loads are: {', '.join(list(dict.fromkeys(keys))[-10:])}." if keys else "Check --db, or run them first."
+    )
+    raise ConfigurationError(
+        f"{access.database} has no load {f'{given} ' if given else ''}of {', '.join(names)}. {known}"
+    )
+
+
+def left_out(access: LedgerSession, names: Sequence[str], key: str) -> list[str]:
+    """The other pipelines that have a load of this key."""
+    return sorted({load.pipeline for load in access.ledger.loads.history(None, key)}.difference(names))
+
+
+def line_of(session: Session, key: str) -> Line:
+    name = session.pipeline.name
+    load = session.ledger.loads.latest(name, key)
+    if load is None or load.plan is None:
+        why = f"It has no load {key}." if load is None else f"Its load {key} has not been planned yet."
+        return Line(Reconciliation(Summary(name, key, Status.PENDING, error=why), [Check("rows", None, why)]))
+    pins.warn(session, load)
+    with session.database.snapshot():
+        is_kept = load.archive and session.database.catalog.find_ours(load.archive)
+        reasons = session.ledger.messages.reasons(load, MOST_REASONS) if is_kept else []
+        return Line(reconcile(session, load, deep=True), load, reasons)

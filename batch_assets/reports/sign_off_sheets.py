@@ -1,0 +1,59 @@
+"""The sign-off as a workbook: one page to sign, and behind it each load's summary."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from batch_assets.reports import sheets
+from batch_assets.reports.sheets import COUNT, HEADER, PLAIN, WRAPPED, Listing, Style
+from batch_assets.reports.sign_off import SignOff
+from batch_assets.reports.workbook import BOLD, COLOURS, Page, write_summary
+
+COUNTS = ("source", "drift", "out_of_scope", "written", "filtered", "rejected", "pending")
+SIGNERS = ("For the migration team", "For the business")
+RULE: Style = {"bottom": 1}
+
+
+def write_sign_off(sign_off: SignOff, path: Path) -> None:
+    with sheets.writing(path) as book:
+        _write_front(Page(book, book.sheet("Sign-off")), sign_off)
+        reasons = Listing(book, "Reasons", {"Pipeline": 24, "Reason": 70, "Field": 20, "Rows": 12})
+        for line in sign_off.lines:
+            for reason in line.reasons:
+                reasons.add([line.name, *reason], [PLAIN, WRAPPED, PLAIN, COUNT])
+        reasons.finish()
+        for line in sign_off.lines:
+            if line.load is not None:
+                write_summary(
+                    Page(book, book.sheet(book.free_name(line.name))), line.load, line.result, has_lists=False
+                )
+
+
+def _write_front(page: Page, sign_off: SignOff) -> None:
+    for column, width in enumerate([26, 19, 13, *[12] * len(COUNTS), 80]):
+        page.sheet.set_column(column, column, width)
+    page.sheet.hide_gridlines(2)
+    page.line(f"Sign-off of load {sign_off.key}", styles=[{"bold": True, "font_size": 16}])
+    page.line()
+    page.line("Result", sign_off.verdict.value, sign_off.grounds, styles=[BOLD, {**BOLD, **COLOURS[sign_off.verdict]}])
+    page.line(
+        "Reported (UTC)", datetime.now(UTC).replace(tzinfo=None, microsecond=0), styles=[PLAIN, {"align": "left"}]
+    )
+    page.line()
+    headers = [name.replace("_", " ").capitalize() for name in COUNTS]
+    numbers = [{**HEADER, "align": "right"}] * len(COUNTS)
+    page.line(
+        "Pipeline", "Verdict", "Status", *headers, "Grounds", styles=[*[HEADER] * 3, *numbers, {**HEADER, "indent": 1}]
+    )
+    totals = [0] * len(COUNTS)
+    for line in sign_off.lines:
+        summary, verdict = line.result.summary, line.result.verdict
+        counts = [getattr(summary.rows, name) if line.load else None for name in COUNTS]
+        totals = [total + (count or 0) for total, count in zip(totals, counts, strict=True)]
+        styles = [WRAPPED, COLOURS[verdict], PLAIN, *[COUNT] * len(COUNTS), {**WRAPPED, "align": "left", "indent": 1}]
+        page.line(line.name, verdict.value, summary.status.value, *counts, line.grounds, styles=styles)
+    page.line("Total", None, None, *totals, None, styles=[{**BOLD, **COUNT, "top": 1}] * (len(COUNTS) + 4))
+    for signer in SIGNERS:
+        page.line()
+        page.line()
+        page.line(signer, *[None] * 9, styles=[BOLD, RULE, RULE, PLAIN, RULE, PLAIN, *[RULE] * 4])
+        page.line(None, "Name", None, None, "Date", None, "Signature")
