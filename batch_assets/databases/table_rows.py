@@ -40,7 +40,7 @@ class TableRows:
 
     def peek_keys(self) -> list[RowTuple]:
         """By a query of their own, which leaves the rows unread."""
-        query = self.table.select(self.table.key).where(self._condition).order_by(*self.table.order)
+        query = self.table.select(self.table.key).where(self.condition).order_by(*self.table.order)
         return self.database.queries.fetch(query, self.table.key)
 
     def misencoded(self) -> dict[int, list[str]]:
