@@ -1,9 +1,10 @@
-"""What a start would do, and all that it would refuse. Nothing here writes."""
+"""What a start would do, and all that it would refuse. Nothing here writes to a database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from batch_assets.engine import carrying, liveness, notes, planning, privacy
@@ -14,6 +15,7 @@ from batch_assets.engine.session import Session
 from batch_assets.engine.settings import has_ledger_as_it_is, merged_row
 from batch_assets.engine.start import check_can_resume, check_predecessors
 from batch_assets.engine.throttle import check_next_start
+from batch_assets.errors import require
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.stamps import StoredStamps
 from batch_assets.model.control import ControlRow
@@ -23,6 +25,7 @@ from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import BatchCounts, RowCounts, Summary
 from batch_assets.ports.plan import Plan, PlannedBatch
 from batch_assets.reports.sample import Sampled, sample
+from batch_assets.reports.unmapped import Listed
 from batch_assets.values.codec import split
 
 
@@ -39,6 +42,7 @@ class DryRun:
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     sample: list[Sampled] = field(default_factory=list)
+    unmapped: list[Listed] = field(default_factory=list)
     carried: Find | None = None
     """Finds the corrections that the load would take over."""
 
@@ -70,6 +74,7 @@ class DryRun:
             "plan": batches,
             "notes": self.notes,
             "refusals": self.refusals,
+            "unmapped": [each._asdict() for each in self.unmapped],
             "sample": [vars(each) | {"messages": list(map(asdict, each.messages))} for each in self.sample],
         }
         return self.summary.as_json() | dict(split(own)[0])
@@ -85,8 +90,9 @@ def dry_run(
     moved: bool = False,
     lineage: Lineage = Lineage(),  # noqa: B008 (frozen)
     rows: int = 0,
+    unmapped: Path | None = None,
 ) -> DryRun:
-    """`rows` is the size of the sample. The other options are those of a start."""
+    """`rows` is the size of the sample, and `unmapped` a workbook to write. The other options are those of a start."""
     check_load_key(key)
     result = DryRun(Summary(session.pipeline.name, key, Status.PENDING))
     has_ledger = has_ledger_as_it_is(session)
@@ -114,6 +120,13 @@ def dry_run(
         _carry(session, result, lineage, has_ledger)
     if result.plan is not None and result.settings is not None:
         _count_iterations(session, result, result.settings, single_run=single_run)
+        if unmapped is not None:  # first, since it may make a map's file
+            with _noting_refusal(session, result):
+                require("excel", "--unmapped", "openpyxl", "defusedxml")
+                from batch_assets.reports.map_workbook import write_unmapped
+
+                result.unmapped, said = write_unmapped(session, key, result.plan, unmapped)
+                result.notes += said
         with _noting_refusal(session, result):
             result.notes += session.processing.prepare(key, session.target.describe(), resumed.id if resumed else None)
         with _noting_refusal(session, result):

@@ -17,6 +17,7 @@ from batch_assets.model.summary import RowCounts, Summary
 from batch_assets.model.verification import Verification
 from batch_assets.ports.source import Recount
 from batch_assets.reports.arrivals import Arrivals, arrivals, updates_itself
+from batch_assets.reports.map_versions import MapVersion, map_versions
 from batch_assets.values.totals import minus, plus
 
 SOURCE_SCOPE = "source's rows"
@@ -70,6 +71,7 @@ class Reconciliation:
     is_outdated: bool = False
     """Whether the load has changed since then."""
     arrived: Arrivals | None = None
+    value_maps: Sequence[MapVersion] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -118,6 +120,7 @@ class Reconciliation:
             verification = self.verification.findings_as_json() | {"outdated": self.is_outdated}
         arrived = self.arrived and asdict(self.arrived)
         own = {"reconciles": self.ok, "verdict": self.verdict.value, "checks": checks, "totals": totals}
+        own["value_maps"] = [each._asdict() for each in self.value_maps]
         return self.summary.as_json() | own | {"verification": verification, "arrived": arrived}
 
 
@@ -137,6 +140,7 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
             *(_check_total(total, summary.rows, all_read, in_use) for total in totals),
             *_check_target(session, load),
         ]
+        maps = map_versions(session.ledger, load)
         latest = session.ledger.verifications.standing(load)
         verification = None if latest is None else steps.result(session, load, latest)
         is_outdated = latest is not None and latest.revision != session.ledger.batches.revision(load)
@@ -148,7 +152,7 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
                 checks.append(Check("arrived", None, arrived.sentence))
     checks += [Check(SOURCE_SCOPE, None, note) for note in _source_notes(session, load)]
     return Reconciliation(
-        summary, checks, totals, verification, latest.ended_at if latest else None, is_outdated, arrived
+        summary, checks, totals, verification, latest.ended_at if latest else None, is_outdated, arrived, maps
     )
 
 

@@ -156,6 +156,8 @@ def write_summary(page: Page, load: Load, result: Reconciliation, *, has_lists: 
     page.entry("Status", summary.status.value, (summary.error or "").partition("\n")[0])
     page.entry("Batches completed", summary.batches.completed, f"of {summary.batches.total:,}: {plan.method}")
     page.entry("Scope", "limited" if plan.where else "all rows", plan.where or "")
+    for used in result.value_maps:
+        page.entry(f"Value map for {used.columns}", used.version, used.origin)
     for name, moment in [("Started", load.started_at), ("Ended", load.ended_at)]:
         page.entry(f"{name} (UTC)", moment and datetime.fromtimestamp(int(moment), UTC).replace(tzinfo=None))
     page.entry("Reported (UTC)", datetime.now(UTC).replace(tzinfo=None, microsecond=0))

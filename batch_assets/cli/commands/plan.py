@@ -2,6 +2,7 @@
 
 from collections import Counter
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,12 +24,17 @@ LONGEST_VALUE = 60
 @click.argument("name")
 @shared_options
 @click.option("--sample", type=click.IntRange(0), default=0, metavar="N", help="Put N rows through the processor.")
+@click.option(
+    "--unmapped", type=click.Path(path_type=Path), metavar="FILE", help="List what the value maps lack, as .xlsx."
+)
 @click.option("--single-run", is_flag=True, help="Plan as `run --single-run` would.")
 @click.option("--again", is_flag=True, help="Plan as `run --again` would.")
 @click.option("--force", is_flag=True, help="Plan as `run --again --force` would.")
 @click.option("--moved", is_flag=True, help="Check a resume as `run --moved` would.")
 @click.option("--corrections-from", metavar="KEY", help="Plan as `run --corrections-from` would.")
-def plan(options: Options, name: str, sample: int, corrections_from: str | None, **how: bool) -> int:
+def plan(
+    options: Options, name: str, sample: int, unmapped: Path | None, corrections_from: str | None, **how: bool
+) -> int:
     """Show what a run would do or refuse, and write nothing."""
     from batch_assets.cli.runner.driver import check_ledger_is_named
     from batch_assets.cli.tables import printable
@@ -37,7 +43,9 @@ def plan(options: Options, name: str, sample: int, corrections_from: str | None,
     if how["force"] and not how["again"]:
         raise click.UsageError("--force goes with --again.")
     with options.session(name) as session:
-        result = dry_run(session, options.key, lineage=Lineage(None, corrections_from), rows=sample, **how)
+        result = dry_run(
+            session, options.key, lineage=Lineage(None, corrections_from), rows=sample, unmapped=unmapped, **how
+        )
         try:
             if options.db is None and result.plan is not None:
                 check_ledger_is_named(session)
@@ -49,6 +57,8 @@ def plan(options: Options, name: str, sample: int, corrections_from: str | None,
         _print_plan(result)
     if result.sample:
         _print_sample(result.sample)
+    if result.unmapped:
+        _print_unmapped(result, unmapped)
     for note in result.notes:
         click.echo(f"Note: {printable(note)}", err=True)
     for refusal in result.refusals:
@@ -94,6 +104,14 @@ def _print_plan(result: "DryRun") -> None:
         lines = [(id, batch.rows, readable(batch.properties)) for id, batch in sorted(ranked, key=lambda pair: pair[0])]
         title = f"The {MOST_PARTS} largest batches:" if batches.total > MOST_PARTS else "The batches:"
         show("", title, table(["BATCHID", "rows", "properties"], lines))
+
+
+def _print_unmapped(result: "DryRun", path: Path | None) -> None:
+    from batch_assets.cli.tables import show, table
+
+    show("", table(["columns", "sheet", "unmapped values", "rows"], result.unmapped))
+    if any(each.sheet and each.values for each in result.unmapped):
+        show(f"Fill in the yellow cells of {path}. It then serves as ba.ValueMap({str(path)!r}).")
 
 
 def _print_sample(sample: "list[Sampled]") -> None:

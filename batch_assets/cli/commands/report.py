@@ -103,6 +103,7 @@ def _report(options: Options, name: str, out: Path | None, *, strict: bool) -> i
     display.print_summary(result.summary)
     checks = table(["check", "result", ""], [(each.name, MARKS[each.passed], each.sentence) for each in result.checks])
     show("", checks)
+    show(*(f"Value map for {each.columns}: version {each.version} ({each.origin})" for each in result.value_maps))
     if result.verification is not None:
         print_findings(result.verification)
     show("", f"Verdict on load {load.load_key} of {load.pipeline}: {result.verdict}. {result.grounds}")

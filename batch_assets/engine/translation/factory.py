@@ -7,7 +7,7 @@ from functools import partial
 from batch_assets.databases import Databases
 from batch_assets.engine.translation.keys import KeysToCome, ParentKeys, check_parent, replanned
 from batch_assets.engine.translation.lookup import Lookup, Rule, check_width, destination
-from batch_assets.engine.translation.translator import Translator, is_redacted, lacking
+from batch_assets.engine.translation.translator import Translator, lacking
 from batch_assets.engine.translation.value_maps import Contents, MapReader, Version, check_size
 from batch_assets.engine.translation.versions import RecalledValues, StoredValues, Values
 from batch_assets.errors import ConfigurationError, LoadHeld
@@ -62,7 +62,7 @@ class Translating(ProcessorFactory):
         resumed = self.ledger.loads.get(resumed_id) if resumed_id and self._has_ledger() else None
         history = self.ledger.translations.history(resumed.id) if resumed else {}
         has_written = resumed is not None and self.ledger.batches.written_by([resumed]) > 0
-        reader, notes = MapReader(self.pipeline.translations, self.databases, key), []
+        reader, notes = MapReader(self.pipeline, self.databases, key), []
         self._used.clear()
         for each in self.pipeline.translations:
             before = history[each.id][max(history[each.id])] if has_written and each.id in history else None
@@ -96,11 +96,9 @@ class Translating(ProcessorFactory):
         return versions.stored_version(self.databases.main) == versions.REVISIONS[-1]
 
     def _read(self, reader: MapReader, declared: ValueMap) -> tuple[Contents, Version]:
-        mine = [each for each in self.pipeline.translations if each.by is declared]
-        hidden = any(map(partial(is_redacted, self.pipeline.redaction), mine))
-        contents = reader.read(declared, shows_values=not hidden)
-        version = Version.of(contents, declared, hashed=hidden)
-        check_size(mine[0], version)
+        contents = reader.read(declared)
+        version = Version.of(contents, declared, hashed=reader.is_redacted(declared))
+        check_size(reader.firsts[declared], version)
         return contents, version
 
     def _parent(self, translation: Translation, by: KeyOf, key: str) -> Load | None:
@@ -135,7 +133,7 @@ class Translating(ProcessorFactory):
     def open_draft(
         self, batch: BatchContext, source: SourceDescription, target: TargetDescription
     ) -> AbstractContextManager[ChunkProcessor]:
-        reader, rules = MapReader(self.pipeline.translations, self.databases, batch.load), []
+        reader, rules = MapReader(self.pipeline, self.databases, batch.load), []
         for each in self.pipeline.translations:
             if isinstance(each.by, ValueMap):
                 if each.by not in self._drafts:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message
+from batch_assets.model.redaction import Redaction
 from batch_assets.model.translation import Translation, listed
 from batch_assets.ports.target import TargetDescription
 from batch_assets.values.columns import meant
@@ -43,3 +44,9 @@ def check_width(translation: Translation, width: int, into: Sequence[str]) -> No
             f"`translate` gives {width} value{'s' * (width > 1)} for {translation}, to be put into {', '.join(into)}. "
             f"Name the {f'{width} columns' if width > 1 else 'column'} for the result with into=."
         )
+
+
+def is_redacted(redaction: Redaction, translation: Translation) -> bool:
+    steps = [name.split(".") for name in translation.columns]
+    paths = (".".join(each[start:end]) for each in steps for end in range(len(each) + 1) for start in range(end))
+    return bool(redaction) and any(map(redaction.covers, paths))

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple
 
-from batch_assets.engine.translation.lookup import Result, Rule, check_width, destination
+from batch_assets.engine.translation.lookup import Result, Rule, check_width, destination, is_redacted
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.redaction import Redaction
@@ -242,12 +242,6 @@ def _agreed(
 
 def _hashable(value: Any) -> Any:
     return key_text([value]) if isinstance(value, list | dict | set | bytearray | memoryview) else value
-
-
-def is_redacted(redaction: Redaction, translation: Translation) -> bool:
-    steps = [name.split(".") for name in translation.columns]
-    paths = (".".join(each[start:end]) for each in steps for end in range(len(each) + 1) for start in range(end))
-    return bool(redaction) and any(map(redaction.covers, paths))
 
 
 def lacking(name: str, translation: Translation, names: Sequence[str]) -> ConfigurationError:

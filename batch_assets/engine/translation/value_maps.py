@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from batch_assets.databases import Databases
+from batch_assets.engine.translation.lookup import is_redacted
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.store import digest
 from batch_assets.limits import MAX_MAP_CHARS, MAX_MAP_ENTRIES
+from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.translation import Translation, Unset, ValueMap, listed
 from batch_assets.sources.listing import Located, NotThere, Wanted, locate, read_listing
 from batch_assets.values.codec import join, split
@@ -20,6 +22,8 @@ from batch_assets.values.tuples import RowTuple
 
 NULL = "<NULL>"
 """As a new value in a file or a table, where an empty one has yet to be filled in."""
+COUNT = "unmapped rows"
+"""The column that `plan --unmapped` adds."""
 SHEET_CHARS = 31
 
 Old = tuple[str, ...]
@@ -108,15 +112,20 @@ def new_names(translation: Translation) -> list[str]:
 class MapReader:
     """For the value maps of one pipeline. Columns that have the very same `ba.ValueMap` share its sheet."""
 
-    def __init__(self, translations: Iterable[Translation], databases: Databases, load: str) -> None:
+    def __init__(self, pipeline: Pipeline, databases: Databases, load: str) -> None:
+        self.pipeline = pipeline
         self.databases = databases
         self.load = load
         self.firsts: dict[ValueMap, Translation] = {}
-        for each in translations:
+        for each in pipeline.translations:
             if isinstance(each.by, ValueMap):
                 self.firsts.setdefault(each.by, each)
 
-    def read(self, declared: ValueMap, source: object = None, *, shows_values: bool = True) -> Contents:
+    def is_redacted(self, declared: ValueMap) -> bool:
+        mine = (each for each in self.pipeline.translations if each.by is declared)
+        return any(is_redacted(self.pipeline.redaction, each) for each in mine)
+
+    def read(self, declared: ValueMap, source: object = None) -> Contents:
         """From its own source, or from one that stands in for that."""
         translation, source = self.firsts[declared], declared.source if source is None else source
         try:
@@ -124,6 +133,7 @@ class MapReader:
                 contents, rows = Contents("in the code"), _of_dict(source, len(translation.columns))
             else:
                 contents, rows = self._of_source(declared, source)
+            shows_values = not self.is_redacted(declared)
             for old, entry in rows:
                 _add(contents.entries, old, entry, shows_values)
         except NotThere as error:
@@ -139,7 +149,9 @@ class MapReader:
         wanted = Wanted(self.load, sheet_name(translation), [*listed(declared.old), *listed(declared.new)], others)
         located = locate(source, wanted)
         listing = read_listing(located.declared, self.databases, wanted, MAX_MAP_ENTRIES)
-        old, new = _columns(translation, declared, located.name, tuple(listing.columns))
+        old, new = _columns(
+            translation, declared, located.name, tuple(each for each in listing.columns if each != COUNT)
+        )
         rows = []
         for key, row in listing.rows:
             place, values = key if located.path else f"row {key} of {located.name}", [row[name] for name in old]
