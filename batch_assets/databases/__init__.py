@@ -13,6 +13,7 @@ from batch_assets.databases.connection import blame
 from batch_assets.databases.database import Database
 from batch_assets.databases.dialects import dialect_of
 from batch_assets.databases.generic.database import GenericDatabase
+from batch_assets.databases.scratch_files import Scratches
 from batch_assets.errors import ConfigurationError, require
 from batch_assets.model.home import SCHEMA_VARIABLE
 
@@ -62,6 +63,7 @@ class Databases:
         self.url = url
         self.tag = tag or uuid4().hex
         self._open: dict[sa.URL, Database] = {}
+        self.scratches = Scratches()
         self.main = self.at(url)
         if not self.main.can_write:
             raise ConfigurationError(

@@ -29,6 +29,8 @@ def end_iteration(session: Session, load: Load) -> Load:
             ended = session.retry(ending.finish)
     except Fenced:
         return session.retry(lambda: session.ledger.loads.refresh(load))
+    if ended.status is not Status.RUNNING:
+        session.databases.scratches.remove()
     ended = reducer_calls.close(session, ended)
     return session.retry(lambda: session.ledger.loads.confirm(ended))
 

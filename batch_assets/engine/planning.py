@@ -52,7 +52,8 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
         settings.table,
         settings.where,
         pipeline.total_names,
-        session.target.describe().names,
+        (target := session.target.describe()).names,
+        _child_columns(target),
     )
     plan = session.source.plan(request)
     check_batch_count(len(plan.batches))
@@ -65,6 +66,13 @@ def draft(session: Session, key: str, settings: ControlRow, *, single_run: bool)
     session.processing.check(source, target)
     session.target.check_plan(plan, source)
     return Draft(plan, source, target, sizes[-1] if sizes else None)
+
+
+def _child_columns(target: TargetDescription, prefix: str = "") -> dict[str, Sequence[str]]:
+    columns: dict[str, Sequence[str]] = {}
+    for name, child in target.children.items():
+        columns |= {prefix + name: child.names, **_child_columns(child, f"{prefix}{name}.")}
+    return columns
 
 
 def check_parts(session: Session) -> None:

@@ -78,6 +78,7 @@ class LedgerSession:
 
     def __exit__(self, *error: object) -> None:
         self.databases.close()
+        self.databases.scratches.close()
 
     def has_ledger(self) -> bool:
         """Creates nothing, but brings an older ledger up to date."""
@@ -183,6 +184,7 @@ class Session(LedgerSession):
     def __init__(self, pipeline: Pipeline, url: str, log: Log | None = None, ledger_schema: str | None = None) -> None:
         super().__init__(url, log, ledger_schema)
         self.pipeline = pipeline
+        self.databases.scratches.owner = None if pipeline.redaction else f"{self.database} {pipeline.name}"
         self.pinned: object = None
         """What `pins.check` has last found to be in order."""
 

@@ -34,6 +34,8 @@ class PlanRequest:
     totals: Sequence[str] = ()
     target_columns: Sequence[str] = ()
     """Empty for a target that has no columns of its own."""
+    child_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The same for each kind of child, by its path."""
 
 
 @dataclass(frozen=True)

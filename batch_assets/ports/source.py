@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from batch_assets.databases.keyed import KeyedTable
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Chunk, ListChunk
@@ -108,6 +109,10 @@ class Source(Protocol):
     def unplanned(self, layout: Layout, load: str, specs: Sequence[Mapping[str, Any]]) -> Sequence[PlannedBatch]:
         """Batches for rows that are in scope now, and that none of the planned ones would find."""
         return ()
+
+    def values(self, layout: Layout, load: str | None, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """Of a source that can have children: some columns of the rows in a load's scope, or else of all rows."""
+        raise ConfigurationError("Only ba.Table, ba.Query and ba.Files can have children.")
 
     def orphans(self, layout: Layout, path: str) -> Iterator[Row]:
         """The child rows of one kind that have no parent now, in constant memory."""

@@ -64,7 +64,7 @@ def _forms(value: Any, kind: str, size: int | None) -> list[Any]:
     if kind == Kind.TEXT.name:
         return [text.ljust(size), text] if size else [value, text] if isinstance(value, str) else [text, str(value)]
     if isinstance(value, str):
-        return [value, text, *([int(text)] if _is_whole(text) else [])]
+        return [value, text, *([int(text)] if _is_whole(text) else []), text.strip()]  # a file's keys are trimmed
     return [*_numbers(text, Kind.INTEGER.name, None), text, value, *_numbers(text, Kind.FLOAT.name, None)]
 
 

@@ -129,6 +129,7 @@ def finish(session: Session, load: Load, verification: StoredVerification) -> St
         except NeedsScan as doubt:
             session.log.info(f"{load}: {doubt} The whole target is now read, to name the rows.")
             verification = session.retry(lambda: _create(session, load, _batches(session, load), scans=True))
+    session.databases.scratches.remove()
     # If it is gone, another process has put a new one in its place.
     return stored or finish(session, load, current(session, load))
 

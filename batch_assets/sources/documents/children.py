@@ -16,7 +16,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.documents import children_of, on_columns
 from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Chunk
-from batch_assets.ports.plan import Layout
+from batch_assets.ports.plan import Layout, PlanRequest
 from batch_assets.ports.source import SourceDescription
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import loose, meant
@@ -57,8 +57,10 @@ class Origin:
     databases: Databases
     layouts: Mapping[str, Layout]
     """By path."""
-    load: str | None = None
-    """Its key, while the load is being planned."""
+    kept: dict[Any, Any]
+    """What they want to remember from one batch to the next."""
+    request: PlanRequest | None = None
+    """While the load is being planned."""
 
 
 class Children(ABC):
@@ -89,6 +91,15 @@ class Children(ABC):
             f"The children {self.path} cannot tell their parent: {key_text(values)} repeats in its "
             f"({', '.join(self.parent_on)}). Map on= to columns that are unique there."
         )
+
+    def places(self, links: Sequence[Any], values: Callable[[Any], Sequence[Any]]) -> dict[Any, int]:
+        """The position of each parent, by its link. Only those with a NULL among their `values` may share one."""
+        places = dict(zip(links, range(len(links)), strict=True))
+        if len(places) < len(links):
+            for position, link in enumerate(links):
+                if places[link] != position and None not in values(link):
+                    raise self.not_unique(values(link))
+        return places
 
     @property
     def first(self) -> "Children":

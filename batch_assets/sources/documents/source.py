@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any
 
 from batch_assets.databases import Databases, operator_sql
 from batch_assets.databases.keyed import KeyedTable
-from batch_assets.databases.sql import Condition
 from batch_assets.databases.table_rows import TableRows
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
@@ -22,7 +22,6 @@ from batch_assets.sources.documents.children import Children, Documents, Lists, 
 from batch_assets.sources.documents.chunk import DocumentChunk
 from batch_assets.sources.documents.reader import DocumentReader, Family, summed_by
 from batch_assets.sources.table.source import BACK, KEYS_PER_QUERY
-from batch_assets.values.tuples import RowTuple
 
 
 def with_children(source: Source, declared: object, databases: Databases) -> Source:
@@ -49,10 +48,11 @@ class DocumentSource(Source):
         self.declared = declared
         self.databases = databases
         self.paths = list(child_paths(declared))
+        self._kept: dict[Any, Any] = {}
 
-    def _family(self, layout: Layout, planning: str | None = None) -> Family:
+    def _family(self, layout: Layout, request: PlanRequest | None = None) -> Family:
         top, stored = self.flat.describe(layout), layout.get("documents", {})
-        kinds = bind_all(self.declared, Origin(top, self.databases, stored.get("children", {}), planning))
+        kinds = bind_all(self.declared, Origin(top, self.databases, stored.get("children", {}), self._kept, request))
         return Family(top, kinds, stored.get("summed", ()))
 
     def _is_summed(self, name: str) -> bool:
@@ -62,16 +62,12 @@ class DocumentSource(Source):
     def _documents(self, family: Family, layout: Layout, load: str | None = None) -> Documents:
         """Those in a load's scope, or else all."""
         condition = operator_sql.condition(layout.get("where") if load else None, load or "")
-
-        def values(names: Sequence[str]) -> Iterator[RowTuple]:
-            assert family.table is not None
-            return _values(family.table, condition, names)
-
-        return Documents(TableRows(family.table, condition) if family.table else None, values)
+        rows = TableRows(family.table, condition) if family.table else None
+        return Documents(rows, partial(self.flat.values, layout, load))
 
     def plan(self, request: PlanRequest) -> Plan:
         plan = self.flat.plan(replace(request, totals=[name for name in request.totals if not self._is_summed(name)]))
-        family = self._family(plan.layout, request.load)
+        family = self._family(plan.layout, request)
         if family.table and not family.table.key:
             raise ConfigurationError(
                 f"{family.table.relation} has children, so it needs a key. Name one with ba.Table(..., key=...)."
@@ -117,11 +113,11 @@ class DocumentSource(Source):
         return self.flat.scope_notes(layout, target, redacts)
 
     def recount(self, layout: Layout, load: str, totals: Sequence[str]) -> Recount | None:
-        family = self._family(layout)
+        if not (family := self._family(layout)).top.live:
+            return None
         with family.reading():
             now = self.flat.recount(layout, load, [name for name in totals if not self._is_summed(name)])
-            if now is None:
-                return None
+            assert now is not None
             scope = self._documents(family, layout, load)
             names = dict.fromkeys([*filter(self._is_summed, totals), *(path + ROWS for path in self.paths)])
             return replace(now, totals={**now.totals, **{name: str(family.total(scope, name)) for name in names}})
@@ -205,11 +201,6 @@ def _pairs(family: Family) -> dict[str, str]:
 def _described(own: SourceDescription, kinds: Mapping[str, Children]) -> SourceDescription:
     children = {name: _described(kind.own, kind.children) for name, kind in kinds.items()}
     return replace(own, names=(*own.names, *kinds), children=children)
-
-
-def _values(table: KeyedTable, condition: Condition, names: Sequence[str]) -> Iterator[RowTuple]:
-    columns = list(map(table.column, names))
-    return chain.from_iterable(table.database.queries.stream(table.select(columns).where(condition), columns))
 
 
 def _completed(family: Family, rows: Sequence[Row]) -> Iterator[Row]:

@@ -191,7 +191,7 @@ class TableChildren(Children):
         return [sizes.get(link, 0) for link in documents.values(names)]
 
     def fetch(self, documents: Documents, parents: Sequence[RowTuple], room: int) -> tuple[Lists, int] | None:
-        places = self._places(parents)
+        places = self.places(parents, tuple) if len(self.on) > 1 else self.places([each for (each,) in parents], _alone)
         whole, (*_, above, rows) = self._join(documents)
         links, queries = list(map(self.parent.column, self.parent_on)), self.database.queries
         near, size = self._near(rows, links[0], parents), None
@@ -209,16 +209,6 @@ class TableChildren(Children):
         if not self.table.key:
             found.sort(key=lambda row: list(map(_sortable, row)))
         return self._listed(found, places, len(parents)), size
-
-    def _places(self, parents: Sequence[RowTuple]) -> dict[Any, int]:
-        """The position of each parent, by its value or its tuple of several."""
-        links = list(map(itemgetter(*range(len(self.on))), parents))
-        places = dict(zip(links, range(len(links)), strict=True))
-        if len(places) < len(links):
-            for position, link in enumerate(links):
-                if places[link] != position and None not in parents[position]:
-                    raise self.not_unique(parents[position])
-        return places
 
     def _near(self, rows: sa.FromClause, link: Column, parents: Sequence[RowTuple]) -> Condition:
         """Changes no result. Planners do not carry a range across a join, and would scan all children."""
@@ -252,6 +242,10 @@ class TableChildren(Children):
         order = (self.database.values.ordered(rows.c[column.name], column) for column in self.table.key)
         for page in self.database.queries.stream(query.order_by(*order), self.columns, 1_000):
             yield from as_rows(self.own.names, page)
+
+
+def _alone(value: Any) -> RowTuple:
+    return (value,)
 
 
 def _sortable(value: Any) -> tuple[int, Any, str]:

@@ -21,7 +21,8 @@ def align(file: PlannedFile, line: int, cells: Sequence[Any], misfit: str | None
         if not (stray := [at for at in spare if cells[at] is not None and str(cells[at]).strip()]):
             return values
         misfit = f"has a value in column {stray[0] + 1}, which has no name"
-    return Malformed(values, json.dumps(list(cells), ensure_ascii=False, default=str), [fault(file, line, misfit)])
+    unread = json.dumps(list(cells), ensure_ascii=False, default=str)
+    return Malformed(values, unread, [fault(file, line, misfit)], len(cells))
 
 
 def fault(file: PlannedFile, line: int, cause: str, field: str | None = None) -> Message:

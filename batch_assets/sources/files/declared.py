@@ -2,11 +2,12 @@
 
 import codecs
 import os
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NoReturn
 
 from batch_assets.errors import ConfigurationError
+from batch_assets.model.documents import On, check_document
 from batch_assets.values.dates import is_date_format
 
 
@@ -18,6 +19,9 @@ class Files:
     ",") and `date_format` (as for `strptime`) settle numbers and dates that have two readings. `columns` names the
     columns of files that have no header. `null` is the text, or the texts, that stand for no value. `sheet` names
     the sheet of a workbook that has several.
+
+    `key` is the column or columns that identify a record, which otherwise goes by its file and line. `children` and
+    `on` are as for a table.
     """
 
     glob: str | os.PathLike[str]
@@ -29,6 +33,9 @@ class Files:
     columns: Sequence[str] | None = None
     null: str | Sequence[str] | None = None
     sheet: str | None = None
+    key: str | Sequence[str] | None = None
+    children: Mapping[str, Any] | None = field(default=None, hash=False)
+    on: On | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.glob, str | os.PathLike) or not os.fspath(self.glob):
@@ -47,6 +54,9 @@ class Files:
             self._refuse("null", "a text or a list of texts")
         if self.sheet is not None and not _are_names([self.sheet]):
             self._refuse("sheet", "the name of a sheet")
+        if self.key is not None and not _are_names([self.key] if isinstance(self.key, str) else self.key):
+            self._refuse("key", "the name of a column, or a list of several")
+        check_document(self, f"Files {self}")
 
     def __str__(self) -> str:
         return os.fspath(self.glob)
@@ -54,6 +64,10 @@ class Files:
     @property
     def nulls(self) -> tuple[str, ...]:
         return (self.null,) if isinstance(self.null, str) else tuple(self.null or ())
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return (self.key,) if isinstance(self.key, str) else tuple(self.key or ())
 
     def _refuse(self, option: str, expected: str) -> NoReturn:
         raise ConfigurationError(f"Files {self}: `{option}` must be {expected}, not {getattr(self, option)!r}.")

@@ -38,12 +38,12 @@ class Watch:
     """Refuses a file whose bytes are no longer the planned ones. A new timestamp alone does no harm."""
 
     def __init__(self, path: Path, planned: Fingerprint) -> None:
-        self._path = path
+        self.path = path
         self._planned = planned
         self._trusted = planned["stamp"] if planned["size"] > _ALWAYS_HASHED_BYTES else None
 
     def check(self) -> None:
-        path = self._path
+        path = self.path
         try:
             if (stamp := _stamp(path)) == self._trusted:
                 return

@@ -26,6 +26,8 @@ class Malformed:
     cells: Sequence[Any]
     unread: str
     messages: Sequence[Message]
+    fields: int | None = None
+    """How many it has, if they may be under the wrong columns."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class PlannedFile:
     nulls: frozenset[str]
     decimal: str = "."
     types: Types = field(default_factory=dict)
+    key: Sequence[str] = ()
 
 
 class Format(Protocol):

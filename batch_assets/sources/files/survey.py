@@ -58,8 +58,10 @@ def plan_files(files: Files, request: PlanRequest) -> Plan:
     if len(notes) > _MAX_NOTES:
         notes[_MAX_NOTES:] = [f"There are {len(notes) - _MAX_NOTES:,} more such notes on the files."]
     cut = any(len(file.cuts(size)) > 1 for file in found)
+    whole = [batch.spec for file in found for batch in _batches(file, total or 1, columns)]
     return Plan(
         layout={
+            "files": whole,
             "columns": columns,
             "comma_suspected": any(file.survey.comma_suspected for file in found),
             "types": _types(found),

@@ -67,7 +67,7 @@ def _values(file: PlannedFile, number: int, cells: Sequence[Any]) -> Sequence[An
     messages = [fault(file, number, f"has in {name} {cell.cause}", name) for name, cell in broken.items()]
     values = [None if type(cell) is NoValue else cell for cell in values]
     if isinstance(placed, Malformed):
-        return Malformed(values, placed.unread, [*placed.messages, *messages])
+        return Malformed(values, placed.unread, [*placed.messages, *messages], placed.fields)
     return Malformed(values, "; ".join(f"{name}: {cell}" for name, cell in broken.items()), messages)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import chain
 from typing import Any
 
 from batch_assets.databases import Databases, operator_sql
@@ -27,7 +28,7 @@ from batch_assets.sources.table.scope import fixed_queries, keys_out_of_scope, l
 from batch_assets.sources.table.table_chunk import encoding_faults
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Relation
-from batch_assets.values.tuples import as_rows
+from batch_assets.values.tuples import RowTuple, as_rows
 
 KEYS_PER_QUERY = 200
 BACK = "Go back to the planned one, or start a new load with another key or with --again."
@@ -149,6 +150,11 @@ class TableSource(Source):
         table, scope = self._table(layout), operator_sql.condition(layout["where"], load)
         parts = unplanned_parts(table, scope, [spec["part"] for spec in specs])
         return [PlannedBatch({"part": part.spec, "after": None, "upto": None}, None, part.properties) for part in parts]
+
+    def values(self, layout: Layout, load: str | None, names: Sequence[str]) -> Iterator[RowTuple]:
+        table, scope = self._table(layout), operator_sql.condition(layout["where"] if load else None, load or "")
+        columns = list(map(table.column, names))
+        return chain.from_iterable(self.database.queries.stream(table.select(columns).where(scope), columns))
 
     def keys_out_of_scope(self, layout: Layout, load: str) -> Iterator[Sequence[str]]:
         return keys_out_of_scope(self._table(layout), layout, load)
