@@ -9,7 +9,8 @@ from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.store import storable
 from batch_assets.model.context import BatchContext
-from batch_assets.model.corrections import Carried, applicable, corrected
+from batch_assets.model.corrections import IN_CHILD, Carried, applicable, corrected, still_malformed
+from batch_assets.model.documents import parse_cell_path
 from batch_assets.model.messages import UNREAD, Message, Row
 from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.source import ChunkReader
@@ -29,11 +30,18 @@ def open_reader(session: Session, load: Load, spec: Mapping[str, Any], batch: Ba
         yield Overlay(reader, find, partial(session.source.chunk_of, layout)) if load.planned.carried else reader
 
 
+def each_corrections(access: LedgerSession, load: Load, keys: Sequence[str], rows: Sequence[Row]) -> Iterator[Row]:
+    """For each of some rows of the source, all that hold. The load's own outrank those that it took over."""
+    remaining = iter(rows)
+    for page, own in access.ledger.rework.correction_pages(load, keys):
+        carried = access.ledger.carried.find(load, page)
+        for key, row in zip(page, remaining, strict=False):
+            yield (applicable(row, carried[key]) if key in carried else {}) | own.get(key, {})
+
+
 def corrections_of(access: LedgerSession, load: Load, keys: Sequence[str], rows: Sequence[Row]) -> dict[str, Row]:
-    """All that hold for some of the source's rows, by key. The load's own outrank those that it took over."""
-    own, carried = access.ledger.rework.corrections(load, keys), access.ledger.carried.find(load, keys)
-    pairs = zip(keys, rows, strict=True)
-    return own | {key: applicable(row, carried[key]) | own.get(key, {}) for key, row in pairs if key in carried}
+    """The same by key, for the rows that have any."""
+    return {key: each for key, each in zip(keys, each_corrections(access, load, keys, rows), strict=True) if each}
 
 
 def record(session: Session, load: Load, outcome: Outcome) -> None:
@@ -44,6 +52,13 @@ def record(session: Session, load: Load, outcome: Outcome) -> None:
 
 def as_stored(keys: Sequence[str]) -> Sequence[str]:
     return keys if "".join(keys).isprintable() else [storable(key, 10**9) for key in keys]
+
+
+def _may_be_mended(fault: Message, changes: Row) -> bool:
+    """If it is not, the corrected row shows it again."""
+    if parse_cell_path(fault.field or "")[0]:
+        return any(name.startswith(IN_CHILD) for name in changes)
+    return fault.field in changes or UNREAD in changes
 
 
 class Overlay:
@@ -81,29 +96,26 @@ class CorrectedChunk(Chunk):
         return {at: (keys[at], applicable(row, carried[keys[at]])) for at, (_, row) in rows}
 
     @cached_property
-    def _faults_left(self) -> dict[int, Sequence[Message]]:
-        faults = dict(self.uncorrected.faults)
-        for position in faults.keys() & self._changes.keys():
-            changes = self._changes[position][1]
-            if (UNREAD in changes and not changes[UNREAD]) or all(each.field in changes for each in faults[position]):
-                del faults[position]
-        return faults
-
-    @cached_property
-    def _corrected(self) -> Chunk:
-        rows = list(self.uncorrected.rows())
+    def _parts(self) -> tuple[Chunk, dict[int, Sequence[Message]]]:
+        """The corrected rows, and the reader's faults that they still have."""
+        rows, faults = list(self.uncorrected.rows()), dict(self.uncorrected.faults)
         for position, (_, changes) in self._changes.items():
             rows[position] = corrected(rows[position], changes)
-            if UNREAD in changes:
-                rows[position].pop(UNREAD)
-        for position in self._faults_left:
+            left = [each for each in faults.pop(position, ()) if not _may_be_mended(each, changes)]
+            if left := left or still_malformed(rows[position]):
+                faults[position] = left
+        for position in faults:
             rows[position] = {}
-        return self._chunk_of(self.keys(), rows)
+        return self._chunk_of(self.keys(), rows), faults
+
+    @property
+    def _corrected(self) -> Chunk:
+        return self._parts[0]
 
     @property
     def faults(self) -> Mapping[int, Sequence[Message]]:  # type: ignore[override]
-        own = self._corrected.faults
-        return {**own, **self._faults_left} if own else self._faults_left
+        chunk, left = self._parts
+        return {**chunk.faults, **left} if chunk.faults else left
 
     def __len__(self) -> int:
         return len(self.uncorrected)
@@ -144,7 +156,8 @@ class CorrectedChunk(Chunk):
 
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
         values = list(self.uncorrected.summed_values(name, count, set_aside)[0])
-        positions = [at for at in self._changes if at < count and at not in set_aside and at not in self.faults]
+        faults = self.faults
+        positions = [at for at in self._changes if at < count and at not in set_aside and at not in faults]
         changed = self._chunk_of([self.key(at) for at in positions], [self.row(at) for at in positions])
         for position, value in zip(positions, changed.summed_values(name, len(positions), ())[0], strict=True):
             values[position] = value

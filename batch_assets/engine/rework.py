@@ -14,14 +14,14 @@ from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.rework import ReworkRow
 from batch_assets.model.control import ControlRow
-from batch_assets.model.corrections import ABSENT, Cells, applicable, corrected
-from batch_assets.model.messages import UNREAD, Message, Row
+from batch_assets.model.corrections import ABSENT, Cells, applicable, corrected, still_malformed
+from batch_assets.model.documents import summed_value
+from batch_assets.model.messages import Message, Row
 from batch_assets.model.redaction import is_masked
 from batch_assets.model.status import BatchKind
 from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.plan import PlannedBatch
 from batch_assets.ports.source import GONE, ChunkReader
-from batch_assets.values.columns import value_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -136,8 +136,8 @@ class ReworkChunk(Chunk):
         for position, row in enumerate(rows):
             if current[position] is None:
                 faults[position] = [Message(why_gone)]
-            elif row.pop(UNREAD, None):
-                faults[position] = [Message(f"the record is still malformed: put its values right and empty {UNREAD}")]
+            elif malformed := still_malformed(row):
+                faults[position] = malformed
         self._corrected = chunk_of(
             [each.key for each in stored], [{} if at in faults else row for at, row in enumerate(rows)]
         )
@@ -166,7 +166,7 @@ class ReworkChunk(Chunk):
 
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
         now = [self._sources[each] if each in set_aside else self.row(each) for each in range(count)]
-        return [value_of(row, name) for row in now], [value_of(each.row, name) for each in self.stored[:count]]
+        return [summed_value(row, name) for row in now], [summed_value(each.row, name) for each in self.stored[:count]]
 
 
 class RereadChunk(ReworkChunk):

@@ -6,7 +6,7 @@ from copy import deepcopy
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
-from batch_assets.model.messages import UNREAD, Row
+from batch_assets.model.messages import UNREAD, Message, Row
 from batch_assets.values.codec import Redacted, pack, split, to_json, unpack
 from batch_assets.values.columns import meant, value_of
 from batch_assets.values.far_dates import in_utc
@@ -42,11 +42,13 @@ def parse_cell_name(name: str) -> tuple[list[Step], str | None]:
 
 
 def steps_to(kind: str, rows: Sequence[Row], key: Sequence[str]) -> Iterator[Step]:
-    """For each of one parent's children. Those with no key, or a redacted one, go by all their other values."""
+    """For each of one parent's children. One whose key is lacking, redacted or malformed goes by all its values."""
     groups = _Groups(rows)
     for row in rows:
         plain = [name for name, value in row.items() if not isinstance(value, Redacted | list)]
-        texts = {name: _text(row[name]) for name in (key if key and set(key) <= set(plain) else plain)}
+        texts = {
+            name: _text(row[name]) for name in (key if key and set(key) <= set(plain) and UNREAD not in row else plain)
+        }
         twins = groups.having(texts)
         yield Step(kind, texts, next(at for at, twin in enumerate(twins) if twin is row), len(twins))
 
@@ -104,6 +106,12 @@ def corrected(row: Row, changes: Mapping[str, Any]) -> Row:
         elif child is not None and parent is not None and value:
             parent[steps[-1].kind] = [each for each in parent[steps[-1].kind] if each is not child]
     return cells.row
+
+
+def still_malformed(row: Row) -> list[Message]:
+    """A fault, unless the row's UNREAD cell was emptied or it has none. Takes that cell out."""
+    text = f"the record is still malformed: put its values right and empty {UNREAD}"
+    return [Message(text)] if dict.pop(row, UNREAD, None) else []
 
 
 def applicable(row: Row, carried: Carried) -> Row:

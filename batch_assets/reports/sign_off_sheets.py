@@ -23,9 +23,7 @@ def write_sign_off(sign_off: SignOff, path: Path) -> None:
         reasons.finish()
         for line in sign_off.lines:
             if line.load is not None:
-                write_summary(
-                    Page(book, book.sheet(book.free_name(line.name))), line.load, line.result, has_lists=False
-                )
+                write_summary(Page(book, book.sheet(book.free_name(line.name))), line.load, line.result)
 
 
 def _write_front(page: Page, sign_off: SignOff) -> None:

@@ -16,8 +16,9 @@ from batch_assets.model.status import Status
 from batch_assets.model.verification import shown_value
 from batch_assets.reports import cells, sheets
 from batch_assets.reports.log import log_line
+from batch_assets.reports.orphan_sheets import write_orphans
 from batch_assets.reports.reconciliation import Reconciliation, Verdict, reconcile
-from batch_assets.reports.reject_sheet import SHEET, write_rejects
+from batch_assets.reports.reject_sheet import REMOVE, SHEET, write_rejects
 from batch_assets.reports.sheets import COUNT, GREEN, HEADER, PLAIN, RED, WRAPPED, YELLOW, Book, Listing, Style
 from batch_assets.values.masking import PURGED
 
@@ -28,18 +29,23 @@ MARKS = {True: ("passed", GREEN), False: ("FAILED", RED), None: ("not checked", 
 
 
 def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = sheets.SHEET_ROWS) -> Reconciliation:
-    """All sheets show one moment. The workbook is written also when the load does not reconcile."""
-    with sheets.writing(path, sheet_rows) as book, session.database.snapshot():
-        load = session.ledger.loads.refresh(load)
-        summary = book.sheet("Summary")
-        _write_log(book, session, load)
-        _write_reasons(book, session, load)
-        write_rejects(book, session, load, session.pipeline.redaction)
-        _write_calls(book, session, load)
-        _write_differences(book, session, load)
-        # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
-        result = reconcile(session, load, deep=True)
-        write_summary(Page(book, summary), load, result)
+    """All from the ledger is of one moment. The workbook is written also when the load does not reconcile."""
+    with sheets.writing(path, sheet_rows) as book:
+        summary = Page(book, book.sheet("Summary"))
+        with session.database.snapshot():
+            load = session.ledger.loads.refresh(load)
+            _write_log(book, session, load)
+            _write_reasons(book, session, load)
+            children = write_rejects(book, session, load)
+            _write_calls(book, session, load)
+            _write_differences(book, session, load)
+            # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
+            result = reconcile(session, load, deep=True)
+        write_summary(summary, load, result, [SHEET, *children])
+        if load.planned.orphans:
+            summary.heading("Children with no parent", "Rows", "counted at planning, and not loaded")
+            for entry in write_orphans(book, session, load):
+                summary.entry(*entry)
     return result
 
 
@@ -144,8 +150,8 @@ class Page:
         self.line(name, value, remark, styles=[{**WRAPPED, **weight}, {"align": "right", **style, **weight}, remarks])
 
 
-def write_summary(page: Page, load: Load, result: Reconciliation, *, has_lists: bool = True) -> None:
-    """`has_lists` says whether the workbook has the load's other sheets too."""
+def write_summary(page: Page, load: Load, result: Reconciliation, lists: Sequence[str] = ()) -> None:
+    """`lists` are the sheets of its rejects, if the workbook has more of the load than this page."""
     summary, rows, plan = result.summary, result.summary.rows, load.planned
     for column, width in enumerate([30, 26, 100]):
         page.sheet.set_column(column, column, width)
@@ -168,10 +174,12 @@ def write_summary(page: Page, load: Load, result: Reconciliation, *, has_lists: 
     page.entry("Out of scope", rows.out_of_scope, "left out by WHERE_CLAUSE")
     page.entry("Written", rows.written)
     page.entry("Filtered", rows.filtered, "dropped on purpose")
-    how = f"on the sheet {SHEET}: type over the values that are wrong, save, and hand this file back"
+    where = f"sheet{'s' * (len(lists) > 1)} {', '.join(lists)}"
+    how = f"on the {where}: type over the values that are wrong, save, and hand this file back"
+    how += f". An x under {REMOVE} takes a child row out of its document" * (len(lists) > 1)
     if load.purged_at is not None:
         how = f"{load.purge_note}, so the sheet {SHEET} has their keys and reasons, and no values."
-    page.entry("Rejected", rows.rejected, how if rows.rejected and has_lists else "")
+    page.entry("Rejected", rows.rejected, how if rows.rejected and lists else "")
     page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
 
     if (carried := summary.corrections) is not None:
@@ -204,7 +212,7 @@ def write_summary(page: Page, load: Load, result: Reconciliation, *, has_lists: 
         page.entry("Expected in the target", verification.compared, bold=True)
         for kind, rows_found in verification.differences.items():
             listed = "on the sheet Differences" + f", up to {MAX_FINDINGS:,} lines" * (rows_found > MAX_FINDINGS)
-            page.entry(kind.capitalize(), rows_found, listed if rows_found and has_lists else "")
+            page.entry(kind.capitalize(), rows_found, listed if rows_found and lists else "")
     page.heading("Checks", "Result")
     for check in result.checks:
         word, colour = MARKS[check.passed]
