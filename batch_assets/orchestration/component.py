@@ -6,11 +6,12 @@ from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
 
 import batch_assets as ba
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.plans import DeclaredPlan
+from batch_assets.model.translation import Translate
 from batch_assets.orchestration import BatchControlResource, build_definitions
 from batch_assets.orchestration.ops import RESOURCE
 
@@ -39,7 +40,28 @@ class _Spec(dg.Model):
         return {name: value for name, value in self if value is not None and name not in but}
 
 
-class TableSpec(_Spec):
+class _DocumentSpec(_Spec):
+    children: dict[str, dict[Any, Any]] | None = Field(None, description="By name, each like this one and with `on`.")
+    on: dict[str, str] | list[str] | str | None = Field(None, description="From a child's columns to its parent's.")
+
+    def given(self, *but: str) -> dict[str, Any]:
+        keywords = super().given(*but)
+        if self.children is not None:
+            keywords["children"] = {name: self._child(name, each) for name, each in self.children.items()}
+        return keywords
+
+    def _child(self, name: str, given: dict[Any, Any]) -> Any:
+        """Checked only here, since Dagster takes no model that holds its own kind, and YAML reads `on` as true."""
+        of_source = FilesSpec if "files" in given else SourceTableSpec
+        kind: Any = TargetTableSpec if type(self) is TargetTableSpec else of_source
+        try:
+            return kind.model_validate({"on" if key is True else key: each for key, each in given.items()}).build()
+        except ValidationError as error:
+            said = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
+            raise ConfigurationError(f"The children {name} are not declared as they must be. {said}.") from None
+
+
+class TableSpec(_DocumentSpec):
     table: str
     schema_: str | None = Field(None, alias="schema")
     key: str | list[str] | None = None
@@ -66,9 +88,10 @@ class QuerySpec(_Spec):
 
 class TargetTableSpec(TableSpec):
     mode: Literal["insert", "upsert", "update"] | None = None
+    new_key: str | None = Field(None, description="The column that the database fills.")
 
 
-class FilesSpec(_Spec):
+class FilesSpec(_DocumentSpec):
     files: str = Field(description="A glob, in which {load} stands for the load's key.")
     encoding: str | None = None
     delimiter: str | None = None
@@ -77,9 +100,42 @@ class FilesSpec(_Spec):
     columns: list[str] | None = None
     nulls: str | list[str] | None = Field(None, description="ba.Files's `null`, which YAML would not take for a key.")
     sheet: str | None = None
+    key: str | list[str] | None = None
 
     def build(self) -> ba.Files:
         return ba.Files(self.files, null=self.nulls, **self.given("files", "nulls"))
+
+
+class KeyOfSpec(_Spec):
+    key_of: str = Field(description="The name of a pipeline.")
+    into: str | list[str] | None = None
+
+    def build(self) -> ba.KeyOf:
+        return ba.KeyOf(self.key_of, into=self.into)
+
+
+class ValueMapSpec(_Spec):
+    value_map: SourceTableSpec | QuerySpec | FilesSpec | str | dict[str, Any] = Field(
+        description="A file's path, a source, or the entries."
+    )
+    old: str | list[str] | None = None
+    new: str | list[str] | None = None
+    default: Any = None
+    into: str | list[str] | None = None
+
+    @field_validator("value_map", mode="before")
+    @classmethod
+    def _tell_entries_from_a_source(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.keys() & {"table", "query", "files"}:
+            return TypeAdapter(SourceTableSpec | QuerySpec | FilesSpec).validate_python(given)
+        if isinstance(given, dict) and not all(isinstance(key, str) for key in given):
+            raise ValueError("Quote the old values. Without quotes, YAML reads 01 as 1, and NO as false.")
+        return given
+
+    def build(self) -> ba.ValueMap:
+        source: Any = self.value_map
+        default = {"default": self.default} if "default" in self.model_fields_set else {}
+        return ba.ValueMap(source.build() if hasattr(source, "build") else source, **self.given("value_map") | default)
 
 
 class SqlSpec(_Spec):
@@ -179,6 +235,10 @@ class PipelineSpec(_Spec):
     totals: str | list[str] | None = None
     verify_ignore: str | list[str] | None = None
     redact: str | list[str] | None = None
+    keep_keys: bool | None = None
+    translate: dict[str, KeyOfSpec | ValueMapSpec] | None = Field(
+        None, description="By a column's name, or by several with commas between them."
+    )
     after: str | list[str] | None = None
 
     def build(self) -> ba.Pipeline:
@@ -192,7 +252,13 @@ class PipelineSpec(_Spec):
                 keywords[name] = _imported(value)
             elif name == "reject_on":
                 keywords[name] = [_imported(each) for each in value]
+            elif name == "translate":
+                keywords[name] = _translate(value)
         return ba.Pipeline(**keywords)
+
+
+def _translate(specs: dict[str, KeyOfSpec | ValueMapSpec]) -> Translate:
+    return {tuple(map(str.strip, names.split(","))): spec.build() for names, spec in specs.items()}
 
 
 def _rendered(context: dg.ResolutionContext, value: Any) -> Any:

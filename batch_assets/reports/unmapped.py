@@ -17,7 +17,7 @@ from batch_assets.model.context import BATCH, LOAD, BatchContext, providing
 from batch_assets.model.translation import Translation, ValueMap
 from batch_assets.ports.plan import Plan
 from batch_assets.processors import bind_processor
-from batch_assets.values.lookups import plain_text
+from batch_assets.values.lookups import old_text
 from batch_assets.values.tuples import RowTuple
 
 
@@ -43,7 +43,7 @@ class Unmapped:
     def find(self, values: Sequence[RowTuple], row_keys: RowKeys) -> Sequence[Result]:
         for value, count in Counter(values).items():
             if not self.values.passes(value) and self.values.version.entry(value) is None:
-                self.counts[tuple(map(plain_text, value))] += count
+                self.counts[tuple(map(old_text, value))] += count
         if len(self.counts) > MAX_MAP_ENTRIES:
             raise ConfigurationError(
                 f"{self.translation} has more than {MAX_MAP_ENTRIES:,} values with no entry, which is the limit for a "

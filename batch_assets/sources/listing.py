@@ -127,7 +127,7 @@ def read_listing(declared: object, databases: Databases, wanted: Wanted, most: i
             while (chunk := reader.read(checkpoint, most)) is not None:
                 rows += chunk.pick(range(len(chunk)))
                 for messages in chunk.faults.values():
-                    raise ConfigurationError(f"{messages[0].text}.")
+                    raise ConfigurationError(f"{messages[0].text.rstrip('.')}.")
                 checkpoint = chunk.checkpoint(len(chunk))
     return Listing(plan.columns, rows)
 

@@ -1,6 +1,7 @@
 """The texts by which a value is looked up. 7, 7.0 and "7" are one value, and "007" is another."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -43,6 +44,11 @@ def plain_text(value: Any) -> str:
         text = format(number, "f") if number else "0"
         return text.rstrip("0").removesuffix(".") if "." in text else text
     return "" if value is None else key_text([value])
+
+
+def old_text(value: Any) -> str:
+    """As a value map knows it. People cannot see the spaces around a text, or how its accents are encoded."""
+    return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else plain_text(value)
 
 
 def key_spellings(values: Sequence[Any], types: Sequence[KeyType]) -> Iterator[str]:

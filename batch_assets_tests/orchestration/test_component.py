@@ -1,5 +1,6 @@
 import re
 import sys
+import textwrap
 from dataclasses import fields
 from pathlib import Path
 
@@ -71,12 +72,47 @@ def test_every_keyword_has_a_key():
         ("plan", {"batches": [{"properties": {"a": "1.10", "b": 1}}]}, [ba.Batch({"a": "1.10", "b": 1})]),
         ("retry", {"errors": ["builtins.OSError"], "delay": 0}, ba.Retry(OSError, delay=0)),
         ("reject_on", ["builtins.KeyError"], [KeyError]),
+        ("source", {"files": "a.csv", "on": "id"}, ba.Files("a.csv", on="id")),
+        ("keep_keys", True, True),
         ("max_rejects", 0, 0),
         ("description", "{{ 'from a ' ~ 'template' }}", "from a template"),
     ],
 )
 def test_a_key_means_what_its_keyword_does(key, written, meant):
     assert getattr(built(**{key: written}), key) == meant
+
+
+def test_the_documented_documents_and_translations():
+    text = re.findall(r"^```yaml\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)[1]
+    declared = BatchPipelinesComponent.resolve_from_yaml(textwrap.dedent(text.partition("attributes:\n")[2]))
+    customers, invoices = (each.build() for each in declared.pipelines)
+    assert customers.source == ba.Files("customers.csv", key=["company", "number"])
+    assert invoices.source.children == {"items": ba.Table("old_items", on={"invoice_id": "id"})}
+    items = {"items": ba.Table("items", on={"invoice_id": "id"})}
+    assert invoices.target == ba.Table("invoices", new_key="id", children=items)
+    assert {names: vars(by) for names, by in invoices.translate.items()} == {
+        ("company", "customer_number"): vars(ba.KeyOf("customers", into="customer_id")),
+        ("status",): vars(ba.ValueMap({"01": "open", "02": "paid"}, default=None)),
+        ("items.unit",): vars(ba.ValueMap(ba.Table("units"), old="legacy_code", new="iso_code")),
+    }
+    assert vars(customers.translate["country",]) == vars(ba.ValueMap("countries.xlsx"))
+
+
+def test_a_value_map_that_would_be_misread_is_refused():
+    with pytest.raises(Exception, match="shema"):
+        built(translate={"country": {"value_map": {"table": "t", "shema": "s"}}})
+    with pytest.raises(Exception, match="Quote the old values"):
+        built(translate={"country": {"value_map": {False: "Norway"}}})
+
+
+def test_children_have_children_and_templates_and_no_other_keys():
+    inner = {"files": "{{ 'c' ~ '.csv' }}", True: "id"}
+    source = built(
+        source={"table": "a", "children": {"b": {"table": "b", "on": "id", "children": {"c": inner}}}}
+    ).source
+    assert source.children["b"].children == {"c": ba.Files("c.csv", on="id")}
+    with pytest.raises(Exception, match="shema"):
+        built(target={"table": "a", "children": {"b": {"table": "b", "on": "id", "shema": "s"}}})
 
 
 def test_hooks_are_found_by_name(sqlite):
@@ -106,6 +142,7 @@ def test_two_files_merge_with_their_dagster_options():
         ({"process": "builtins.missing"}, {}, "builtins.missing cannot be imported"),
         ({"control": {"parallel": 0}}, {}, "BATCHID_INCR is 0"),
         ({"after": "typo"}, {}, "p comes after typo"),
+        ({"translate": {"a": {"key_of": "typo"}}}, {}, "p comes after typo"),
         ({"source": "src"}, {}, "A table is written"),
         ({}, {"partitions_def": "daily"}, "takes a template"),
         ({}, {"db_variable": "sqlite:///x.db"}, "the name of an environment variable"),
@@ -141,7 +178,11 @@ def test_dg_checks_and_runs_the_documented_project(tmp_path, sqlite):
     )
 
     def run_dg(*arguments):
-        variables = {"PYTHONPATH": tmp_path / "src", "DAGSTER_HOME": tmp_path, "BATCH_ASSETS_DB": sqlite.url}
+        variables = {
+            "PYTHONPATH": f"{tmp_path}/src:{PAGE.parents[1]}",
+            "DAGSTER_HOME": tmp_path,
+            "BATCH_ASSETS_DB": sqlite.url,
+        }
         done = shell(tmp_path, "dg", *arguments, **variables)
         return done.returncode, done.stdout + done.stderr
 

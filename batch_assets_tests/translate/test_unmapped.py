@@ -41,7 +41,7 @@ def test_a_map_that_does_not_exist_yet_is_made_filled_in_and_used(sqlite, tmp_pa
 
     fill_in(path, "Code", lambda old: f"to {(old or '')[:2].strip('_')}.")
     ba.run(p, sqlite.url)
-    expected = ["to 01.", "to 1.", "to 1.", "to =1.", "to #N.", "to a.", "to .", None, "to 20.", "to  x."]
+    expected = ["to 01.", "to 1.", "to 1.", "to =1.", "to #N.", "to a.", "to .", None, "to 20.", "to x."]
     assert loaded(sqlite) == dict(enumerate(expected, 1))
 
     [line] = [

@@ -88,6 +88,13 @@ def test_numbers_match_their_texts_but_no_padded_ones(postgres, tmp_path):
     assert loaded(postgres) == {1: "a", 2: "b", 4: "4"}
 
 
+def test_a_file_is_read_as_people_save_it(sqlite, tmp_path):
+    tables(sqlite, ["\u00d6", "DE"])
+    (tmp_path / "m.csv").write_text("\ufeffNew;Old\r\nAT;O\u0308\r\n\r\n D ; DE\u00a0\r\n", encoding="utf-8")
+    ba.run(pipeline(tmp_path / "m.csv"), sqlite.url)
+    assert loaded(sqlite) == {1: "AT", 2: "D"}
+
+
 def test_verify_knows_the_version_of_each_row(db):
     tables(db, ["a", "b", "c", "b", "a", "c"])
 

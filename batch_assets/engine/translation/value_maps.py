@@ -17,7 +17,7 @@ from batch_assets.model.translation import Translation, Unset, ValueMap, listed
 from batch_assets.sources.listing import Located, NotThere, Wanted, locate, read_listing
 from batch_assets.values.codec import join, split
 from batch_assets.values.columns import meant
-from batch_assets.values.lookups import plain_text
+from batch_assets.values.lookups import old_text, plain_text
 from batch_assets.values.tuples import RowTuple
 
 NULL = "<NULL>"
@@ -78,10 +78,10 @@ class Version:
 
     def entry(self, value: RowTuple) -> RowTuple | None:
         """A number is also found as its column prints it, such as 1.50."""
-        plain = tuple(map(plain_text, value))
+        plain = tuple(map(old_text, value))
         if (found := self.entries.get(_hash(plain) if self.hashed else plain)) is not None:
             return found
-        printed = tuple("" if each is None else str(each).rstrip(" ") for each in value)
+        printed = tuple("" if each is None else old_text(str(each)) for each in value)
         return self.entries.get(_hash(printed) if self.hashed else printed)
 
     def result(self, value: RowTuple) -> RowTuple | None:
@@ -158,7 +158,7 @@ class MapReader:
             entry = Entry(place, _typed_in([row[name] for name in new]))
             if not located.path and values.count(None) == len(values) and entry.new is not None:
                 raise ConfigurationError(f"The {place} is for NULL, which is never translated. Do that in process.")
-            rows.append((tuple(map(plain_text, values)), entry))
+            rows.append((tuple(map(old_text, values)), entry))
         return Contents(located.name, old, new, located=located), rows
 
 
@@ -172,7 +172,7 @@ def _of_dict(source: Mapping[Any, Any], width: int) -> Iterable[tuple[Old, Entry
             raise ConfigurationError(f"Its entry {number} is for NULL, which is never translated. Do that in process.")
         if join(*split(values := list(_several(new)))) != values:
             raise ConfigurationError(f"Its entry {number} has a {type(new).__name__}, which cannot be stored exactly.")
-        yield tuple(map(plain_text, old)), Entry(f"entry {number}", _several(new))
+        yield tuple(map(old_text, old)), Entry(f"entry {number}", _several(new))
 
 
 def _columns(
@@ -184,6 +184,9 @@ def _columns(
             raise ConfigurationError(f"{name} has no column {each}. It has: {', '.join(columns)}.")
     old, new = ([meant(each, columns) or each for each in listed(names)] for names in (declared.old, declared.new))
     width, new_width = len(translation.columns), len(new) or len(listed(declared.into)) or 1
+    headed = [meant(each, columns) or "" for each in ("old", "new")]
+    if not (old or new) and width == new_width == 1 and all(headed):
+        return headed[:1], headed[1:]
     old = old or [each for each in columns if each not in new][:width]
     if not new and set(new_names(translation)) <= set(columns):
         return old, new_names(translation)
