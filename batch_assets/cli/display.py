@@ -33,10 +33,11 @@ def print_summary(summary: Summary, reasons: Sequence[Reason] = ()) -> None:
         (rows.source, "rows in the source", True),
         (rows.drift, "drift: the source changed after planning", False),
         (rows.out_of_scope, "out of scope", False),
-        (rows.written, "written", True),
-        (rows.filtered, "filtered", True),
+        (rows.written, f"written, {rows.updated:,} of them as updates" if rows.updated else "written", True),
+        (rows.filtered, f"filtered, {rows.unchanged:,} of them unchanged" if rows.unchanged else "filtered", True),
         (rows.rejected, "rejected", True),
         (rows.pending, f"pending, {rows.in_doubt:,} of them in doubt" if rows.in_doubt else "pending", False),
+        (rows.gone, "gone from the source, and left in the target", False),
     ]:
         if count or always:
             out.print(f"  {count:>{width},}  {term}")

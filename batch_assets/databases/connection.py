@@ -1,7 +1,7 @@
 """A connection to a database: its transactions, its sessions and its errors."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
@@ -184,6 +184,13 @@ class Connection:
                 self.run("RELEASE SAVEPOINT ba")
             raise
         self.run("RELEASE SAVEPOINT ba")
+
+    @contextmanager
+    def attempt(self) -> Iterator[Callable[[], object]]:
+        """Gives a function that undoes the block so far. It may hold savepoints, but no other attempt."""
+        self.run("SAVEPOINT ba_attempt")
+        yield lambda: self.run("ROLLBACK TO SAVEPOINT ba_attempt")
+        self.run("RELEASE SAVEPOINT ba_attempt")
 
     @contextmanager
     def giving_way(self, gives_way: bool = True) -> Iterator[None]:

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 from batch_assets.databases.catalog import Catalog
-from batch_assets.databases.connection import Connection
+from batch_assets.databases.connection import Connection, Miscounted
 from batch_assets.databases.conversion import Conversion
 from batch_assets.databases.stores import CopyStore
 from batch_assets.model.table import Mode
@@ -16,6 +16,12 @@ from batch_assets.values.tuples import RowTuple
 
 if TYPE_CHECKING:
     import polars as pl
+
+# After a refusal, rows are tried in blocks, and one by one only in the blocks that fail.
+BLOCK = 16
+
+Send: TypeAlias = Callable[[Sequence[int]], int]
+"""Writes the rows with these numbers, and returns how many the database counted."""
 
 
 class Refusal(NamedTuple):
@@ -70,6 +76,17 @@ class Loader(ABC):
     @abstractmethod
     def load_staged(self, columns: Sequence[Column], staged: Staged) -> Loaded: ...
 
+    @abstractmethod
+    def lacks_parent(self, error: Exception) -> bool: ...
+
+    def explain_orphans(self, refused: Refusals, columns: Sequence[Column], values_of: ValuesOf) -> Refusals:
+        """Better refusals for rows that lack a parent, where the database does not say which."""
+        return {}
+
+    def expect_no_refusals(self) -> None:
+        """The next rows are those of the last write, less the refused ones."""
+        return
+
     def takes_series(self, series: "pl.Series", conversion: Conversion) -> bool:
         """Whether `load_frame` would store each value of a column exactly as it is, or refuse it."""
         return False
@@ -99,6 +116,44 @@ class Loader(ABC):
         names = ", ".join(self.db.quote(staged.names[index]) for index in indexes)
         found = self.db.run(f"SELECT {staged.number}, {names} FROM {staged.table} WHERE {staged.condition}")
         return {number: tuple(values) for number, *values in found.fetchall()}
+
+    def narrowed(
+        self, send: Send, numbers: Sequence[int], columns: Sequence[Column], values_of: ValuesOf, whole: bool = True
+    ) -> Loaded:
+        """Send rows, all at once if `whole`, and single out those that are refused."""
+        loaded = self.narrow(send, numbers, len(numbers) if whole else 1)
+        written, refused = self.retry_orphans(loaded, columns, values_of, lambda some: self.narrow(send, some, 1))
+        return Loaded(written, refused | self.explain_orphans(refused, columns, values_of))
+
+    def narrow(self, send: Send, numbers: Sequence[int], size: int) -> Loaded:
+        """A method, since a closure that calls itself is a cycle, and would keep the chunk's rows in memory."""
+        written = 0
+        refused: Refusals = {}
+        for start in range(0, len(numbers), size):
+            block = numbers[start : start + size]
+            refusal = self._attempt(send, block)
+            if refusal is None:
+                written += len(block)
+            elif len(block) == 1:
+                refused[block[0]] = refusal
+            else:
+                inner = self.narrow(send, block, BLOCK if len(block) > BLOCK else 1)
+                written += inner.written
+                refused.update(inner.refused)
+        return Loaded(written, refused)
+
+    def _attempt(self, send: Send, block: Sequence[int]) -> Refusal | None:
+        try:
+            with self.db.savepoint():
+                if send(block) < len(block):
+                    raise Miscounted
+        except Miscounted:
+            return self.untouched()
+        except Exception as error:
+            if not self.db.is_refusal(error):
+                raise
+            return Refusal(self.db.message(error), self.lacks_parent(error))
+        return None
 
     def retry_orphans(
         self, loaded: Loaded, columns: Sequence[Column], values_of: ValuesOf, write: Callable[[list[int]], Loaded]

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
+from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import Summary
 from batch_assets.ports.chunks import Outcome
@@ -18,7 +19,8 @@ from batch_assets.values.totals import exact_sum, minus, plus
 Sums: TypeAlias = Mapping[str, Mapping[str, str]]
 """By column: the source's values `found`, and again by their rows' fate (`written`, `filtered`, `rejected`,
 `in_doubt`); the processed values that went to the `target`; and in a replay, those `taken` from the open rejects.
-Of what a planned batch found, `carried` is the part that other loads' corrections made."""
+Of what a planned batch found, `carried` is the part that other loads' corrections made. A delta's updates have
+`overwritten` values in the target."""
 
 
 def chunk_counts(outcome: Outcome) -> dict[str, int]:
@@ -30,13 +32,13 @@ def chunk_counts(outcome: Outcome) -> dict[str, int]:
     }
     if sum(counts.values()) != outcome.count:
         raise BatchAssetsError(f"A chunk of {outcome.count} rows does not add up, so it is not committed: {counts}.")
-    return counts | {"found": outcome.count}
+    return counts | {"found": outcome.count, "unchanged": outcome.unchanged, "updated": outcome.updated}
 
 
-def add_chunk_sums(before: Sums | None, outcome: Outcome, names: Sequence[str], spelling: Spelling) -> Sums | None:
-    if not names:
+def add_chunk_sums(before: Sums | None, outcome: Outcome, pipeline: Pipeline, spelling: Spelling) -> Sums | None:
+    if not (names := pipeline.summed_names):
         return before
-    chunk, positions = outcome.chunk, outcome.output.positions()
+    chunk, positions, made = outcome.chunk, outcome.output.positions(), pipeline.made_names
     aside = outcome.rejected | outcome.in_doubt
     fates = {
         "written": [position for position in positions if position not in aside],
@@ -46,11 +48,13 @@ def add_chunk_sums(before: Sums | None, outcome: Outcome, names: Sequence[str], 
     }
     sums = dict(before or {})
     for name in names:
-        values, taken = chunk.summed_values(name, outcome.count, aside)
+        values, taken = ([0] * outcome.count, ()) if name in made else chunk.summed_values(name, outcome.count, aside)
         groups: dict[str, Sequence[Any]] = {fate: [values[each] for each in those] for fate, those in fates.items()}
-        processed = zip(positions, outcome.output.values(name), strict=True)
+        processed = zip(positions, outcome.output.summed_values(name), strict=True)
         groups |= {"found": values, "taken": taken, "target": [value for each, value in processed if each not in aside]}
-        if chunk.uncorrected is not None:
+        if name in outcome.overwritten:
+            groups["overwritten"] = outcome.overwritten[name]
+        if chunk.uncorrected is not None and name not in made:
             read = chunk.uncorrected.summed_values(name, outcome.count, aside)[0]
             groups["carried"] = [minus(exact_sum(values, spelling), exact_sum(read, spelling))]
         earlier = sums.get(name, {})
@@ -77,6 +81,7 @@ def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]
             total = sums[name]
             for term in ("written", "filtered", "rejected", "in_doubt", "target"):
                 total[term] = plus(total[term], terms[term])
+            total["overwritten"] = plus(total["overwritten"], terms.get("overwritten", "0"))
             if kind is BatchKind.PLANNED:
                 total["found"] = plus(total["found"], minus(terms["found"], terms.get("carried", "0")))
                 total["corrected"] = plus(total["corrected"], terms.get("carried", "0"))
@@ -87,17 +92,22 @@ def load_sums(access: LedgerSession, load: Load) -> dict[str, dict[str, Decimal]
     return sums
 
 
+def gained(sums: Mapping[str, Mapping[str, Decimal]], name: str) -> Decimal:
+    """By how much a load has changed one of the target's sums."""
+    return minus(sums[name]["target"], sums[name]["overwritten"]) if name in sums else Decimal(0)
+
+
 def foreign_contents(session: Session, target_id: str) -> Contents:
     """What the target holds that no load of this ledger wrote. It stays the same for as long as nothing is lost."""
     with session.database.snapshot():
-        contents = session.target.contents(session.pipeline.total_names)
+        contents = session.target.contents(session.pipeline.summed_names)
         assert contents is not None
         loads = session.ledger.loads.into(target_id)
         sums = [load_sums(session, load) for load in loads] if contents.totals else []
         return Contents(
-            contents.rows - session.ledger.batches.written_by(loads),
+            contents.rows - session.ledger.batches.added_by(loads),
             {
-                name: str(minus(total, *(each[name]["target"] for each in sums)))
+                name: str(minus(total, *(gained(each, name) for each in sums)))
                 for name, total in contents.totals.items()
             },
         )

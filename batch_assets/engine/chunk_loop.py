@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from batch_assets.engine import accounts, analysis, notes, overlay, pins, rework
 from batch_assets.engine.backfill import Guard
+from batch_assets.engine.key_keeping import KeyKeeper
 from batch_assets.engine.pacer import Pacer
 from batch_assets.engine.session import Session
 from batch_assets.engine.waiting import Gate
@@ -48,8 +49,9 @@ class ChunkLoop:
             providing(BATCH, self.context),
             self._open_reader() as reader,
             session.processing.open(self.context, source, target) as processor,
-            session.target.open(self.context, source) as writer,
+            session.target.open(self.context, source) as opened,
         ):
+            writer = KeyKeeper(opened, session, self.load, self.batch) if target.keeps_keys else opened
             if [each.names for each in self._describe()] != [source.names, target.names]:
                 raise TransientError("A table was altered while the batch was being opened.")
             while True:
@@ -119,9 +121,7 @@ class ChunkLoop:
             accounts.chunk_counts(outcome),
             checkpoint=checkpoint,
             state=self.context.state,
-            totals=accounts.add_chunk_sums(
-                batch.totals, outcome, self.session.pipeline.total_names, self.source.spelling
-            ),
+            totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline, self.source.spelling),
             seconds=seconds,
             path=outcome.path,
             filled=outcome.filled,

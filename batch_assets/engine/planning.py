@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from batch_assets.engine import carrying, notes, privacy
+from batch_assets.engine import carrying, deltas, notes, privacy
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
@@ -97,12 +97,19 @@ def _division(session: Session, key: str) -> Ranges | Groups | Sequence[Batch] |
     return batches
 
 
-def check_target_is_empty(session: Session) -> None:
-    contents = session.target.contents(())
+def check_can_replace(session: Session, load: Load, lineage: Lineage, *, force: bool) -> None:
+    """Refuse to plan a load again if that would write its rows twice."""
+    deltas.check_not_continued(session, load, "it cannot be planned again. Start another load with --load.")
+    if lineage.since is not None and not (load.plan and load.plan.continues):
+        raise ConfigurationError(
+            f"{load} is no delta, so it cannot be planned again as one. Give the delta another --load."
+        )
+    contents = None if force or lineage.since else session.target.contents(())
     if contents and contents.rows:
         raise ConfigurationError(
             f"The target {session.pipeline.target} has {contents.rows:,} rows, and planning the load again would "
             "insert them a second time. Empty the table first, or add --force."
+            + (f" To plan it as a delta, add --since {load.plan.since}." if load.plan and load.plan.since else "")
         )
 
 
@@ -136,9 +143,11 @@ def plan_load(
     if (current := ledger.loads.refresh(load)).plan is not None:
         return current  # only the reply to the COMMIT was lost
     drafted = draft(session, load.load_key, settings, single_run=single_run)
+    deltas.chain(session, load.load_key, lineage.since, drafted.source, drafted.target)
     corrections = carrying.gather(session, lineage, drafted.source)
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
     said = [*notes.at_start(session, plan.layout), *session.processing.prepare(load.load_key, drafted.target, None)]
+    said += deltas.notes(session, load.load_key, lineage.since, drafted.target)
     archive = archive_name(settings.sap_object or load.pipeline)
     ledger.messages.create_archive(archive)
     count_id = drafted.target.count_id
@@ -188,6 +197,7 @@ def plan_load(
             key=drafted.source.key,
             key_types=key_types(drafted.source.key, drafted.source.columns),
             keeps_keys=drafted.target.keeps_keys,
+            continues=deltas.chain(session, load.load_key, lineage.since, drafted.source, drafted.target),
             since=lineage.since,
             corrections_from=lineage.corrections_from,
             carried=corrections.count,

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain, compress, islice
 from typing import TYPE_CHECKING, Any
 
+from batch_assets.engine import deltas
 from batch_assets.engine.overlay import corrections_of
 from batch_assets.engine.rereading import Rereader
 from batch_assets.engine.session import Session
@@ -37,6 +38,7 @@ def plan_replay(session: Session, load: Load, settings: ControlRow, corrections:
         "the values of its rejects are gone, and it cannot be replayed. Load those rows with another --load, or all "
         "of them with --again."
     )
+    deltas.check_not_continued(session, load, "it cannot be replayed. A delta tries the earlier rejects again.")
     _check_can_reread(session, load)
     ledger.rework.correct(load, corrections, _replaced(session, load, corrections))
     if ledger.batches.open_ids(load, BatchKind.REPLAY, 1):

@@ -21,6 +21,7 @@ def arrived(
     settled, calls = 0, session.ledger.calls
     with _settling(session, load) as load:
         for page in _chosen(session, load, keys):
+            updated = _enter_in_key_map(session, load, [doubt.key for doubt in page], result_keys or {})
             by_batch: dict[int, list[InDoubt]] = defaultdict(list)
             for doubt in page:
                 by_batch[doubt.batch_id].append(doubt)
@@ -28,7 +29,7 @@ def arrived(
                     calls.mark_arrived(load, [doubt.key], result_keys[doubt.key])
             calls.mark_arrived(load, [doubt.key for doubt in page])
             for batch_id, doubts in by_batch.items():
-                _count_as_written(session, load, batch_id, doubts)
+                _count_as_written(session, load, batch_id, doubts, updated)
             settled += len(page)
     return settled
 
@@ -88,7 +89,18 @@ def _chosen(session: Session, load: Load, keys: Sequence[str] | None) -> Iterato
         yield page
 
 
-def _count_as_written(session: Session, load: Load, batch_id: int, doubts: Sequence[InDoubt]) -> None:
+def _enter_in_key_map(session: Session, load: Load, keys: Sequence[str], result_keys: Mapping[str, str]) -> set[str]:
+    """Returns those of the keys whose rows were updates."""
+    key_map, hashes = session.ledger.key_map, session.ledger.calls.hashes(load, keys)
+    earlier = {key: entry.target_key for key, entry in key_map.find(load.planned.continues, keys).items()}
+    key_map.forget_fates(load, keys)
+    key_map.add(load, keys, list(map({**earlier, **result_keys}.get, keys)), list(map(hashes.get, keys)))
+    return set(earlier)
+
+
+def _count_as_written(
+    session: Session, load: Load, batch_id: int, doubts: Sequence[InDoubt], updated: set[str]
+) -> None:
     batch = session.ledger.batches.get(load, batch_id)
     totals = {name: dict(terms) for name, terms in (batch.totals or {}).items()}
     for doubt in doubts:
@@ -100,4 +112,6 @@ def _count_as_written(session: Session, load: Load, batch_id: int, doubts: Seque
             # The two differ for a row that was sent with a correction.
             terms["found"] = str(plus(terms["found"], minus(sums.written, sums.in_doubt)))
             terms["carried"] = str(plus(terms.get("carried", "0"), minus(sums.written, sums.in_doubt)))
-    session.ledger.batches.count_as_written(batch, len(doubts), totals or None)
+    session.ledger.batches.count_as_written(
+        batch, len(doubts), sum(doubt.key in updated for doubt in doubts), totals or None
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from batch_assets.engine import carrying, liveness, notes, pins, planning, reducer_calls, rework, throttle
+from batch_assets.engine import carrying, deltas, liveness, notes, pins, planning, reducer_calls, rework, throttle
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.errors import (
@@ -164,12 +164,12 @@ def _create(session: Session, start: Start, replaces: Load | None) -> Taken:
 
 
 def _replace(session: Session, start: Start, load: Load) -> Taken:
-    if not start.force:
-        planning.check_target_is_empty(session)  # before anything of the load that it would replace is changed
+    planning.check_can_replace(session, load, start.lineage, force=start.force)  # before anything of it is changed
     return _create(session, start, reducer_calls.close(session, load))
 
 
 def _resume(session: Session, start: Start, load: Load) -> Taken:
+    deltas.check_resume(load, start.lineage)
     carrying.check_resume(load, start.lineage)
     if not start.moved:
         pins.check_name(session, load)
@@ -293,8 +293,8 @@ def _plan(session: Session, load: Load, replaces: Load | None, start: Start) -> 
     """A load that could not be planned leaves no trace, so the next start is a first start again."""
 
     def plan() -> Load:
-        if replaces is not None and not start.force:
-            planning.check_target_is_empty(session)
+        if replaces is not None:
+            planning.check_can_replace(session, replaces, start.lineage, force=start.force)
         settings = session.ledger.control.settings(load.pipeline)
         return planning.plan_load(session, load, settings, replaces, start.lineage, single_run=start.single_run)
 

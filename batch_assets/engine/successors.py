@@ -38,7 +38,7 @@ def is_alone(access: LedgerSession, load: Load) -> bool:
 
 def replaced_by(access: LedgerSession, load: Load) -> Load | None:
     """A later load that found the target empty, or without as many rows as this one wrote."""
-    written = access.ledger.batches.written_by([load])
+    written = access.ledger.batches.added_by([load])
 
     def lacked_rows(later: Load) -> bool:
         then, now = load.planned.baseline, later.planned.baseline

@@ -170,9 +170,15 @@ class Batches(Store):
 
     # Counts
 
-    def count_as_written(self, batch: StoredBatch, rows: int, totals: Mapping[str, Mapping[str, str]] | None) -> None:
+    def count_as_written(
+        self, batch: StoredBatch, rows: int, updated: int, totals: Mapping[str, Mapping[str, str]] | None
+    ) -> None:
         """For rows that were in doubt. Call it with the load locked, and not running."""
-        counts = {"written": batches.c.written + rows, "in_doubt": batches.c.in_doubt - rows}
+        counts = {
+            "written": batches.c.written + rows,
+            "in_doubt": batches.c.in_doubt - rows,
+            "updated": batch.updated + updated,
+        }
         self.execute(batches.update().where(_is(batch.load_id, batch.id)).values(totals=totals, **counts))
 
     def filled(self, load: Load) -> set[str]:
@@ -190,6 +196,13 @@ class Batches(Store):
     def written_by(self, loads: Sequence[Load]) -> int:
         query = sa.select(sa.func.sum(batches.c.written)).where(batches.c.load_id.in_([load.id for load in loads]))
         return int(self.execute(query).scalar() or 0)
+
+    def added_by(self, loads: Sequence[Load]) -> int:
+        """The rows that they wrote, less a delta's updates."""
+        added = sa.func.sum(batches.c.written - sa.func.coalesce(self.column(batches.c.updated), 0))
+        return int(
+            self.execute(sa.select(added).where(batches.c.load_id.in_([load.id for load in loads]))).scalar() or 0
+        )
 
     def totals(self, load: Load) -> list[tuple[BatchKind, Mapping[str, Mapping[str, str]]]]:
         query = sa.select(batches.c.kind, batches.c.totals).where(batches.c.load_id == load.id)
@@ -210,6 +223,8 @@ class Batches(Store):
             "uncounted": total(c.found, planned, c.planned.is_(None)),
             "written": total(c.written),
             "filtered": total(c.filtered),
+            "unchanged": total(sa.func.coalesce(self.column(c.unchanged), 0)),
+            "updated": total(sa.func.coalesce(self.column(c.updated), 0)),
             "rejected": total(c.rejected) - total(c.found, c.kind == BatchKind.REPLAY),
             "in_doubt": total(c.in_doubt) - total(c.found, c.kind == BatchKind.RESEND),
             "left": total(c.planned - c.found, planned, ~done, c.planned > c.found),
@@ -222,7 +237,11 @@ class Batches(Store):
             source=source + n["uncounted"],
             out_of_scope=out_of_scope,
             pending=n["left"] + n["in_doubt"],
-            **{name: n[name] for name in ("written", "filtered", "rejected", "drift", "in_doubt")},
+            **{
+                name: n[name]
+                for name in ("written", "filtered", "rejected", "drift", "in_doubt", "unchanged", "updated")
+            },
+            gone=load.gone or 0,
         )
 
 

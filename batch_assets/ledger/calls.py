@@ -83,6 +83,11 @@ class Calls(Store):
         """Those of some rows, a page at most, that are in doubt and not yet to be sent again."""
         return [_in_doubt(row) for row in self.execute(DOUBTS.where(self._unsettled(load, keys)))]
 
+    def hashes(self, load: Load, keys: Sequence[str]) -> dict[str, str | None]:
+        """Of some unsettled rows, as they were sent."""
+        query = sa.select(calls.c.source_key, calls.c.row_hash).where(self._unsettled(load, keys))
+        return {row.source_key: row.row_hash for row in self.execute(query)}
+
     def any_unsettled(self, load: Load) -> bool:
         return any(not doubt.resend for doubt in self.in_doubt(load))
 

@@ -150,7 +150,8 @@ class CallJournal(Store):
             "row_key": entry.row_key,
             "call_key": entry.call_key,
             "state": CallState.SENT.value,
-            "sent": {"place": place, "key": entry.source_key, "row": row},
+            "sent": {"place": place, "key": entry.source_key, "row": row, "updates": entry.updates},
+            "row_hash": entry.row_hash,
         }
 
     def close_chunk(self, keys: Sequence[str], doubts: Sequence[Doubt]) -> None:
@@ -176,9 +177,10 @@ def _bound(name: str, prefix: str) -> sa.BindParameter[Any]:
 def _entry(row: sa.Row[Any], key: str) -> Entry:
     answered = row.state in (CallState.ACCEPTED, CallState.REJECTED)
     answer = Answer(row.result_key, [Message(*each) for each in row.messages or ()]) if answered else None
-    return Entry(
-        key, row.batch_id, row.row_key, row.row_no, row.call_key, row.sent and row.sent["row"], answer, row.why
-    )
+    sent = row.sent or {}
+    entry = Entry(key, row.batch_id, row.row_key, row.row_no, row.call_key, sent.get("row"), answer, row.why)
+    entry.row_hash, entry.updates = row.row_hash, sent.get("updates", ())
+    return entry
 
 
 def _why(entry: Entry) -> str:

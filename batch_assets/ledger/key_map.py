@@ -1,12 +1,14 @@
 """DMS_KEYMAP, which has each source row's key in the target; and what became of the rows that it lacks."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from batch_assets.databases.loader import Refusals
 from batch_assets.databases.sql import AsItIs
 from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
@@ -56,38 +58,38 @@ class KeyMap(Store):
     def add(self, load: Load, keys: Sequence[str], target_keys: Sequence[Any], hashes: Sequence[str | None]) -> None:
         """Call it in the transaction that counts the rows as written."""
         if set(map(type, target_keys)) == {int}:
-            stored: Sequence[RowTuple] = [(str(key), INTEGER) for key in target_keys]
+            stored: list[Iterable[Any]] = [map(str, target_keys), repeat(INTEGER)]
         else:
-            stored = list(map(_stored, target_keys))
+            stored = list(zip(*map(_stored, target_keys), strict=True))
         texts = keys if "".join(keys).isprintable() else [storable(key, 10**9) for key in keys]
-        pipeline, load_key, id = load.pipeline, load.load_key, load.id
-        rows = zip(entry_ids(id, keys), texts, stored, hashes, strict=True)
-        self._insert(key_map, [(at, pipeline, load_key, id, key, *target, hash) for at, key, target, hash in rows])
+        of_load = map(repeat, (load.pipeline, load.load_key, load.id))
+        rows = zip(entry_ids(load.id, keys), *of_load, texts, *stored, hashes, strict=False)
+        for index, refusal in self._insert(key_map, list(rows)).items():
+            raise BatchAssetsError(
+                f"The row with key {texts[index]} could not be entered in the key map: {refusal.text}. If that key "
+                "came twice, the source's key is not unique, or has changed during the load."
+            )
 
-    def add_fates(self, load: Load, given: Mapping[str, Fate], hashes: Mapping[str, str]) -> None:
-        ids = entry_ids(load.id, list(given))
-        self._insert(
-            fates, [(id, fate.value, hashes.get(key)) for id, (key, fate) in zip(ids, given.items(), strict=True)]
-        )
+    def add_fates(self, load: Load, given: Mapping[str, Fate]) -> None:
+        """A key that has one keeps it."""
+        self._insert(fates, list(zip(entry_ids(load.id, list(given)), map(str, given.values()), strict=True)))
 
     def forget(self, load: Load, keys: Sequence[str]) -> None:
-        """Before rows that may have an entry or a fate get another."""
-        for start in range(0, len(keys), PAGE):
-            ids = entry_ids(load.id, keys[start : start + PAGE])
-            for table in (key_map, fates):
-                self.execute(table.delete().where(_among(table, ids)))
+        self._delete(key_map, load, keys)
 
-    def _insert(self, table: sa.Table, rows: Sequence[RowTuple]) -> None:
+    def forget_fates(self, load: Load, keys: Sequence[str]) -> None:
+        self._delete(fates, load, keys)
+
+    def _delete(self, table: sa.Table, load: Load, keys: Sequence[str]) -> None:
+        for start in range(0, len(keys), PAGE):
+            self.execute(table.delete().where(_among(table, entry_ids(load.id, keys[start : start + PAGE]))))
+
+    def _insert(self, table: sa.Table, rows: Sequence[RowTuple]) -> Refusals:
         if not rows:
-            return
+            return {}
         if (relation := self.database.catalog.ours(table.name)) is None:
             raise BatchAssetsError(f"The ledger's table {table.name} is gone from {self.database}.")
-        loaded = self.database.loader(relation, "insert", ()).load(relation.columns, rows, True)
-        for refusal in loaded.refused.values():
-            raise BatchAssetsError(
-                f"A row could not be entered in the key map: {refusal.text}. If its key came twice, the source's key "
-                "is not unique, or has changed during the load."
-            )
+        return self.database.loader(relation, "insert", ()).load(relation.columns, rows, True).refused
 
     def find(self, load_ids: Sequence[int], keys: Sequence[str]) -> dict[str, Mapped]:
         """By SOURCE_KEY, the entry of the first of these loads that has one."""
@@ -98,9 +100,6 @@ class KeyMap(Store):
     def fates(self, load_ids: Sequence[int], keys: Sequence[str]) -> dict[str, Fate]:
         """By SOURCE_KEY, the fate in the first of these loads that has one."""
         return {key: Fate(fate) for key, (fate,) in self._look_up(fates, [fates.c.fate], load_ids, keys).items()}
-
-    def hashes_in_doubt(self, load: Load, keys: Sequence[str]) -> dict[str, str | None]:
-        return {key: hash for key, (hash,) in self._look_up(fates, [fates.c.row_hash], [load.id], keys).items()}
 
     def _look_up(
         self, table: sa.Table, columns: Sequence[sa.Column[Any]], load_ids: Sequence[int], keys: Sequence[str]
@@ -129,6 +128,36 @@ class KeyMap(Store):
             for page in self.entries(load_id):
                 newer = self.find(load_ids[:place], list(page))
                 yield {key: target_key for key, target_key in page.items() if key not in newer}
+
+    def unmet(self, load: Load, earlier_id: int) -> Iterator[list[str]]:
+        """The SOURCE_KEYs of an earlier load's entries for which a load has neither entry nor fate, in pages."""
+        old, after = key_map.alias("earlier").c, f"{earlier_id}:"
+        its_id = sa.literal(f"{load.id}:") + sa.func.substr(old.ID, len(after) + 1, type_=sa.String)
+        met = [sa.exists().where(table.c[0] == its_id) for table in (key_map, fates)]
+        query = sa.select(old.ID, old.SOURCE_KEY).where(old.ID < f"{earlier_id};", *(~each for each in met))
+        while page := self.database.queries.fetch_raw(query.where(old.ID > after).order_by(old.ID).limit(PAGE)):
+            yield [row[1] for row in page]
+            after = page[-1][0]
+
+    def count(self, load: Load, fate: Fate) -> int:
+        return self.execute(sa.select(sa.func.count()).where(_have(load, fate))).scalar() or 0
+
+    def gone(self, load: Load) -> Iterator[list[tuple[str, str | None]]]:
+        """Of a delta: the SOURCE_KEY and TARGET_KEY of each row that has left the source, a page at a time."""
+        c, after = key_map.c, f"{load.id}:"
+        query = sa.select(fates.c.id).where(_have(load, Fate.GONE)).order_by(fates.c.id).limit(PAGE)
+        while load.gone and (ids := self.execute(query.where(fates.c.id > after)).scalars().all()):
+            found: dict[str, tuple[str, str | None]] = {}
+            for load_id in reversed(load.planned.continues):
+                theirs = _among(key_map, [f"{load_id}:{id.partition(':')[2]}" for id in ids])
+                entries = self.database.queries.fetch_raw(sa.select(c.ID, c.SOURCE_KEY, c.TARGET_KEY).where(theirs))
+                found |= {id.partition(":")[2]: (key, target_key) for id, key, target_key in entries}
+            yield [found[place] for place in sorted(found)]
+            after = ids[-1]
+
+
+def _have(load: Load, fate: Fate) -> sa.ColumnElement[bool]:
+    return (fates.c.id > f"{load.id}:") & (fates.c.id < f"{load.id};") & (fates.c.fate == fate.value)
 
 
 def _among(table: sa.Table, ids: Sequence[str]) -> sa.ColumnElement[bool]:

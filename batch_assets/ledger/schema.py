@@ -108,7 +108,6 @@ fates = sa.Table(
     metadata,
     sa.Column("id", BYTEWISE, primary_key=True),
     sa.Column("fate", WORD, nullable=False),
-    sa.Column("row_hash", sa.String(32)),
     **OPTIONS,
 )
 
@@ -286,6 +285,7 @@ calls = sa.Table(
     sa.Column("row_data", TEXT),
     sa.Column("row_types", TEXT),
     sa.Column("sums", Packed),
+    sa.Column("row_hash", sa.String(32), info={"since": "0005"}),
     sa.Index("ba_calls_by_batch", "load_id", "batch_id", "row_no"),
     **OPTIONS,
 )

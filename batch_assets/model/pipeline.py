@@ -106,6 +106,12 @@ class Pipeline:
         return (*self.total_names, *(path + ROWS for path in self.child_paths))
 
     @property
+    def made_names(self) -> set[str]:
+        """Those of the `summed_names` that count children which only the target has."""
+        read = set(map(loose, child_paths(self.source)))
+        return {path + ROWS for path in self.child_paths if loose(path) not in read}
+
+    @property
     def ignored_names(self) -> tuple[str, ...]:
         return (self.verify_ignore,) if isinstance(self.verify_ignore, str) else tuple(self.verify_ignore)
 

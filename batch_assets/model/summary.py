@@ -21,6 +21,12 @@ class RowCounts:
     drift: int = 0
     in_doubt: int = 0
     """The part of `pending` that waits for the operator to settle it."""
+    unchanged: int = 0
+    """Of a delta: the part of `filtered` that the target has already."""
+    updated: int = 0
+    """And the part of `written` that it had with other values."""
+    gone: int = 0
+    """Of a completed delta: the rows of its chain that have left the source. They stay in the target."""
 
     @property
     def balanced(self) -> bool:
@@ -71,8 +77,7 @@ class Summary:
         data: dict[str, Any] = split(vars(self) | {"batches": vars(self.batches), "rows": vars(self.rows)})[0]
         if data.pop("corrections") is not None:
             data["corrections"] = vars(self.corrections)
-        data["in_doubt"] = data["rows"].pop("in_doubt")
-        return data
+        return data | {name: data["rows"].pop(name) for name in ("in_doubt", "unchanged", "updated", "gone")}
 
 
 def plural(count: int, noun: str) -> str:

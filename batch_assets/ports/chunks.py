@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
+from operator import itemgetter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batch_assets.databases.table_rows import StagedRows, TableRows
+from batch_assets.model.documents import ROWS, summed_value
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.values.columns import Column, Kind, Relation, loose, value_of
 from batch_assets.values.tuples import as_rows
@@ -202,6 +204,16 @@ class Output(ABC):
             return list(map(dict.get, self.rows(), repeat(spellings[0])))
         return [next((row[key] for key in reversed(row) if key in spellings), None) for row in self.rows()]
 
+    def summed_values(self, name: str) -> Sequence[Any]:
+        """Like `values`, also for `items[]` and `items.amount`."""
+        first = name.removesuffix(ROWS).partition(".")[0]
+        lists = () if first == name else self.values(first)
+        if name == first + ROWS and set(map(type, lists)) == {list}:
+            return list(map(len, lists))
+        if not any(isinstance(each, list | tuple) for each in lists):
+            return self.values(name)
+        return [summed_value({first: each}, name) for each in lists]
+
 
 class RowOutput(Output):
     def __init__(self, rows: Sequence[Row], positions: Sequence[int]) -> None:
@@ -235,10 +247,17 @@ class TupleOutput(Output):
         return list(self._groups.values())
 
     def positions(self) -> Sequence[int]:
-        return sorted(position for group in self._groups.values() for position in group.positions)
+        return sorted(chain.from_iterable(group.positions for group in self._groups.values()))
 
     def rows(self) -> Sequence[Row]:
         return self._rows
+
+    def values(self, name: str) -> Sequence[Any]:
+        for names, tuples, positions in self._groups.values() if len(self._groups) == 1 else ():
+            indexes = [at for at, each in enumerate(names) if loose(str(each)) == loose(name)]
+            if len(indexes) == 1 and positions == sorted(positions):
+                return list(map(itemgetter(indexes[0]), tuples))
+        return super().values(name)
 
     @cached_property
     def _rows(self) -> list[Row]:
@@ -334,6 +353,10 @@ class Outcome:
     """By position, those of the written rows, where the target `keeps_keys`. Several values are a tuple."""
     unchanged: int = 0
     """In a delta: the part of `filtered` that the target has already."""
+    updated: int = 0
+    """In a delta: the part of `written` that it had with other values."""
+    hashes: dict[int, str | None] = field(default_factory=dict)
+    """By position, what tells a later delta whether a row has changed."""
     overwritten: dict[str, list[Any]] = field(default_factory=dict)
     """By summed name, the values that a delta's updates took out of the target."""
 

@@ -37,6 +37,10 @@ class Entry:
     """Why a call has no answer, where the process lived to tell."""
     secrets: Secrets = field(default_factory=Secrets)
     """The row's redacted values, which the journal must not keep."""
+    row_hash: str | None = None
+    """Of the row as it is sent."""
+    updates: Sequence[str | None] = ()
+    """In a call that updates what an earlier load has sent: the result key of that, alone."""
 
 
 class RowSums(NamedTuple):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from batch_assets.engine import carrying, liveness, notes, planning, privacy
+from batch_assets.engine import carrying, deltas, liveness, notes, planning, privacy
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.overlay import Find
@@ -113,9 +113,10 @@ def dry_run(
         _resume(session, resumed, result, moved=moved)
         result.carried = partial(session.ledger.carried.find, resumed) if resumed.planned.carried else None
         with _noting_refusal(session, result):
+            deltas.check_resume(resumed, lineage)
             carrying.check_resume(resumed, lineage)
     else:
-        _check_start(session, result, load, has_ledger, lineage.since, again=again, force=force)
+        _check_start(session, result, load, has_ledger, lineage, again=again, force=force)
         _plan(session, result, has_ledger, single_run=single_run)
         _carry(session, result, lineage, has_ledger)
     if result.plan is not None and result.settings is not None:
@@ -162,19 +163,12 @@ def _resume(session: Session, load: Load, result: DryRun, *, moved: bool) -> Non
 
 
 def _check_start(
-    session: Session,
-    result: DryRun,
-    load: Load | None,
-    has_ledger: bool,
-    since: str | None,
-    *,
-    again: bool,
-    force: bool,
+    session: Session, result: DryRun, load: Load | None, has_ledger: bool, lineage: Lineage, *, again: bool, force: bool
 ) -> None:
     pipeline, key = session.pipeline, result.summary.load
     if has_ledger:
         with _noting_refusal(session, result):
-            check_predecessors(session, key, since)
+            check_predecessors(session, key, lineage.since)
     else:
         result.refusals += [
             f"{pipeline.name} comes after {name}, whose load {key} has not been started. Complete that first."
@@ -182,12 +176,12 @@ def _check_start(
         ]
     if load is None:
         return
-    if again and not force:
+    if again:
         with _noting_refusal(session, result):
-            planning.check_target_is_empty(session)
-    elif not again and load.status is Status.ABANDONED:
+            planning.check_can_replace(session, load, lineage, force=force)
+    elif load.status is Status.ABANDONED:
         result.refusals.append(f"{load} was abandoned. Start another with --load, or plan this one anew with --again.")
-    elif not again:
+    else:
         result.notes.append(f"{load} is completed, so a run does nothing. This is the plan that --again would make.")
 
 
@@ -211,9 +205,11 @@ def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: boo
 def _carry(session: Session, result: DryRun, lineage: Lineage, has_ledger: bool) -> None:
     if result.plan is not None:
         with _noting_refusal(session, result):
-            found = carrying.gather(
-                session, lineage, session.source.describe(result.plan.layout), has_ledger=has_ledger
-            )
+            source, target = session.source.describe(result.plan.layout), session.target.describe()
+            if has_ledger:
+                deltas.chain(session, result.summary.load, lineage.since, source, target)
+                result.notes += deltas.notes(session, result.summary.load, lineage.since, target)
+            found = carrying.gather(session, lineage, source, has_ledger=has_ledger)
             result.notes += found.notes
             result.carried = found.find if found.count else None
 

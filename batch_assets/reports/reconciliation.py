@@ -1,17 +1,18 @@
 """Checks the ledger against itself, the archive, and the counts of target and source, and gives the verdict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
 from batch_assets.engine import successors
-from batch_assets.engine.accounts import foreign_contents, load_sums, summarize
+from batch_assets.engine.accounts import foreign_contents, gained, load_sums, summarize
 from batch_assets.engine.session import Session
 from batch_assets.engine.verification import steps
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
+from batch_assets.model.documents import ROWS
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import RowCounts, Summary
 from batch_assets.model.verification import Verification
@@ -49,8 +50,16 @@ class Total:
     """What the written rows came to after processing."""
 
     @property
+    def title(self) -> str:
+        return _title(self.column)
+
+    @property
     def accounted(self) -> Decimal:
         return plus(self.written, self.filtered, self.rejected, self.in_doubt)
+
+
+def _title(name: str) -> str:
+    return f"rows of {name.removesuffix(ROWS)}" if name.endswith(ROWS) else f"total of {name}"
 
 
 class Verdict(StrEnum):
@@ -194,11 +203,12 @@ def _totals(session: Session, load: Load) -> list[Total]:
     return [
         Total(name, Decimal(planned[name]) if name in planned else None, *(sums[name][term] for term in terms))
         for name in dict.fromkeys([*planned, *sums])
+        if name in planned or name not in session.pipeline.made_names
     ]
 
 
 def _check_total(total: Total, rows: RowCounts, all_read: bool, in_use: bool) -> Check:
-    name = f"total of {total.column}"
+    name = total.title
     comparable = total.planned is not None and all_read and (not (rows.drift or in_use) or total.planned == total.found)
     source = total.planned if comparable and total.planned is not None else total.found
     agree = plus(source, total.corrected) == total.accounted
@@ -237,35 +247,35 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
         yield Check("target rows", None, successors.superseded(later))
         return
     loads = session.ledger.loads.into(load.target_id)
-    ours, by_all = (session.ledger.batches.written_by(each) for each in ([load], loads))
-    others = baseline["rows"] + by_all - ours
-    yield _compared("target rows", f"The row count of {target} is", foreign.rows + by_all, ours, others)
+    ours, by_all = (session.ledger.batches.added_by(each) for each in ([load], loads))
+    others, verb = baseline["rows"] + by_all - ours, "added" if load.planned.continues else "wrote"
+    yield _compared("target rows", f"The row count of {target} is", foreign.rows + by_all, ours, others, verb)
 
     sums = {each.id: load_sums(session, each) for each in loads}
-    for column in session.pipeline.total_names:
-        name = f"target total of {column}"
+    for column in session.pipeline.summed_names:
+        name = f"target {_title(column)}"
         unsummed = [each for each in loads if column not in sums[each.id] and session.ledger.batches.written_by([each])]
+        counted = column.removesuffix(ROWS)
         if column not in foreign.totals:
-            yield Check(name, None, f"{target} has no column {column}.")
+            yield Check(name, None, f"{target} has no {'column' if counted == column else 'children'} {counted}.")
         elif column not in baseline["totals"]:
             yield Check(name, None, f"{column} was not summed when this load was planned.")
         elif unsummed and Decimal(foreign.totals[column]) != Decimal(baseline["totals"][column]):
             yield Check(name, None, f"{unsummed[0]} also wrote to {target}, and did not sum {column}.")
         else:
-            sent = {id: _sent(each, column) for id, each in sums.items()}
+            sent = {id: gained(each, column) for id, each in sums.items()}
             mine = sent.pop(load.id)
             actual = plus(foreign.totals[column], mine, *sent.values())
             rest = plus(baseline["totals"][column], *sent.values())
-            yield _compared(name, f"The sum of {column} in {target} is", actual, mine, rest)
+            fact = f"The sum of {column} in {target} is" if counted == column else f"The row count of {counted} is"
+            yield _compared(name, fact, actual, mine, rest, verb)
 
 
-def _sent(sums: Mapping[str, Mapping[str, Decimal]], column: str) -> Decimal:
-    return sums[column]["target"] if column in sums else Decimal(0)
-
-
-def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, others: int | Decimal) -> Check:
+def _compared(
+    name: str, fact: str, actual: int | Decimal, ours: int | Decimal, others: int | Decimal, verb: str
+) -> Check:
     actual, ours, others = Decimal(actual), Decimal(ours), Decimal(others)
-    expected = f"this load wrote {ours:,f}" + (f" and all else accounts for {others:,f}" if others else "")
+    expected = f"this load {verb} {ours:,f}" + (f" and all else accounts for {others:,f}" if others else "")
     if not (excess := minus(actual, ours, others)):
         return Check(name, True, f"{fact} {actual:,f}, and {expected}.")
     difference = f"{excess.copy_abs():,f} too {'high' if excess > 0 else 'low'}"
@@ -275,7 +285,9 @@ def _compared(name: str, fact: str, actual: int | Decimal, ours: int | Decimal, 
 def _check_source(session: Session, load: Load, drift: int, in_use: bool) -> tuple[Check, Recount | None]:
     name, then = "source now", load.planned
     try:
-        now = session.source.recount(then.layout, load.load_key, list(then.totals))
+        now = session.source.recount(
+            then.layout, load.load_key, [name for name in then.totals if not name.endswith(ROWS)]
+        )
     except Exception as error:
         if (message := session.describe(error)) is None:
             raise
@@ -291,7 +303,7 @@ def _compare_source(load: Load, now: Recount, drift: int, in_use: bool) -> Check
     pairs = {
         "rows": (Decimal(then.source_rows), Decimal(now.rows)),
         "rows out of scope": (Decimal(then.out_of_scope), Decimal(now.rows - now.in_scope)),
-        **{f"total of {column}": (Decimal(sum), Decimal(now.totals[column])) for column, sum in then.totals.items()},
+        **{_title(column): (Decimal(sum), Decimal(now.totals[column])) for column, sum in then.totals.items()},
     }
     changes = [f"{what} from {old:,f} to {new:,f}" for what, (old, new) in pairs.items() if old != new]
     if changes:

@@ -11,6 +11,7 @@ from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.messages import Reason
 from batch_assets.limits import MAX_FINDINGS
+from batch_assets.model.documents import ROWS
 from batch_assets.model.lineage import Lineage
 from batch_assets.model.status import Status
 from batch_assets.model.verification import shown_value
@@ -172,8 +173,12 @@ def write_summary(page: Page, load: Load, result: Reconciliation, lists: Sequenc
     page.entry("Source", rows.source, "counted at planning", bold=True)
     page.entry("Drift", rows.drift, "found minus planned; not 0 only if the source changed meanwhile", bold=True)
     page.entry("Out of scope", rows.out_of_scope, "left out by WHERE_CLAUSE")
-    page.entry("Written", rows.written)
-    page.entry("Filtered", rows.filtered, "dropped on purpose")
+    page.entry("Written", rows.written, f"of these, {rows.updated:,} are updates" if rows.updated else "")
+    page.entry(
+        "Filtered",
+        rows.filtered,
+        f"of these, {rows.unchanged:,} are unchanged" if rows.unchanged else "dropped on purpose",
+    )
     where = f"sheet{'s' * (len(lists) > 1)} {', '.join(lists)}"
     how = f"on the {where}: type over the values that are wrong, save, and hand this file back"
     how += f". An x under {REMOVE} takes a child row out of its document" * (len(lists) > 1)
@@ -190,7 +195,7 @@ def write_summary(page: Page, load: Load, result: Reconciliation, lists: Sequenc
         page.entry("Not used", carried.unused, "their rows are gone, out of scope, or yet to be read")
 
     for total in result.totals:
-        page.heading(f"Total of {total.column}", "Sum")
+        page.heading(total.title[0].upper() + total.title[1:], "Count" if total.column.endswith(ROWS) else "Sum")
         if total.planned is not None:
             page.entry("Source at planning", total.planned, "the rows in scope", bold=True)
         page.entry("Source as read", total.found, bold=True)

@@ -9,6 +9,7 @@ from batch_assets.databases import Database
 from batch_assets.errors import ConfigurationError, call_user
 from batch_assets.model.context import BatchContext
 from batch_assets.model.hooks import Writer, instance_for
+from batch_assets.model.messages import Message, Origin
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.identity import Identity
@@ -28,7 +29,7 @@ def _bind(declared: type, context: TargetContext) -> Target:
     if not issubclass(declared, Writer):
         return bind_target.dispatch(object)(declared, context)
     if declared.transactional:
-        return TransactionalTarget(declared, context.databases.main)
+        return TransactionalTarget(declared, context.databases.main, context.pipeline.keep_keys)
     return OutsideTarget(CustomSystem(declared, context.pipeline), context)
 
 
@@ -64,12 +65,13 @@ class CustomSystem(System):
 class TransactionalTarget(Target):
     """A writer that writes through the chunk's own transaction."""
 
-    def __init__(self, writer: type[Writer], database: Database) -> None:
+    def __init__(self, writer: type[Writer], database: Database, keeps_keys: bool) -> None:
+        self.keeps_keys = keeps_keys
         self.writer = writer
         self.database = database
 
     def describe(self) -> TargetDescription:
-        return TargetDescription(Identity("transactional writer"))
+        return TargetDescription(Identity("transactional writer"), keeps_keys=self.keeps_keys)
 
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
@@ -84,7 +86,13 @@ class TransactionalWriter(ChunkWriter):
         self.name = type(writer).__name__
 
     def write(self, outcome: Outcome) -> None:
-        rows, positions = outcome.output.rows(), outcome.output.positions()
+        output = outcome.output
+        if changed := outcome.earlier_keys:
+            text = f"the row has changed since it was written, and {self.name} can only create rows"
+            for position in changed:
+                outcome.tell(position, [Message(text, id=Origin.READER)])
+            output = output.only([position for position in output.positions() if position not in changed])
+        rows, positions = output.rows(), output.positions()
         outcome.path = "writer"
         if not rows:
             return
@@ -94,6 +102,7 @@ class TransactionalWriter(ChunkWriter):
         if returned:
             for position, answer in zip(positions, read_answers(returned, "chunk", len(rows)), strict=True):
                 outcome.tell(position, answer.messages)
+                outcome.target_keys[position] = answer.key
                 outcome.written -= answer.rejects
 
     @contextmanager

@@ -3,21 +3,31 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, localcontext
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from batch_assets.values.spelling import Spelling
 
 EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 LARGEST_EXPONENT = 1000
+LARGEST_SUMMED = 10**100
 
 
 def exact_sum(values: Iterable[Any], spelling: Spelling = Spelling()) -> Decimal:  # noqa: B008 (frozen)
-    """Sum with no rounding. A float counts as it prints. NULL, and what is no finite number, counts as nothing."""
+    """Sum with no rounding. A float counts as it prints. NULL, and what is no finite number, counts as nothing.
+
+    A list, such as the amounts of a document's items, counts as its values.
+    """
     total, remaining = Decimal(0), filter(None, values)
     while some := list(islice(remaining, 10_000)):
         types = set(map(type, some))
-        if types <= {int, float}:
+        if types == {int}:
+            numbers = [Decimal(sum(some))] if max(map(abs, some)) < LARGEST_SUMMED else list(map(Decimal, some))
+        elif list in types:
+            numbers = [
+                exact_sum(chain.from_iterable(each if type(each) is list else [each] for each in some), spelling)
+            ]
+        elif types <= {int, float}:
             numbers = list(map(Decimal, map(repr, some)))
         else:
             numbers = some if types == {Decimal} else [_number(value, spelling) for value in some]

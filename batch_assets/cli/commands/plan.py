@@ -31,9 +31,16 @@ LONGEST_VALUE = 60
 @click.option("--again", is_flag=True, help="Plan as `run --again` would.")
 @click.option("--force", is_flag=True, help="Plan as `run --again --force` would.")
 @click.option("--moved", is_flag=True, help="Check a resume as `run --moved` would.")
+@click.option("--since", metavar="KEY", help="Plan as `run --since` would.")
 @click.option("--corrections-from", metavar="KEY", help="Plan as `run --corrections-from` would.")
 def plan(
-    options: Options, name: str, sample: int, unmapped: Path | None, corrections_from: str | None, **how: bool
+    options: Options,
+    name: str,
+    sample: int,
+    unmapped: Path | None,
+    since: str | None,
+    corrections_from: str | None,
+    **how: bool,
 ) -> int:
     """Show what a run would do or refuse, and write nothing."""
     from batch_assets.cli.runner.driver import check_ledger_is_named
@@ -44,7 +51,7 @@ def plan(
         raise click.UsageError("--force goes with --again.")
     with options.session(name) as session:
         result = dry_run(
-            session, options.key, lineage=Lineage(None, corrections_from), rows=sample, unmapped=unmapped, **how
+            session, options.key, lineage=Lineage(since, corrections_from), rows=sample, unmapped=unmapped, **how
         )
         try:
             if options.db is None and result.plan is not None:

@@ -17,6 +17,7 @@ from batch_assets.databases.mariadb.catalog import MariaDBCatalog
 from batch_assets.databases.mariadb.errors import LOCK_TIMEOUTS, REFUSALS, STATEMENT_TIMEOUTS, TRANSIENT, error_code
 from batch_assets.databases.mariadb.loader import MariaDBLoader
 from batch_assets.databases.mariadb.locks import MariaDBLocks, lock_names
+from batch_assets.databases.mariadb.new_keys import MariaDBNewKeys
 from batch_assets.databases.mariadb.packets import Oversized
 from batch_assets.databases.mariadb.staging import MariaDBStaging
 from batch_assets.databases.mariadb.stamper import MariaDBStamper
@@ -46,6 +47,7 @@ MODES_OFF += ("NO_KEY_OPTIONS", "NO_TABLE_OPTIONS", "NO_FIELD_OPTIONS")  # ORACL
 class MariaDB(Database):
     can_write = True
     loader_class = MariaDBLoader
+    new_keys_class = MariaDBNewKeys
     locks_class = MariaDBLocks
     can_end_sessions = True
     tokenizer = "mysql"

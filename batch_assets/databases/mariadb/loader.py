@@ -19,10 +19,10 @@ class MariaDBLoader(StatementLoader):
         return sql.replace("%", "%%")
 
     def send_rows(self, sql: str, rows: Sequence[RowTuple], names: Sequence[str]) -> int:
-        return self._packets.send(sql, rows, names)
+        return self.packets.send(sql, rows, names).rowcount
 
     @cached_property
-    def _packets(self) -> Packets:
+    def packets(self) -> Packets:
         return Packets(self.db)
 
     def check_counters(self, error: Exception, columns: Sequence[Column]) -> None:

@@ -19,10 +19,12 @@ class Oversized(pymysql.OperationalError):
     """Raised before anything is sent."""
 
 
-class _Cursor(pymysql.cursors.Cursor):
+class Cursor(pymysql.cursors.Cursor):
     def __init__(self, connection: Any, limit: int) -> None:
         super().__init__(connection)
         self.limit = limit
+        self.inserts: list[tuple[int, int]] = []
+        """For each statement that wrote: its first AUTO_INCREMENT value, and its count of rows."""
         self.max_stmt_length = min(self.max_stmt_length, limit - OVERHEAD)  # type: ignore[misc]
 
     def execute(self, query: Any, args: Any = None) -> int:
@@ -30,7 +32,9 @@ class _Cursor(pymysql.cursors.Cursor):
         encoded: Any = text.encode() if isinstance(text, str) else text
         if len(encoded) + OVERHEAD > self.limit:
             raise Oversized(TOO_LARGE, f"the row is too large for the server's {_limit(self.limit)}")
-        return super().execute(encoded)
+        if count := super().execute(encoded):
+            self.inserts.append((self.lastrowid, count))
+        return count
 
 
 class Packets:
@@ -38,18 +42,18 @@ class Packets:
         self.db = db
         self.limit = int(db.run("SELECT @@max_allowed_packet").fetchall()[0][0])
 
-    def send(self, sql: str, rows: Sequence[RowTuple], names: Sequence[str]) -> int:
-        """Run a statement for each row, whose values are for the columns `names`. Returns the server's count."""
-        cursor = _Cursor(self.db.driver, self.limit)
+    def send(self, sql: str, rows: Sequence[RowTuple], names: Sequence[str]) -> Cursor:
+        """Run a statement for each row, whose values are for the columns `names`."""
+        cursor = Cursor(self.db.driver, self.limit)
         try:
             cursor.executemany(sql, rows)
         except Oversized:
             if len(rows) > 1:
                 raise
-            return self._send_in_pieces(cursor, sql, rows[0], names)
-        return cursor.rowcount
+            self._send_in_pieces(cursor, sql, rows[0], names)
+        return cursor
 
-    def _send_in_pieces(self, cursor: _Cursor, sql: str, row: RowTuple, names: Sequence[str]) -> int:
+    def _send_in_pieces(self, cursor: Cursor, sql: str, row: RowTuple, names: Sequence[str]) -> None:
         """A value takes up to twice its size in a statement, so the long ones are put together in variables."""
         long = {at: value for at, value in enumerate(row) if _is_long(value)}
         for at, value in long.items():
@@ -61,9 +65,8 @@ class Packets:
                 piece = f"CONCAT(@ba_{at}, %s)" if start else "%s"
                 cursor.execute(f"SET @ba_{at} = {piece}", [value[start : start + step]])
         values = (f"@ba_{at}" if at in long else cursor.mogrify("%s", [value]) for at, value in enumerate(row))
-        count = cursor.execute(sql % tuple(values))
+        cursor.execute(sql % tuple(values))
         self.db.run(f"SET {', '.join(f'@ba_{at} = NULL' for at in long)}")
-        return count
 
 
 def _is_long(value: object) -> bool:

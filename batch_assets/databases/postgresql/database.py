@@ -17,6 +17,7 @@ from batch_assets.databases.postgresql.catalog import PostgreSQLCatalog
 from batch_assets.databases.postgresql.driver import Driver
 from batch_assets.databases.postgresql.loader import CopyLoader, is_refusal
 from batch_assets.databases.postgresql.locks import PostgreSQLLocks
+from batch_assets.databases.postgresql.new_keys import PostgreSQLNewKeys
 from batch_assets.databases.postgresql.queries import PostgreSQLQueries
 from batch_assets.databases.postgresql.replication import PostgreSQLReplication
 from batch_assets.databases.postgresql.staging import PostgreSQLStaging
@@ -34,6 +35,7 @@ class PostgreSQL(Database):
     can_write = True
     writes_in_cte = True
     loader_class = CopyLoader
+    new_keys_class = PostgreSQLNewKeys
     locks_class = PostgreSQLLocks
     replication_class = PostgreSQLReplication
     can_end_sessions = True

@@ -122,6 +122,12 @@ class CopyLoader(Loader):
         rest = self.load(columns, tuples[half:], plain)
         return Loaded(first.written + rest.written, first.refused | {n + half: why for n, why in rest.refused.items()})
 
+    def lacks_parent(self, error: Exception) -> bool:
+        return getattr(error, "sqlstate", None) == NO_PARENT
+
+    def expect_no_refusals(self) -> None:
+        self._refused_lately = False
+
     def takes_series(self, series: "pl.Series", conversion: Conversion) -> bool:
         from batch_assets.databases.postgresql.columnar import fits, is_text
 

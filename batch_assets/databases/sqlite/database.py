@@ -12,6 +12,7 @@ from batch_assets.databases.connection import driver_error
 from batch_assets.databases.database import Database
 from batch_assets.databases.sqlite.catalog import SQLiteCatalog
 from batch_assets.databases.sqlite.loader import SQLiteLoader
+from batch_assets.databases.sqlite.new_keys import SQLiteNewKeys
 from batch_assets.databases.sqlite.queries import SQLiteQueries
 from batch_assets.databases.sqlite.staging import SQLiteStaging
 from batch_assets.databases.sqlite.stamper import SQLiteStamper
@@ -23,6 +24,7 @@ class SQLite(Database):
     can_write = True
     is_shared = False
     loader_class = SQLiteLoader
+    new_keys_class = SQLiteNewKeys
     tokenizer = "sqlite"
     # A transaction that starts as a reader fails at its first write if another has written since, and does not wait.
     begin = "BEGIN IMMEDIATE"

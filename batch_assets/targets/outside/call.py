@@ -21,6 +21,7 @@ class Call:
     of those. `ba.idempotency_key()` gives it the call's key. A call that may have taken effect is made again only if
     `idempotent`; otherwise its rows are in doubt. `rate` is the most calls a second of all workers together.
     `read_back` takes a list of result keys and returns the rows that exist, by key. `verify` needs it.
+    `update` takes a result key and a row, or a list of each. A delta gives it the rows that have changed.
     """
 
     def __init__(
@@ -31,12 +32,19 @@ class Call:
         idempotent: bool = False,
         rate: float | None = None,
         read_back: ReadBack | None = None,
+        update: Callable[[Any, Any], object] | None = None,
     ) -> None:
         if not callable(function):
             raise ConfigurationError(f"ba.Call takes a plain function, not {function!r}.")
         check_plain(function, "The function of ba.Call")
+        if update is not None and not callable(update):
+            raise ConfigurationError(
+                f"The `update` of ba.Call is a function of a result key and a row, not {update!r}."
+            )
+        check_plain(update, "The `update` of ba.Call")
         self.function = function
-        self.options = CallOptions(per, idempotent, rate, read_back=read_back)
+        self.update = update
+        self.options = CallOptions(per, idempotent, rate, read_back=read_back, updates=update is not None)
 
     def __repr__(self) -> str:
         # Not the function's own repr: that of a partial shows its arguments, which may be secrets.
@@ -46,7 +54,7 @@ class Call:
 class CalledSystem(System):
     def __init__(self, declared: Call, pipeline: Pipeline) -> None:
         self.options = declared.options
-        self.caller = FunctionCaller(declared.function, self.options.per, pipeline)
+        self.caller = FunctionCaller(declared.function, self.options.per, pipeline, declared.update)
 
     def open(self, batch: BatchContext) -> AbstractContextManager[Caller]:
         return nullcontext(self.caller)

@@ -1,6 +1,7 @@
 """Calls that the user's own code makes: what it may return, and what its exceptions say about the call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from batch_assets.errors import ConfigurationError, check_has_run
 from batch_assets.model.answers import Answer
@@ -8,27 +9,41 @@ from batch_assets.model.context import WARNINGS, providing
 from batch_assets.model.messages import Message, Origin, Reject, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Retry, exception_classes
-from batch_assets.targets.outside.system import NoAnswer, Per
+from batch_assets.targets.outside.system import Caller, NoAnswer, Per
 
 LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 """Errors that leave it open whether the other side acted. Client libraries wrap them in classes of their own."""
 
 
-class FunctionCaller:
-    def __init__(self, function: Callable[..., object], per: Per, pipeline: Pipeline) -> None:
+class FunctionCaller(Caller):
+    def __init__(
+        self,
+        function: Callable[..., object],
+        per: Per,
+        pipeline: Pipeline,
+        updater: Callable[..., object] | None = None,
+    ) -> None:
         self.function = function
+        self.updater = updater
         self.per = per
         self.retry = pipeline.retry or Retry(())
         self.reject_on = exception_classes(pipeline.reject_on, "reject_on")
 
     def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
+        return self._call(self.function, rows)
+
+    def update(self, keys: Sequence[str | None], rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
+        assert self.updater is not None
+        return self._call(partial(self.updater, list(keys) if self.per == "chunk" else keys[0]), rows)
+
+    def _call(self, function: Callable[..., object], rows: Sequence[Row]) -> Sequence[Answer]:
         warnings: list[Message] = []
         try:
             if self.per == "chunk":
-                returned = self.function(rows)
+                returned = function(rows)
             else:
                 with providing(WARNINGS, warnings):
-                    returned = self.function(rows[0])
+                    returned = function(rows[0])
         except Reject as reject:
             return [Answer(None, [*reject.messages, *warnings])] * len(rows)
         except Exception as error:

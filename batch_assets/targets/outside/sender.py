@@ -10,7 +10,7 @@ from uuid import NAMESPACE_OID, uuid5
 from batch_assets.errors import BatchAssetsError, RowError, TransientError
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import CALL, providing
-from batch_assets.model.messages import Message
+from batch_assets.model.messages import Message, Row
 from batch_assets.ports.journal import BatchJournal, Entry
 from batch_assets.targets.outside.system import Caller, CallOptions, NoAnswer
 from batch_assets.values.masking import Secrets
@@ -71,7 +71,7 @@ class Sender:
             self._intend(() if repeated else entries)
             try:
                 with providing(CALL, key):
-                    answers = self.caller.call([dict(entry.row or {}) for entry in entries], key, repeated)
+                    answers = self._call(entries, key, repeated)
             except NoAnswer as failure:
                 _conceal(failure, entries)
                 repeated = repeated or failure.unknown
@@ -90,6 +90,12 @@ class Sender:
                 self._ended += entries
                 self.breaker.calls = 0
                 return
+
+    def _call(self, entries: Sequence[Entry], key: str, repeated: bool) -> Sequence[Answer]:
+        rows = [_copy(entry.row or {}) for entry in entries]
+        if entries[0].updates:
+            return self.caller.update([entry.updates[0] for entry in entries], rows, key, repeated)
+        return self.caller.call(rows, key, repeated)
 
     def _concealed(self, answer: Answer, entry: Entry, secrets: Secrets) -> Answer:
         """An answer may repeat any row of its call."""
@@ -154,6 +160,14 @@ class Sender:
                 f"The target seems to be down, so no more rows are sent. The last of several failures in a row: "
                 f"{self.breaker.why.rstrip('.')}. Run the load again when it is back."
             )
+
+
+def _copy(row: Row) -> Row:
+    """With its children, so that a call which changes them changes neither a repeat nor the counts."""
+    return {
+        name: [_copy(each) if type(each) is dict else each for each in value] if type(value) is list else value
+        for name, value in row.items()
+    }
 
 
 def _conceal(failure: NoAnswer, entries: Sequence[Entry]) -> None:

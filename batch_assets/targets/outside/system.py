@@ -28,6 +28,8 @@ class CallOptions:
     """Calls a second, across all workers."""
     rows_per_call: int = ROWS_PER_CALL
     read_back: ReadBack | None = None
+    updates: bool = False
+    """Whether a delta may send a row that the system has already, with other values."""
 
     def __post_init__(self) -> None:
         rate = self.rate
@@ -62,6 +64,10 @@ class NoAnswer(Exception):
 class Caller(Protocol):
     def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
         """An answer for each row, or `NoAnswer`. A `repeated` call may have taken effect before."""
+
+    def update(self, keys: Sequence[str | None], rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
+        """Like `call`, for rows that the system has under these result keys."""
+        return self.call(rows, key, repeated)
 
     def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:
         """How long to wait after so many tries and seconds of one call. None if there is to be no further try."""

@@ -26,6 +26,10 @@ from batch_assets.values.totals import exact_sum
 CHUNK_SECONDS = 1.5
 """What a chunk's calls should take, because a load stops only between chunks."""
 MOST_CALLS = 1_000
+NO_UPDATES = (
+    "the row has changed since it was sent, and this target can only create rows. Give ba.Call an update=, or use "
+    "ba.Http with PUT or PATCH"
+)
 
 
 class OutsideTarget(Target):
@@ -42,7 +46,7 @@ class OutsideTarget(Target):
         # an outage to fail it first, and the resume needs no operator.
         fewest = FAILS_BATCH + 1 if options.idempotent else 1
         pace = Pace(options.rows_per_call) if options.per == "chunk" else Pace(MOST_CALLS, CHUNK_SECONDS, fewest)
-        return TargetDescription(Identity("outside system", "", *self.system.address()), pace=pace)
+        return TargetDescription(Identity("outside system", "", *self.system.address()), pace=pace, keeps_keys=True)
 
     def check(self) -> None:
         self.system.check()
@@ -97,12 +101,20 @@ class OutsideWriter(ChunkWriter):
         new = []
         for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
             if (entry := entries[position]).call_key is None:
+                if position in outcome.earlier_keys:
+                    if not self.options.updates:
+                        outcome.tell(position, [Message(NO_UPDATES, id=Origin.READER)])
+                        continue
+                    entry.updates = [outcome.earlier_keys[position]]
+                entry.row_hash = outcome.hashes.get(position)
                 entry.row, entry.secrets = row, self.redaction.secrets(picked[position][1], row)
                 new.append(entry)
         self._send(new)
         self._take_up_dropped(outcome)
         for position in outcome.output.positions():
-            entry = entries[position]
+            if (entry := entries[position]).call_key is None:
+                continue
+            outcome.hashes[position] = entry.row_hash
             if entry.batch_id != self.batch.id:
                 words = f"batch {entry.batch_id} has sent a row with this key already"
                 outcome.tell(position, [Message(words, id=Origin.READER)])
@@ -110,6 +122,7 @@ class OutsideWriter(ChunkWriter):
                 outcome.in_doubt.add(position)
             else:
                 outcome.tell(position, entry.answer.messages)
+                outcome.target_keys[position] = entry.answer.key or outcome.earlier_keys.get(position)
         sums = self._sums(outcome)
         self._doubts = [Doubt(entries[each], picked[each][1], sums[each]) for each in outcome.in_doubt]
 
@@ -139,7 +152,8 @@ class OutsideWriter(ChunkWriter):
                     self.sender.send(call)
 
     def _send(self, entries: Sequence[Entry]) -> None:
-        calls = [entries] if entries and self.options.per == "chunk" else [[entry] for entry in entries]
+        kinds = [[entry for entry in entries if bool(entry.updates) == updates] for updates in (False, True)]
+        calls = filter(None, kinds) if self.options.per == "chunk" else [[entry] for entry in entries]
         with self.sender.sending():
             for call in calls:
                 self.sender.send(call)
@@ -160,10 +174,10 @@ class OutsideWriter(ChunkWriter):
     def _sums(self, outcome: Outcome) -> dict[int, dict[str, RowSums]]:
         """Kept with each row in doubt, so that settling it can move its share of the totals."""
         sums: dict[int, dict[str, RowSums]] = {position: {} for position in outcome.in_doubt}
-        for name in self.pipeline.total_names if sums else ():
+        for name in self.pipeline.summed_names if sums else ():
             aside, _ = outcome.chunk.summed_values(name, outcome.count, outcome.in_doubt)
             written, _ = outcome.chunk.summed_values(name, outcome.count, ())
-            target = dict(zip(outcome.output.positions(), outcome.output.values(name), strict=True))
+            target = dict(zip(outcome.output.positions(), outcome.output.summed_values(name), strict=True))
             for position, of_row in sums.items():
                 values = (aside[position], written[position], target[position])
                 of_row[name] = RowSums(*(str(exact_sum([value], self.spelling)) for value in values))

@@ -40,6 +40,10 @@ class Fitter:
             self._known[ColumnOrigin(found, from_frame), column] = conversion
         return [self._known[key] for key in keys]
 
+    def conversion_into(self, column: Column) -> Conversion:
+        """For values that are not the source's."""
+        return Conversion(self.values, None, column, Spelling())
+
     def fit_tuples(
         self, outcome: Outcome, conversions: Sequence[Conversion], tuples: list[RowTuple], positions: list[int]
     ) -> tuple[list[RowTuple], list[int], bool]:
@@ -82,7 +86,7 @@ class Fitter:
             if not (numbers := [number for number, each in refused.items() if not (each.field or each.lacks_parent)]):
                 break
             if values := values_at(index, numbers):
-                fitted = Conversion(self.values, None, conversion.column, Spelling())
+                fitted = self.conversion_into(conversion.column)
                 for at in {*fitted.convert(values), *self.values.refused(values, conversion.column)}:
                     refused[numbers[at]] = refused[numbers[at]]._replace(field=names[index])
         return Loaded(loaded.written, refused)

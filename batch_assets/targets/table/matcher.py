@@ -31,6 +31,7 @@ class ColumnMatcher:
         note: Callable[[str], None] | None = None,
         stamp: str | None = None,
         redacts: bool = False,
+        dropped: Sequence[str] = (),
     ) -> None:
         self.redacts = redacts
         """Whether to withhold a name that only the processor knows, since it may have made it of a value."""
@@ -39,6 +40,8 @@ class ColumnMatcher:
         self.note = note
         self.stamp = stamp
         """The BATCHID of a target that is its own stamped source. It is never written."""
+        self.dropped = dropped
+        """The columns that get their values elsewhere, whatever a row brings for them."""
         self.filled: set[str] = set()
         """The columns that have been matched so far."""
         self._known: dict[tuple[str, ...], Matched] = {}
@@ -75,6 +78,8 @@ class ColumnMatcher:
                         f"The processor returned the column {shown}, which the target {relation} lacks. "
                         f"Add it to the table, or leave it out. The target has: {', '.join(relation.names)}."
                     )
+            elif column.name in self.dropped:
+                continue
             elif column.generated and match(str(name), source) is None:
                 raise ConfigurationError(
                     f"The processor returned the column {name}, which {relation} computes itself. Leave it out."

@@ -10,6 +10,7 @@ from batch_assets.ports.target import ChunkWriter
 from batch_assets.targets.table.fitter import Fitter
 from batch_assets.targets.table.matcher import ColumnMatcher
 from batch_assets.targets.table.paths import PATHS, Write
+from batch_assets.values.columns import Relation
 
 
 class TableWriter(ChunkWriter):
@@ -22,7 +23,7 @@ class TableWriter(ChunkWriter):
         self._prepared: list[tuple[str, Write]] = []
 
     def prepare(self, outcome: Outcome) -> None:
-        self._check_fixed(outcome)
+        check_fixed(outcome, self.fixed, self.loader.relation)
         self._prepared = [next(self._writes(outcome))]
 
     def write(self, outcome: Outcome) -> None:
@@ -39,13 +40,15 @@ class TableWriter(ChunkWriter):
         start = [path.name for path in self.paths].index(after) + 1 if after else 0
         return ((path.name, write) for path in self.paths[start:] if (write := path.prepare(outcome)))
 
-    def _check_fixed(self, outcome: Outcome) -> None:
-        for name in self.fixed:
-            before, after = outcome.chunk.values(name, outcome.count), outcome.output.values(name)
-            for position, value in zip(outcome.output.positions(), after, strict=True):
-                if value is not None and value != before[position] and str(value) != str(before[position]):
-                    raise ConfigurationError(
-                        f"{self.loader.relation} is both source and target, and the processor changed {name} in the "
-                        f"row with key {outcome.chunk.key(position)}, so that row could be read twice. Leave the "
-                        "source's key as it is, or give the source another key=."
-                    )
+
+def check_fixed(outcome: Outcome, fixed: Sequence[str], relation: Relation) -> None:
+    """For a table that is its own source."""
+    for name in fixed:
+        before, after = outcome.chunk.values(name, outcome.count), outcome.output.values(name)
+        for position, value in zip(outcome.output.positions(), after, strict=True):
+            if value is not None and value != before[position] and str(value) != str(before[position]):
+                raise ConfigurationError(
+                    f"{relation} is both source and target, and the processor changed {name} in the "
+                    f"row with key {outcome.chunk.key(position)}, so that row could be read twice. Leave the "
+                    "source's key as it is, or give the source another key=."
+                )

@@ -40,14 +40,19 @@ def upgrade() -> None:
         "ba_fates",
         sa.Column("id", BYTEWISE, primary_key=True),
         sa.Column("fate", sa.String(16), nullable=False),
-        sa.Column("row_hash", sa.String(32)),
         if_not_exists=True,
         **OPTIONS,
     )
-    for table, name in [("ba_batches", "unchanged"), ("ba_batches", "updated"), ("ba_loads", "gone")]:
-        if name not in (each["name"] for each in sa.inspect(op.get_bind()).get_columns(table)):
-            op.add_column(table, sa.Column(name, sa.BigInteger))
+    add_column("ba_batches", "unchanged", sa.BigInteger)
+    add_column("ba_batches", "updated", sa.BigInteger)
+    add_column("ba_loads", "gone", sa.BigInteger)
+    add_column("ba_calls", "row_hash", sa.String(32))
     copy_result_keys(key_map)
+
+
+def add_column(table: str, name: str, kind: Any) -> None:
+    if name not in (each["name"] for each in sa.inspect(op.get_bind()).get_columns(table)):
+        op.add_column(table, sa.Column(name, kind))
 
 
 def copy_result_keys(key_map: sa.Table) -> None:

@@ -106,7 +106,7 @@ class Address:
         self.headers.update(headers)
 
 
-class Poster:
+class Poster(Caller):
     def __init__(self, declared: Http, client: httpx.Client, address: Address) -> None:
         self.declared = declared
         self.per = declared.options.per

@@ -56,7 +56,7 @@ class Http:
         self.auth = auth and (_template(auth[0]), _template(auth[1]))
         check_plain(answer, "The `answer` of ba.Http")
         self.answer = answer
-        self.options = CallOptions(per, idempotent, rate, read_back=read_back)
+        self.options = CallOptions(per, idempotent, rate, read_back=read_back, updates=method != "POST")
         self.timeout = timeout
         self.patience = patience
 
