@@ -24,32 +24,30 @@ from batch_assets.values.columns import Column, loose, meant
 def _bind(declared: Table, context: TargetContext) -> Target:
     if declared.on:
         raise ConfigurationError(f"The target {declared} has on=, which is for a table among another's children=.")
-    return _target_of(declared, context)
-
-
-def _target_of(declared: Table, context: TargetContext) -> "TableTarget | DocumentTarget":
     return DocumentTarget(declared, context) if declared.children else TableTarget(declared, context)
 
 
 class Child(NamedTuple):
-    target: "TableTarget | DocumentTarget"
+    target: "DocumentTarget"
     on: Mapping[str, str]
     """From its columns to its parent's, as the tables spell them."""
 
 
 class DocumentTarget(Target):
+    """A table with its children. Each of those is one too, even if it has none."""
+
     def __init__(self, declared: Table, context: TargetContext) -> None:
         self.declared = declared
         self.context = context
         self.parent = TableTarget(declared, context)
-        self._targets = {}
+        self._targets: dict[str, DocumentTarget] = {}
         for name, child in (declared.children or {}).items():
-            if not isinstance(child, Table) or child.mode != "insert":
+            if getattr(child, "mode", None) != "insert":
                 raise ConfigurationError(
                     f"The children {name} of the target {declared} must be a ba.Table with no mode=. They are "
                     "inserted, and replace those that an updated parent had."
                 )
-            self._targets[name] = _target_of(child, context)
+            self._targets[name] = DocumentTarget(child, context)
 
     @property
     def children(self) -> dict[str, Child]:
@@ -158,15 +156,7 @@ class DocumentTarget(Target):
         levels, places = {}, [column.name for column in self._referred()]
         for name, (target, on) in self.children.items():
             theirs, path = _child_of(source, name), prefix + name
-            if isinstance(target, DocumentTarget):
-                own, referred, below = (
-                    target.parent,
-                    target._referred(),
-                    target._levels(batch, theirs, totals, f"{path}."),
-                )
-                theirs = target._own(theirs)
-            else:
-                own, referred, below = target, [], {}
+            own, referred, below = target.parent, target._referred(), target._levels(batch, theirs, totals, f"{path}.")
             table, rests = own.table(), _below(path, totals)
             columns = own.summed(list(rests.values()))
             child = ChildTable(
@@ -177,7 +167,7 @@ class DocumentTarget(Target):
                 {whole: columns[rest] for whole, rest in rests.items() if rest in columns},
                 [level.table for level in below.values()],
             )
-            levels[name] = ChildLevel(own.row_writer(batch, theirs, referred, ()), below, child)
+            levels[name] = ChildLevel(own.row_writer(batch, target._own(theirs), referred, ()), below, child)
         return levels
 
     def complete(self) -> None:
