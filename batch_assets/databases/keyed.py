@@ -97,6 +97,9 @@ class KeyedTable:
         query = sa.select(*sums).select_from(self.table)
         return list(self.database.queries.fetch(query if within is None else query.where(within))[0])
 
+    def is_empty(self) -> bool:
+        return not self.database.queries.fetch(sa.select(sa.literal_column("1")).select_from(self.table).limit(1))
+
     def widest_row(self) -> int | None:
         """About the most bytes that a row will take in a worker, where that is cheap to tell."""
         if (sample := self.database.catalog.width_sample(self.relation)) is None:

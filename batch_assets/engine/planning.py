@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from batch_assets.engine import carrying, deltas, notes, privacy
+from batch_assets.engine import carrying, deltas, notes, privacy, successors
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
@@ -153,7 +153,7 @@ def plan_load(
     count_id = drafted.target.count_id
     baseline = foreign_contents(session, count_id) if count_id else None
 
-    was_empty = session.target.is_empty()
+    was_empty, child_tables = session.target.is_empty(), dict(successors.child_tables(drafted.target))
     if stamps is not None and not stamps.in_ledger_database:
         with ledger.database.durable_transaction("stamp counts"):
             # Recorded ahead, or a crash between the two commits would leave stamps that look foreign.
@@ -191,6 +191,7 @@ def plan_load(
             baseline=vars(baseline) if baseline else None,
             seconds=time.monotonic() - began,
             was_empty=was_empty,
+            child_tables=child_tables,
             source_notes=session.source.notes(plan.layout),
             was_volatile=session.target.is_volatile(),
             crash_mark=session.database.catalog.crash_mark(),

@@ -55,6 +55,8 @@ class StoredPlan:
     """How many corrections it has taken over."""
     orphans: Mapping[str, int] = field(default_factory=dict)
     """By the path of their kind, the source's child rows that have no parent."""
+    child_tables: Mapping[str, tuple[str, bool]] = field(default_factory=dict)
+    """By that path, each of the target's tables for children, and whether it was empty."""
 
 
 @dataclass(frozen=True)

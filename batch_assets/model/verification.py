@@ -12,7 +12,10 @@ DIFFERENCES: tuple[Difference, ...] = get_args(Difference)
 
 @dataclass(frozen=True)
 class Finding:
-    """One difference. `key` is the SOURCE_KEY, or the target's key for a row that the source lacks."""
+    """One difference. `key` is the SOURCE_KEY, or the target's key for a row that the source lacks.
+
+    In a document, `column` is a path: `items[1].quantity` for a value, and `items[1]` or `items` for a whole child.
+    """
 
     kind: Difference
     key: str | None
@@ -56,7 +59,7 @@ class Verification:
 
 def shown_value(finding: Finding, value: str | None) -> str | None:
     """For people. Text is quoted where its ends could not be seen, or where it could pass for NULL."""
-    if finding.column is None:
+    if finding.kind != "changed":
         return value
     if value is None:
         return "NULL"

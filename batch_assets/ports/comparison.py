@@ -1,10 +1,10 @@
 """What `verify` asks of a target: to compare the rows that it should hold with those that it does."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from batch_assets.errors import BatchAssetsError
 from batch_assets.limits import MAX_FINDING_CHARS, MAX_FINDINGS
@@ -17,6 +17,8 @@ EXPECTED = "expected"
 """Among a comparison's counts: the rows that the target should hold."""
 TWINS = "twins"
 """And the doubled rows that equal an expected one in its key and all its values, whoever wrote them."""
+PARTS = "children "
+"""And before a kind of difference, its part that is about a row's children."""
 
 
 class Unverifiable(BatchAssetsError):
@@ -35,6 +37,23 @@ class Aside(Enum):
     CORRECTED = auto()  # it is compared apart, with its corrections
 
 
+class KeyEntry(NamedTuple):
+    source_key: str
+    target_key: Any
+    is_left: bool
+    """Whether an earlier load wrote the row, and this delta has left it with values that nobody knows any more."""
+
+
+class MappedKeys(Protocol):
+    """The key map of a load, and of those that it continues. A key of several values is a tuple."""
+
+    def find(self, keys: Sequence[str]) -> Mapping[str, Any]:
+        """By SOURCE_KEY, the target keys of those rows that have an entry."""
+
+    def entries(self) -> Iterator[Sequence[KeyEntry]]:
+        """All, a page at a time."""
+
+
 @dataclass(frozen=True)
 class CompareRequest:
     batch: BatchContext
@@ -46,8 +65,11 @@ class CompareRequest:
     """Whether the target should hold nothing but this load's rows."""
     scans: bool
     """Whether an earlier pass has raised `NeedsScan`."""
-    result_keys: Callable[[Sequence[str]], Mapping[str, str | None]]
-    """By SOURCE_KEY, those of some rows that arrived in a system outside the database."""
+    keys: MappedKeys | None
+    shared: Collection[str]
+    """The paths of the children whose tables may hold others' rows."""
+    has_surplus: Callable[[], bool]
+    """Whether the target may have more rows than it had, and than loads have written since."""
 
 
 @dataclass
@@ -64,6 +86,13 @@ class Comparison:
         if self.counts[kind] < MAX_FINDINGS:
             self.findings += [replace(each, expected=_cut(each.expected), found=_cut(each.found)) for each in findings]
         self.counts[kind] += rows
+
+    def add_each(self, faults: Iterable[Sequence[Finding]]) -> None:
+        """Like `add`, for rows that are known to be this load's own, and for their children."""
+        for findings in faults:
+            kind, is_child = findings[0].kind, findings[0].kind != "changed" and findings[0].column is not None
+            self.add(*findings)
+            self.counts.update({TWINS: int(kind == "doubled"), PARTS + kind: int(is_child)})
 
     def update(self, other: "Comparison") -> None:
         self.counts.update(other.counts)

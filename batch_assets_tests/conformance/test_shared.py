@@ -27,6 +27,8 @@ from batch_assets_tests.targets.test_table_writing import (
     test_identity_default_and_generated_columns,
     test_upsert_and_update,
 )
+from batch_assets_tests.verification.test_chains import test_a_chain_of_deltas
 from batch_assets_tests.verification.test_damage import test_damage_that_keeps_the_count_and_the_sum
+from batch_assets_tests.verification.test_documents import test_each_damage_to_a_document
 
 pytestmark = pytest.mark.services

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from batch_assets.databases.overlap import share_rows
 from batch_assets.engine import overlay, privacy, successors
+from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.chunk_loop import rare_collections
 from batch_assets.engine.rework import ReworkChunk
 from batch_assets.engine.session import Session
+from batch_assets.engine.verification import chains
 from batch_assets.engine.verification.set_aside import SetAside
 from batch_assets.errors import UserCodeError
 from batch_assets.ledger.loads import Load
@@ -29,10 +31,25 @@ from batch_assets.values.columns import meant
 
 
 def compare_request(session: Session, load: Load, verification: StoredVerification) -> CompareRequest:
-    batch, arrived = BatchContext(load.pipeline, load.load_key, 0), partial(session.ledger.calls.arrived, load)
-    source, ignored = session.source.describe(load.planned.layout), session.pipeline.ignored_names
-    filled, alone = session.ledger.batches.filled(load), successors.is_alone(session, load)
-    return CompareRequest(batch, source, filled, ignored, alone, verification.scans, arrived)
+    batch, keys = BatchContext(load.pipeline, load.load_key, 0), chains.ChainKeys(session, load)
+    return CompareRequest(
+        batch,
+        session.source.describe(load.planned.layout),
+        chains.filled(session, load),
+        session.pipeline.ignored_names,
+        successors.is_alone(session, load),
+        verification.scans,
+        keys if load.has_key_map else None,
+        successors.shared_children(session, load),
+        partial(has_surplus, session, load),
+    )
+
+
+def has_surplus(session: Session, load: Load, missing: int = 0) -> bool:
+    """Where other loads have written equal rows, only the row count shows whether any is one too many."""
+    if load.target_id is None or load.planned.baseline is None:
+        return True
+    return bool(foreign_contents(session, load.target_id).rows + missing > load.planned.baseline["rows"])
 
 
 class Compared(NamedTuple):

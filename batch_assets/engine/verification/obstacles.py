@@ -1,15 +1,17 @@
 """When a comparison would prove nothing. Each reason says what is in the way."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from batch_assets.databases.overlap import reads, share_rows
 from batch_assets.engine import pins, successors
 from batch_assets.engine.session import Session
+from batch_assets.engine.verification import chains
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.verification import DIFFERENCES
-from batch_assets.ports.comparison import EXPECTED, Unverifiable
+from batch_assets.ports.comparison import EXPECTED, PARTS, Unverifiable
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import TargetDescription
 from batch_assets.values.columns import meant
@@ -31,10 +33,17 @@ def check(session: Session, load: Load) -> None:
             f"The load may have overwritten its own inputs: {reader} reads the table that it updates. "
             "Compute the values from other tables, or from the source's other columns."
         )
-    known = tuple({*target.names, *session.ledger.batches.filled(load)})
+    names = list(_paths(target))
+    known = tuple({*names, *chains.filled(session, load)})
     for name in session.pipeline.ignored_names:
         if target.names and meant(name, known) is None:
-            raise Unverifiable(f"`verify_ignore` names {name}, but the target has only {', '.join(target.names)}.")
+            raise Unverifiable(f"`verify_ignore` names {name}, but the target has only {', '.join(names)}.")
+
+
+def _paths(target: TargetDescription) -> Iterator[str]:
+    """Its columns, and those of its children."""
+    yield from target.names
+    yield from (f"{name}.{path}" for name, child in target.children.items() for path in _paths(child))
 
 
 def _reader_of_target(session: Session, source: SourceDescription, target: TargetDescription) -> str | None:
@@ -47,14 +56,18 @@ def check_rows(session: Session, load: Load, read: int, expected: int) -> None:
     """Once all are read: rows that the source no longer gives would pass unseen, or for the target's fault."""
     batches = session.ledger.batches
     found = sum(batch.found for batch in batches.all(load) if batch.kind is BatchKind.PLANNED)
-    written = batches.written_by([load])
+    written = chains.owed_rows(session, load)
     if read != found and (not read or _scope_reads_target(session, load)):
         raise Unverifiable(
             f"The load read {found:,} rows, and its scope now selects {read:,}. Its own writes, or later ones, have "
             "changed what is in scope."
         )
     if written and not expected:
-        raise Unverifiable(f"The load wrote {written:,} rows, but its processor now lets none of them pass.")
+        raise Unverifiable(f"The load {_wrote(load)} {written:,} rows, but its processor now lets none of them pass.")
+
+
+def _wrote(load: Load) -> str:
+    return "wrote or found unchanged" if load.planned.continues else "wrote"
 
 
 def _scope_reads_target(session: Session, load: Load) -> bool:
@@ -68,13 +81,13 @@ def _scope_reads_target(session: Session, load: Load) -> bool:
 
 def left_scope(session: Session, load: Load, read: int, counts: Counter[str]) -> str | None:
     """A written row that is no longer in scope looks extra. Says so, if such rows can be all that differs."""
-    if not counts["extra"] or any(counts[kind] for kind in DIFFERENCES if kind != "extra"):
+    if not counts["extra"] or counts[PARTS + "extra"] or any(counts[kind] for kind in DIFFERENCES if kind != "extra"):
         return None
     source, batches = session.source.describe(load.planned.layout), session.ledger.batches
     if source.stamp or not (source.conditions or (source.table and source.table.relation.is_view)):
         return None
     found = sum(batch.found for batch in batches.all(load) if batch.kind is BatchKind.PLANNED)
-    if counts["extra"] > min(found - read, batches.written_by([load]) - counts[EXPECTED]):
+    if counts["extra"] > min(found - read, chains.owed_rows(session, load) - counts[EXPECTED]):
         return None
     return (
         f"The load read {found:,} rows, and its scope now selects {read:,}. Those agree with the target. Its "
@@ -92,9 +105,9 @@ def doubt(
     if differs:
         later = successors.updated_by(session, load)
         return successors.superseded(later) if later else None
-    if expected != (written := session.ledger.batches.written_by([load])):
+    if expected != (written := chains.owed_rows(session, load)):
         return (
-            f"The load wrote {written:,} rows, and its source and processor now give {expected:,}. Those are in the "
-            "target, but one of the two has changed since."
+            f"The load {_wrote(load)} {written:,} rows, and its source and processor now give {expected:,}. Those are "
+            "in the target, but one of the two has changed since."
         )
     return None if expected else "The load wrote no rows, so there was nothing to compare."

@@ -9,17 +9,17 @@ from functools import partial
 from itertools import accumulate, groupby
 
 from batch_assets.engine import privacy
-from batch_assets.engine.accounts import foreign_contents, summarize
+from batch_assets.engine.accounts import summarize
 from batch_assets.engine.session import LedgerSession, Session
-from batch_assets.engine.verification import obstacles
-from batch_assets.engine.verification.loop import VerifyLoop, compare_request
+from batch_assets.engine.verification import chains, obstacles
+from batch_assets.engine.verification.loop import VerifyLoop, compare_request, has_surplus
 from batch_assets.engine.verification.set_aside import SetAside
 from batch_assets.errors import BatchAssetsError, ConfigurationError, Fenced, UserCodeError, original
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind
 from batch_assets.model.verification import DIFFERENCES, Verification
-from batch_assets.ports.comparison import EXPECTED, TWINS, Comparison, NeedsScan, Unverifiable
+from batch_assets.ports.comparison import EXPECTED, PARTS, TWINS, Comparison, NeedsScan, Unverifiable
 from batch_assets.ports.plan import PlannedBatch
 
 EXAMPLES_OF_A_KIND = 25
@@ -38,6 +38,7 @@ def begin(session: Session, load: Load, *, again: bool = False) -> StoredVerific
     verifications = session.ledger.verifications
     revision = session.ledger.batches.revision(load)
     begun = verifications.latest(load, finished=False)
+    chains.check_is_newest(session, load)
     _check_purge(session, load)
     try:
         with _as_unverifiable(session):
@@ -123,6 +124,7 @@ def finish(session: Session, load: Load, verification: StoredVerification) -> St
     verifications = session.ledger.verifications
     while (stored := session.retry(partial(verifications.get, verification.id))) and stored.ended_at is None:
         work(session, load, verification)
+        session.retry(partial(chains.check_is_newest, session, load))
         try:
             with _ending_unverified(session, verification), suppress(Fenced):
                 session.retry(partial(_conclude, session, load, verification))
@@ -152,7 +154,7 @@ def _conclude(session: Session, load: Load, verification: StoredVerification) ->
         result = privacy.comparison(session.pipeline, load.planned.columns, comparer.finish(counts, kept))
     result.counts.update(counts)
     may_be_anothers = result.counts["doubled"] and not (request.alone or result.counts[TWINS])
-    if may_be_anothers and not _has_surplus(session, load, result.counts):
+    if may_be_anothers and not has_surplus(session, load, result.counts["missing"] - result.counts[PARTS + "missing"]):
         del result.counts["doubled"]
     differs = any(result.counts[kind] for kind in DIFFERENCES)
     reason = obstacles.doubt(session, load, verification, counts[EXPECTED], differs=differs)
@@ -168,13 +170,6 @@ def _kept_again(session: Session, load: Load, verification: StoredVerification) 
             with closing(loop.chunks(replace(batch, checkpoint=None, state=None))) as chunks:
                 for chunk in chunks:
                     yield from chunk.comparison.kept
-
-
-def _has_surplus(session: Session, load: Load, counts: Counter[str]) -> bool:
-    """Where other loads have written equal rows, only the row count shows whether any is one too many."""
-    if load.target_id is None or load.planned.baseline is None:
-        return True
-    return bool(foreign_contents(session, load.target_id).rows + counts["missing"] > load.planned.baseline["rows"])
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Compares a system outside the database, as the user's `read_back` shows it, with the rows that it should hold."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from batch_assets.errors import call_user
@@ -8,9 +9,10 @@ from batch_assets.model.messages import Row
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, CompareRequest, Comparison, Unverifiable
+from batch_assets.targets.items import Item, differences
 from batch_assets.targets.outside.system import ReadBack
 from batch_assets.values.columns import loose, value_of
-from batch_assets.values.meaning import untyped_meanings
+from batch_assets.values.meaning import untyped_columns, untyped_meanings
 
 KEYS_PER_CALL = 100
 
@@ -18,7 +20,8 @@ KEYS_PER_CALL = 100
 class ReadBackComparer(Comparer):
     def __init__(self, read_back: ReadBack, request: CompareRequest) -> None:
         self.read_back = read_back
-        self.result_keys = request.result_keys
+        self.keys = request.keys
+        self.children = set(map(loose, request.source.children))
         self.ignored = set(map(loose, request.ignored))
 
     def compare(self, outcome: Outcome, aside: Callable[[], Mapping[int, Aside]]) -> Comparison:
@@ -31,7 +34,7 @@ class ReadBackComparer(Comparer):
         return result
 
     def _compare(self, rows: Mapping[str, Row], result: Comparison) -> None:
-        known = self.result_keys(list(rows))
+        known = self.keys.find(list(rows)) if self.keys else {}
         if unnamed := [key for key, result_key in known.items() if result_key is None]:
             raise Unverifiable(
                 f"The target gave no result key for the row with key {unnamed[0]}, so it cannot be read back."
@@ -41,13 +44,46 @@ class ReadBackComparer(Comparer):
             if (found := held.get(known.get(key) or "")) is None:
                 result.add(Finding("missing", key))
                 continue
-            meanings = (
-                (str(name), *untyped_meanings(value, value_of(found, str(name))))
-                for name, value in row.items()
-                if loose(str(name)) not in self.ignored
-            )
-            if changes := [Finding("changed", key, *each) for each in meanings if each[1] != each[2]]:
+            changes, lists = [], {}
+            for name, value in self._compared(row, "").items():
+                if self._are_children(name, [value], [other := value_of(found, name)]):
+                    lists[name] = self._items([value or ()], [other or ()], f"{name}.")
+                elif (pair := untyped_meanings(value, other))[0] != pair[1]:
+                    changes.append(Finding("changed", key, name, *pair))
+            if changes:
                 result.add(*changes)
+            sent, back = ({name: each[side] for name, each in lists.items()} for side in (0, 1))
+            result.add_each(differences(key, sent, back))
+
+    def _compared(self, row: Mapping[str, Any], path: str) -> Row:
+        return {str(name): value for name, value in row.items() if loose(f"{path}{name}") not in self.ignored}
+
+    def _are_children(self, path: str, *sides: Sequence[Any]) -> bool:
+        """Lists of dicts are, on both sides."""
+        lists = [value for side in sides for value in side if value is not None]
+        return all(
+            isinstance(each, list | tuple) and all(isinstance(row, Mapping) for row in each) for each in lists
+        ) and (any(lists) or loose(path) in self.children)
+
+    def _items(self, ours: Sequence[Sequence[Row]], theirs: Sequence[Sequence[Row]], path: str) -> list[list[Item]]:
+        """Each list of child rows as items: those that were sent, and then those that came back."""
+        sent, back = [self._compared(row, path) for each in ours for row in each], list(chain.from_iterable(theirs))
+        values, children = ([dict[str, Any]() for _ in (*sent, *back)] for _ in range(2))
+        for name in dict.fromkeys(chain.from_iterable(sent)):
+            expected, found = [row.get(name) for row in sent], [value_of(row, name) for row in back]
+            column: Sequence[Any]
+            if self._are_children(path + name, expected, found):
+                lists = ([each or () for each in side] for side in (expected, found))
+                column, into = self._items(next(lists), next(lists), f"{path}{name}."), children
+            else:
+                column, into = untyped_columns(expected, found), values
+            for at, value in enumerate(column):
+                if at >= len(sent) or name in sent[at]:
+                    into[at][name] = value
+        if not sent:
+            values = [{str(name): untyped_meanings(each, None)[0] for name, each in row.items()} for row in back]
+        items = map(Item, values, children)
+        return [list(islice(items, len(each))) for each in (*ours, *theirs)]
 
     def _read(self, keys: list[str]) -> dict[str, Any]:
         held = call_user("in `read_back`", self.read_back, keys)

@@ -1,7 +1,7 @@
 """Several tables as one target, which takes documents."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,11 +10,13 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.documents import ROWS, on_columns
 from batch_assets.model.table import Table
+from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext, bind_target
 from batch_assets.targets.table.child_table import ChildTable
+from batch_assets.targets.table.comparison import Part, comparer_of
 from batch_assets.targets.table.document_writer import ChildLevel, DocumentWriter, Level
 from batch_assets.targets.table.target import TableTarget
 from batch_assets.values.columns import Column, loose, meant
@@ -169,6 +171,13 @@ class DocumentTarget(Target):
             )
             levels[name] = ChildLevel(own.row_writer(batch, target._own(theirs), referred, ()), below, child)
         return levels
+
+    def part(self) -> Part:
+        children = {name: (target.part(), on) for name, (target, on) in self.children.items()}
+        return self.parent.part()._replace(children=children)
+
+    def comparer(self, request: CompareRequest) -> AbstractContextManager[Comparer]:
+        return comparer_of(self.part(), self.parent.map_key().key_names, request, self.context.pipeline)
 
     def complete(self) -> None:
         for target in [self.parent, *self._targets.values()]:

@@ -1,7 +1,7 @@
 """One table as a target."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import sqlalchemy as sa
 
@@ -18,7 +18,7 @@ from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext
-from batch_assets.targets.table.comparison import comparer_of
+from batch_assets.targets.table.comparison import Part, comparer_of
 from batch_assets.targets.table.document_writer import DocumentWriter, Level
 from batch_assets.targets.table.fitter import Fitter, check_pairs
 from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
@@ -256,18 +256,13 @@ class TableTarget(Target):
         return Fitter(self.database.values, source.spelling, source.columns)
 
     def is_empty(self) -> bool:
-        return not self.database.queries.fetch(
-            sa.select(sa.literal_column("1")).select_from(self.table().table).limit(1)
-        )
+        return self.table().is_empty()
 
-    @contextmanager
-    def comparer(self, request: CompareRequest) -> Iterator[Comparer]:
-        table, source = self.table(), request.source
-        is_source = source.table and source.table.is_same_table(table)
-        stamp = source.stamp.name if is_source and source.stamp else None
-        matcher = ColumnMatcher(table, source.names, stamp=stamp, redacts=bool(self.context.pipeline.redaction))
-        with self.database.catalog.relying_on(table.relation):
-            yield comparer_of(table, self.declared, matcher, request)
+    def part(self) -> Part:
+        return Part(self.table(), self.declared, self.dropped(), {})
+
+    def comparer(self, request: CompareRequest) -> AbstractContextManager[Comparer]:
+        return comparer_of(self.part(), self.map_key().key_names, request, self.context.pipeline)
 
     def complete(self) -> None:
         if self.declared.mode != "update":

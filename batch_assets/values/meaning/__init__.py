@@ -3,7 +3,7 @@
 `verify` compares by these. So nothing here may use the conversions that wrote the values, or their faults would hide.
 """
 
-from batch_assets.values.meaning.column import Meaning, untyped_meanings
+from batch_assets.values.meaning.column import Meaning, untyped_columns, untyped_meanings
 from batch_assets.values.meaning.provenance import Provenance
 
-__all__ = ["Meaning", "Provenance", "untyped_meanings"]
+__all__ = ["Meaning", "Provenance", "untyped_columns", "untyped_meanings"]

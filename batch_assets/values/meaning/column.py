@@ -295,7 +295,20 @@ KINDS: list[tuple[Any, Kind]] = [
 ]
 
 
+def _kind_of(*values: Any) -> Kind:
+    return next((kind for value in values for types, kind in KINDS if isinstance(value, types)), Kind.TEXT)
+
+
 def untyped_meanings(expected: Any, found: Any) -> Sequence[str | None]:
     """For a system with no declared types: where one of the two is text, it is read as what the other is."""
-    kind = next((kind for value in (expected, found) for types, kind in KINDS if isinstance(value, types)), Kind.TEXT)
-    return Meaning(Column("", kind, form=Form.JSON)).of([expected, found])
+    return Meaning(Column("", _kind_of(expected, found), form=Form.JSON)).of([expected, found])
+
+
+def untyped_columns(expected: Sequence[Any], found: Sequence[Any]) -> list[str | None]:
+    """Likewise for values that are not paired yet, those of `expected` first. Of mixed types, each keeps its own."""
+    values = [*expected, *found]
+    for side in (expected, found):
+        kinds = {_kind_of(value) for value in side if value is not None}
+        if len(kinds) == 1 and Kind.TEXT not in kinds:
+            return list(Meaning(Column("", kinds.pop(), form=Form.JSON)).of(values))
+    return [untyped_meanings(value, None)[0] for value in values]

@@ -26,17 +26,25 @@ class Covering(Comparer):
     def finish(self, counts: Mapping[str, int], kept: Iterable[str]) -> Comparison:
         if counts[self.name] != counts[EXPECTED]:  # a new index or load has changed which comparer is chosen
             raise NeedsScan("The target's keys or loads have changed meanwhile.")
-        request, relation = self.compared.request, self.compared.table.relation
-        unseen = [name for name in sorted(request.filled) if not counts[COLUMN + name]]
-        if counts[EXPECTED] and (names := [name for name in unseen if meant(name, tuple(request.ignored)) is None]):
-            is_there = all(map(relation.column, names))
-            raise Unverifiable(
-                f"The load filled {', '.join(names)} of {relation}, which "
-                + ("the source and the processor no longer give" if is_there else "it no longer has")
-                + ". Put that back, or name it in `verify_ignore`."
-            )
+        check_columns(self.compared, counts)
         result = self.comparer.finish(counts, kept)
-        if counts["missing"] or result.counts["missing"]:
-            for note in self.compared.database.catalog.hidden_rows(relation):
-                raise Unverifiable(f"Rows seem to be missing. {note}")
+        check_visible(self.compared, counts, result)
         return result
+
+
+def check_columns(compared: ComparedTable, counts: Mapping[str, int]) -> None:
+    request, relation = compared.request, compared.table.relation
+    unseen = [name for name in sorted(request.filled) if not counts[COLUMN + compared.path + name]]
+    if counts[EXPECTED] and (names := [name for name in unseen if meant(name, tuple(request.ignored)) is None]):
+        is_there = all(map(relation.column, names))
+        raise Unverifiable(
+            f"The load filled {', '.join(names)} of {relation}, which "
+            + ("the source and the processor no longer give" if is_there else "it no longer has")
+            + ". Put that back, or name it in `verify_ignore`."
+        )
+
+
+def check_visible(compared: ComparedTable, counts: Mapping[str, int], result: Comparison) -> None:
+    if counts["missing"] or result.counts["missing"]:
+        for note in compared.database.catalog.hidden_rows(compared.table.relation):
+            raise Unverifiable(f"Rows seem to be missing. {note}")

@@ -14,9 +14,11 @@ from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.table import Mode
 from batch_assets.ports.chunks import Outcome, Output, RowOutput
 from batch_assets.ports.comparison import Aside, CompareRequest
+from batch_assets.targets.table.comparison.fetching import VALUES_PER_QUERY, Meanings, fetch, folded, grouped
 from batch_assets.targets.table.matcher import ColumnMatcher, Matched
 from batch_assets.values.columns import Column, Kind, Relation, match, meant
 from batch_assets.values.meaning import Meaning, Provenance
+from batch_assets.values.spelling import Spelling
 from batch_assets.values.tuples import RowTuple, projected
 
 PRINTED = (Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.UUID)
@@ -35,9 +37,24 @@ class Expected(NamedTuple):
     tuples: list[RowTuple]
     positions: list[int]
 
+    def only(self, columns: Sequence[Column]) -> "Expected":
+        indexes = list(map(self.columns.index, columns))
+        return Expected(columns, [self.sources[at] for at in indexes], projected(self.tuples, indexes), self.positions)
+
 
 class ComparedTable:
-    def __init__(self, table: KeyedTable, mode: Mode, matcher: ColumnMatcher, request: CompareRequest) -> None:
+    def __init__(
+        self,
+        table: KeyedTable,
+        mode: Mode,
+        matcher: ColumnMatcher,
+        request: CompareRequest,
+        children: Collection[str] = (),
+        path: str = "",
+    ) -> None:
+        """`children` names a row's lists, which go to other tables. `path` is such as `items.`."""
+        self.path = path
+        self._children = children
         self.table = table
         self.database = table.database
         self.mode = mode
@@ -65,8 +82,20 @@ class ComparedTable:
         names = [match(name, self.table.relation.names) for name in self.request.source.key]
         return [name for name in names if name] if all(names) else []
 
+    @property
+    def may_merge(self) -> bool:
+        """Whether several source rows may have updated one row."""
+        return self.mode != "insert" and list(self.table.key_names) != list(self.source_key)
+
+    def update_keys(self, group: Expected) -> list[Meanings]:
+        """Equal for rows that have updated one row."""
+        return list(map(folded, self.expected_rows(group.only([c for c in self.table.key if c in group.columns]))))
+
     def match(self, names: Sequence[str], outcome: Outcome, position: int = 0) -> Matched:
         """The names that are compared, and their columns."""
+        if self._children:
+            lists = {meant(child, tuple(map(str, names))) for child in self._children}
+            names = [name for name in names if name not in lists]
         pairs = zip(*self.matcher.match(names, lambda: outcome.chunk.row(position)), strict=True)
         kept = [(name, column) for name, column in pairs if column.name not in self._ignored]
         self.given.update(column.name for _, column in kept)
@@ -81,8 +110,8 @@ class ComparedTable:
             if names != given:
                 tuples = projected(tuples, [given.index(name) for name in names])
             if tuples:
-                in_frame = any(output.origin(str(name), self._source).from_frame for name in names)
-                origins = (outcome.output.origin(str(name), self._source).column for name in names)
+                in_frame = any(output.origin(str(name), self._source, self.path).from_frame for name in names)
+                origins = (outcome.output.origin(str(name), self._source, self.path).column for name in names)
                 sources = [Provenance(own, in_frame) if own else None for own in origins]
                 yield Expected(columns, sources, tuples, positions)
 
@@ -118,9 +147,44 @@ class ComparedTable:
     ) -> Sequence[str | None]:
         return Meaning(column, source, self.request.source.spelling).of(values, self.database.queries.as_printed)
 
-    def found_meanings(self, values: Sequence[Any], column: Column) -> Sequence[str | None]:
+    def found_meanings(
+        self, values: Sequence[Any], column: Column, origin: Column | None = None
+    ) -> Sequence[str | None]:
         printer = self.database.queries.as_printed if column.parts else None
-        return Meaning(column, Provenance(column)).of(values, printer)
+        return Meaning(column, Provenance(origin or column)).of(values, printer)
+
+    def expected_rows(self, group: Expected) -> list[Meanings]:
+        columns = map(self.expected_meanings, zip(*group.tuples, strict=True), group.columns, group.sources)
+        return list(zip(*columns, strict=True)) if group.columns else [()] * len(group.tuples)
+
+    def found_rows(
+        self, rows: Sequence[RowTuple], columns: Sequence[Column], origins: Sequence[Column] = ()
+    ) -> list[Meanings]:
+        """What stored values mean in some columns. `origins` are those where they are stored, if they are others."""
+        meanings = map(self.found_meanings, zip(*rows, strict=True), columns, origins or columns)
+        return list(zip(*meanings, strict=True)) if columns else [()] * len(rows)
+
+    def changes(
+        self, group: Expected, held: Sequence[RowTuple | None]
+    ) -> dict[int, list[tuple[str, str | None, str | None]]]:
+        """By a row's index: each column that differs, with the expected and the found meaning."""
+        tuples = group.tuples
+        unequal = [at for at, row in enumerate(held) if row is not None and row != tuples[at]]
+        changes: dict[int, list[tuple[str, str | None, str | None]]] = {}
+        if not unequal:
+            return changes
+        ours, theirs = (
+            zip(*(tuples[at] for at in unequal), strict=True),
+            zip(*(held[at] or () for at in unequal), strict=True),
+        )
+        for column, source, given, found in zip(group.columns, group.sources, ours, theirs, strict=True):
+            if given == found or self.read_the_same(given, found, column):
+                continue
+            pairs = zip(self.expected_meanings(given, column, source), self.found_meanings(found, column), strict=True)
+            for at, value, stored, (should, does) in zip(unequal, given, found, pairs, strict=True):
+                if should != does and value != stored:
+                    changes.setdefault(at, []).append((column.name, should, does))
+        return dict(sorted(changes.items()))
 
     def read_the_same(self, given: Sequence[Any], found: Sequence[Any], column: Column) -> bool:
         """A quick test for a file's column: whether each text is just how its stored value prints."""
@@ -132,9 +196,11 @@ class ComparedTable:
             and (spelling.typed_by_people or None not in found)
         )
 
-    def bound_keys(self, given: Sequence[Sequence[Any]], columns: Sequence[Column]) -> list[RowTuple]:
+    def bound_keys(
+        self, given: Sequence[Sequence[Any]], columns: Sequence[Column], spelling: Spelling | None = None
+    ) -> list[RowTuple]:
         """Keys as the driver takes them. The writer's conversion only serves to find the rows."""
-        values, spelling = self.database.values, self.request.source.spelling
+        values, spelling = self.database.values, spelling or self.request.source.spelling
         if all(set(map(type, each)) == {NATIVE.get(column.kind)} for each, column in zip(given, columns, strict=True)):
             return list(zip(*given, strict=True))
         keys = []
@@ -142,3 +208,19 @@ class ComparedTable:
             with suppress(ValueError, OverflowError):
                 keys.append(tuple(map(values.fit, key, columns, repeat(spelling))))
         return keys
+
+    def rows_with(
+        self, key: Sequence[Column], values: Sequence[RowTuple], columns: Sequence[Column], spelling: Spelling
+    ) -> dict[Meanings, list[RowTuple]]:
+        """Some columns of at least the rows that have these values in `key`, by what those mean."""
+        table = KeyedTable(self.database, self.table.relation, [column.name for column in key])
+        if not (values := [each for each in dict.fromkeys(values) if None not in each]):
+            return {}
+        keys, width = self.bound_keys(list(zip(*values, strict=True)), key, spelling), len(key)
+        order = [table.ordered(table.column(name)) for name in table.relation.primary]
+        found = fetch(table, [*key, *columns], keys, order, VALUES_PER_QUERY // (width + (width > 1)))
+        return grouped(self.found_rows([row[:width] for row in found], key), [row[width:] for row in found])
+
+    def pages(self, columns: Sequence[Column], rows: int = PAGE_ROWS) -> Iterator[list[RowTuple]]:
+        """The whole table. Run no other query meanwhile."""
+        return self.database.queries.stream(self.table.select(columns), columns, rows)

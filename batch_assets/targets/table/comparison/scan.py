@@ -1,20 +1,20 @@
 """Compares by reading the whole target, for one with no unique key, or with rows that nobody expected."""
 
 import json
-import zlib
-from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from batch_assets.databases.scratch import Scratch, open_scratch
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.comparison import EXPECTED, TWINS, Aside, Comparer, Comparison
+from batch_assets.targets.items import shown
 from batch_assets.targets.table.comparison.expected import PAGE_ROWS, ComparedTable, Expected
+from batch_assets.targets.table.comparison.pieces import dump, packed, unpacked
 from batch_assets.values.codec import key_text
 from batch_assets.values.tuples import projected
 
@@ -22,8 +22,6 @@ SHAPE = "shape "
 """Among the counts, before the names of the columns that some expected rows have."""
 # What a row in the scratch table is. A rejected one has the source's values, and may be known by its key alone.
 WANTED, REJECTED, REJECTED_BY_KEY, HELD = range(4)
-PIECE_CHARS = 2**21
-_dump = json.JSONEncoder(separators=(",", ":")).encode
 Values: TypeAlias = dict[str, str | None]
 
 # Of each key, only those rows that are not simply there once, and as expected.
@@ -56,7 +54,7 @@ class ScanComparer(Comparer):
         groups = list(compared.groups(outcome, outcome.output, aside()))
         keys = outcome.chunk.keys()
         for group in groups:
-            shape = _dump([column.name for column in group.columns])
+            shape = dump([column.name for column in group.columns])
             result.counts.update({EXPECTED: len(group.tuples), SHAPE + shape: 1})
             result.kept += self._pieces(group, WANTED, keys)
         for group in compared.rejected(outcome, aside()):
@@ -67,7 +65,7 @@ class ScanComparer(Comparer):
     def _pieces(self, group: Expected, role: int, keys: Sequence[str]) -> Iterator[str]:
         columns = map(self.compared.expected_meanings, zip(*group.tuples, strict=True), group.columns, group.sources)
         rows = list(zip(map(keys.__getitem__, group.positions), *columns, strict=True))
-        return _packed([role, [column.name for column in group.columns]], rows)
+        return packed([role, [column.name for column in group.columns]], rows)
 
     def finish(self, counts: Mapping[str, int], kept: Iterable[str]) -> Comparison:
         shapes = [json.loads(name.removeprefix(SHAPE)) for name in counts if name.startswith(SHAPE)]
@@ -94,12 +92,12 @@ class ScanComparer(Comparer):
 
     def _add_expected(self, scratch: Scratch, kept: Iterable[str], names: Sequence[str], key: Sequence[str]) -> None:
         for piece in kept:
-            (role, given), rows = json.loads(zlib.decompress(b64decode(piece)))
+            (role, given), rows = unpacked(piece)
             if set(key) <= set(given):
                 own = [name for name in names if name in given]
-                keys, values = (map(_dump, projected(rows, [given.index(n) + 1 for n in each])) for each in (key, own))
-                entries = zip(keys, values, map(_dump, map(itemgetter(0), rows)), strict=True)
-                shape = None if own == names else _dump(own)
+                keys, values = (map(dump, projected(rows, [given.index(n) + 1 for n in each])) for each in (key, own))
+                entries = zip(keys, values, map(dump, map(itemgetter(0), rows)), strict=True)
+                shape = None if own == names else dump(own)
                 scratch.executemany(
                     "INSERT INTO rows VALUES (?, ?, ?, ?, ?)", ((k, role, shape, v, s) for k, v, s in entries)
                 )
@@ -109,7 +107,7 @@ class ScanComparer(Comparer):
         _, rows = self.compared.count_and_page(PAGE_ROWS)
         for page in table.database.queries.stream(table.select(columns), columns, rows):
             held = list(zip(*map(self.compared.found_meanings, zip(*page, strict=True), columns), strict=True))
-            entries = zip(map(_dump, projected(held, list(map(names.index, key)))), map(_dump, held), strict=True)
+            entries = zip(map(dump, projected(held, list(map(names.index, key)))), map(dump, held), strict=True)
             scratch.executemany(f"INSERT INTO rows (key, role, row) VALUES (?, {HELD}, ?)", entries)
         table.database.catalog.check_unchanged(table.relation)
 
@@ -145,16 +143,6 @@ class ScanComparer(Comparer):
                 result.add(*_changes(wanted[-1], each), rows=each.rows)
 
 
-def _packed(head: object, rows: Sequence[Any]) -> Iterator[str]:
-    text = _dump([head, rows])
-    if len(text) <= PIECE_CHARS or len(rows) == 1:
-        yield b64encode(zlib.compress(text.encode(), 1)).decode()
-        return
-    size = max(1, len(rows) * PIECE_CHARS // (2 * len(text)))
-    for start in range(0, len(rows), size):
-        yield from _packed(head, rows[start : start + size])
-
-
 def _holds(held: Alike, wanted: Alike) -> bool:
     return wanted.values.items() <= held.values.items()
 
@@ -181,4 +169,4 @@ def _changes(wanted: Alike, held: Alike) -> list[Finding]:
 
 
 def _shown(row: Alike) -> str:
-    return json.dumps(row.values, ensure_ascii=False)
+    return shown(row.values)
