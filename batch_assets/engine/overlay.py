@@ -1,9 +1,12 @@
 """Lays carried corrections over the rows that a source gives."""
 
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.ledger.loads import Load
@@ -12,11 +15,14 @@ from batch_assets.model.context import BatchContext
 from batch_assets.model.corrections import IN_CHILD, Carried, applicable, corrected, still_malformed
 from batch_assets.model.documents import parse_cell_path
 from batch_assets.model.messages import UNREAD, Message, Row
-from batch_assets.ports.chunks import Chunk, Outcome
+from batch_assets.ports.chunks import Chunk, Outcome, Piece
 from batch_assets.ports.source import ChunkReader
 
 if TYPE_CHECKING:
     import polars as pl
+
+FEWEST_PASSED = 2_000
+"""Fewer rows between two corrected ones are not worth a commit of their own."""
 
 Find: TypeAlias = Callable[[Sequence[str]], Mapping[str, Carried]]
 ChunkOf: TypeAlias = Callable[[Sequence[str], Sequence[Row]], Chunk]
@@ -62,18 +68,42 @@ def _may_be_mended(fault: Message, changes: Row) -> bool:
 
 
 class Overlay:
-    """A chunk in which no row has a correction is passed on unread."""
+    """Rows that have no correction are passed on unread, as far as their chunk can be cut around the others."""
 
     def __init__(self, reader: ChunkReader, find: Find, chunk_of: ChunkOf) -> None:
         self._reader = reader
         self._find = find
         self._chunk_of = chunk_of
+        self._waiting: deque[tuple[Piece, bool]] = deque()
+        """What is left of the last chunk, each piece with whether it has corrections."""
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
-        chunk = self._reader.read(checkpoint, limit)
-        if chunk is None or not self._find(as_stored(chunk.peek_keys())):
-            return chunk
-        return CorrectedChunk(chunk, self._find, self._chunk_of)
+        if not self._waiting or (first := self._waiting[0][0]).start != checkpoint or first.rows > limit:
+            self._waiting = deque(self._pieces(checkpoint, limit))
+        if not self._waiting:
+            return None
+        piece, has_corrections = self._waiting.popleft()
+        return CorrectedChunk(piece.chunk, self._find, self._chunk_of) if has_corrections else piece.chunk
+
+    def _pieces(self, checkpoint: Any, limit: int) -> Iterator[tuple[Piece, bool]]:
+        if (chunk := self._reader.read(checkpoint, limit)) is None:
+            return
+        carried = self._find(keys := as_stored(chunk.peek_keys()))
+        positions = [position for position, key in enumerate(keys) if key in carried] if carried else []
+        gaps = [(a + 1, b) for a, b in pairwise([-1, *positions, len(keys)]) if b - a > FEWEST_PASSED]
+        start = 0
+        cuts = [at for gap in gaps for at in gap if 0 < at < len(keys)]
+        for piece in (cuts and chunk.cut(cuts)) or [Piece(checkpoint, len(keys), chunk)]:
+            yield piece, bisect_left(positions, start) < bisect_left(positions, end := start + piece.rows)
+            start = end
+
+
+class _Patch(NamedTuple):
+    places: Mapping[int, int]
+    """From the position of each corrected row to its place in `chunk`."""
+    chunk: Chunk
+    faults: dict[int, Sequence[Message]]
+    """Of all rows."""
 
 
 class CorrectedChunk(Chunk):
@@ -96,38 +126,45 @@ class CorrectedChunk(Chunk):
         return {at: (keys[at], applicable(row, carried[keys[at]])) for at, (_, row) in rows}
 
     @cached_property
-    def _parts(self) -> tuple[Chunk, dict[int, Sequence[Message]]]:
-        """The corrected rows, and the reader's faults that they still have."""
-        rows, faults = list(self.uncorrected.rows()), dict(self.uncorrected.faults)
+    def _patch(self) -> _Patch:
+        rows, faults = dict[int, Row](), dict(self.uncorrected.faults)
         for position, (_, changes) in self._changes.items():
-            rows[position] = corrected(rows[position], changes)
-            left = [each for each in faults.pop(position, ()) if not _may_be_mended(each, changes)]
-            if left := left or still_malformed(rows[position]):
-                faults[position] = left
-        for position in faults:
-            rows[position] = {}
-        return self._chunk_of(self.keys(), rows), faults
-
-    @property
-    def _corrected(self) -> Chunk:
-        return self._parts[0]
+            if changes:
+                row = corrected(self.uncorrected.row(position), changes)
+                left = [each for each in faults.pop(position, ()) if not _may_be_mended(each, changes)]
+                if left := left or still_malformed(row):
+                    faults[position] = left
+                else:
+                    rows[position] = row
+        positions, chunk = list(rows), self._chunk_of(list(map(self.key, rows)), list(rows.values()))
+        faults |= {positions[at]: messages for at, messages in chunk.faults.items()}
+        return _Patch({position: at for at, position in enumerate(positions)}, chunk, faults)
 
     @property
     def faults(self) -> Mapping[int, Sequence[Message]]:  # type: ignore[override]
-        chunk, left = self._parts
-        return {**chunk.faults, **left} if chunk.faults else left
+        return self._patch.faults
 
     def __len__(self) -> int:
         return len(self.uncorrected)
 
     def row(self, position: int) -> Row:
-        return self._corrected.row(position)
+        places, chunk, _ = self._patch
+        return chunk.row(places[position]) if position in places else self.uncorrected.row(position)
 
     def rows(self) -> Iterator[Row]:
-        return self._corrected.rows()
+        places, chunk, _ = self._patch
+        return (chunk.row(places[at]) if at in places else row for at, row in enumerate(self.uncorrected.rows()))
+
+    def values(self, name: str, count: int) -> Sequence[Any]:
+        places, chunk, _ = self._patch
+        return _patched(self.uncorrected.values(name, count), chunk.values(name, len(chunk)), places, ())
 
     def frame(self) -> "pl.DataFrame":
-        return self._corrected.frame()
+        faults = self._patch.faults
+        whole = self._chunk_of(self.keys(), [{} if at in faults else row for at, row in enumerate(self.rows())])
+        frame = whole.frame()
+        faults.update({**whole.faults, **faults})
+        return frame
 
     def key(self, position: int) -> str:
         return self._keys[position]
@@ -155,10 +192,17 @@ class CorrectedChunk(Chunk):
         return {key: len(changes) for position, (key, changes) in self._changes.items() if position < count}
 
     def summed_values(self, name: str, count: int, set_aside: Collection[int]) -> tuple[Sequence[Any], Sequence[Any]]:
-        values = list(self.uncorrected.summed_values(name, count, set_aside)[0])
-        faults = self.faults
-        positions = [at for at in self._changes if at < count and at not in set_aside and at not in faults]
-        changed = self._chunk_of([self.key(at) for at in positions], [self.row(at) for at in positions])
-        for position, value in zip(positions, changed.summed_values(name, len(positions), ())[0], strict=True):
-            values[position] = value
-        return values, ()
+        places, chunk, _ = self._patch
+        read, changed = (
+            self.uncorrected.summed_values(name, count, set_aside),
+            chunk.summed_values(name, len(chunk), ()),
+        )
+        return _patched(read[0], changed[0], places, set_aside), ()
+
+
+def _patched(values: Sequence[Any], new: Sequence[Any], places: Mapping[int, int], but: Collection[int]) -> list[Any]:
+    result = list(values)
+    for position, place in places.items():
+        if position < len(result) and position not in but:
+            result[position] = new[place]
+    return result

@@ -62,6 +62,10 @@ class Chunk(ABC):
         """The keys that its rows have now. Rows that are yet to be read stay so."""
         return self.keys()
 
+    def cut(self, positions: Sequence[int]) -> "Sequence[Piece]":
+        """Unread chunks that begin at its start and at some of the peeked keys. Empty if it cannot be cut."""
+        return ()
+
     def applied(self, count: int) -> Mapping[str, int]:
         """For those of the first `count` rows that were offered carried corrections: by key, how many applied."""
         return {}
@@ -104,6 +108,14 @@ class Chunk(ABC):
             added.setdefault(position, []).append(Message(f"{text}. Use a row function", field=name, id=Origin.VALUE))
         self.faults = {**added, **self.faults}
         return frame
+
+
+class Piece(NamedTuple):
+    start: Any
+    """The checkpoint that the piece before it ends with."""
+    rows: int
+    """When their keys were peeked at."""
+    chunk: Chunk
 
 
 class ListChunk(Chunk):

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import batch_assets as ba
+from batch_assets.engine import overlay
 from batch_assets.errors import ConfigurationError
 from batch_assets_tests.reports.helpers import cell, checks, command, editing, load, replay, report, type_in, values
 from batch_assets_tests.support.tables import failing_once_at, pipeline
@@ -60,6 +61,18 @@ def test_corrections_apply_unless_the_source_has_changed(sqlite, tmp_path, proce
 @pytest.mark.parametrize("process", PROCESSORS.values(), ids=PROCESSORS)
 def test_on_each_database(db, tmp_path, process):
     check_carried(db, tmp_path, process)
+
+
+@pytest.mark.parametrize("process", [None, PROCESSORS["sql"]], ids=["copy", "sql"])
+def test_rows_around_a_corrected_one_keep_their_write_path(postgres, tmp_path, monkeypatch, process):
+    monkeypatch.setattr(overlay, "FEWEST_PASSED", 2)
+    p = replace(rehearsed(postgres, tmp_path, process=process), chunk_size=50, plan=[{}])
+    postgres.execute("insert into src values (-1, 'a', 1), (0, 'b', 1)", "update src set amount = 6 where id = 6")
+    load(p, postgres, load="mock-2", corrections_from="mock-1")
+    assert postgres.column("select amount from dst order by id") == [1, 1, 1, 20, 30, 4, 5, 6, 7, 8]
+    paths = command(postgres, "status", "p", "--load", "mock-2").data["write_paths"]
+    assert sorted(paths.values()) == ([10] if process else [2, 8])
+    assert ba.verify(p, postgres.url, load="mock-2").verified
 
 
 def test_they_carry_on_and_outlive_a_purge_of_their_load(sqlite, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -13,7 +13,7 @@ from batch_assets.databases.keyed import Key
 from batch_assets.databases.table_rows import TableRows
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message, Row
-from batch_assets.ports.chunks import Chunk
+from batch_assets.ports.chunks import Chunk, Piece
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Kind
 from batch_assets.values.far_dates import in_utc
@@ -70,7 +70,23 @@ class TableChunk(Chunk):
         return self._texts(self.table_rows.store.tuples(self._table.key, range(len(self))))
 
     def peek_keys(self) -> Sequence[str]:
-        return self._texts(self.table_rows.peek_keys()) if self.key_names else self.keys()
+        return self._texts(self._peeked) if self.key_names else self.keys()
+
+    @cached_property
+    def _peeked(self) -> Sequence[Sequence[Any]]:
+        return self.table_rows.peek_keys()
+
+    def cut(self, positions: Sequence[int]) -> Sequence[Piece]:
+        """By keys, so a row that comes or goes meanwhile moves no other into the next piece."""
+        table, condition, pieces = self._table, self.table_rows.condition, []
+        ends = [None, *(list(self._peeked[position - 1]) for position in positions), None]
+        spans = pairwise([0, *positions, len(self._peeked)])
+        for (after, upto), (first, end) in zip(pairwise(ends), spans, strict=True):
+            chunk = TableChunk(
+                TableRows(table, condition & table.between(after, upto)), upto or self._end, self._batch_id
+            )
+            pieces.append(Piece({"after": after}, end - first, chunk))
+        return pieces
 
     def _texts(self, keys: Sequence[Sequence[Any]]) -> Sequence[str]:
         if set(map(type, chain.from_iterable(keys))) <= {int, str} and len(self.key_names) == 1:
