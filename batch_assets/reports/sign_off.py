@@ -40,7 +40,9 @@ class Line:
         if self.load is None:
             return self.result.summary.error or ""
         failed = [check.sentence for check in self.result.checks if check.passed is False]
-        return " ".join([self.result.grounds, *failed])
+        unchanged = self.result.summary.rows.unchanged
+        delta = [f"Of its filtered rows, {unchanged:,} were in the target already."] if unchanged else []
+        return " ".join([self.result.grounds, *failed, *delta])
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class SignOff:
         whose = "every pipeline" if len(worst) == len(self.lines) else ", ".join(worst)
         rejected = sum(line.result.summary.rows.rejected for line in self.lines)
         left = f" {plural(rejected, 'rejected row')} did not reach the target." if rejected else ""
+        if gone := sum(line.load.gone or 0 for line in self.lines if line.load):
+            left += f" The target still has {plural(gone, 'row')} that the source has lost."
         others = f" Not in the code, and so not covered: {', '.join(self.left_out)}." if self.left_out else ""
         return f"That is the verdict on {whose}.{left}{others}"
 

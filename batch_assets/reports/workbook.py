@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ def write_report(session: Session, load: Load, path: Path, *, sheet_rows: int = 
             _write_reasons(book, session, load)
             children = write_rejects(book, session, load)
             _write_calls(book, session, load)
+            _write_gone(book, session, load)
             _write_differences(book, session, load)
             # Last, because a source that can no longer be queried ends PostgreSQL's transaction.
             result = reconcile(session, load, deep=True)
@@ -115,6 +116,13 @@ def _write_calls(book: Book, session: Session, load: Load) -> None:
     keys.finish()
 
 
+def _write_gone(book: Book, session: Session, load: Load) -> None:
+    listing = Listing(book, "Gone", {"Source key": 30, "Target key": 30})
+    for pair in chain.from_iterable(session.ledger.key_map.gone(load)):
+        listing.add(pair)
+    listing.finish()
+
+
 def _write_differences(book: Book, session: Session, load: Load) -> None:
     if (verification := session.ledger.verifications.standing(load)) is not None:
         listing = Listing(book, "Differences", {"Kind": 10, "Key": 24, "Column": 20, "Expected": 50, "Found": 50})
@@ -186,6 +194,9 @@ def write_summary(page: Page, load: Load, result: Reconciliation, lists: Sequenc
         how = f"{load.purge_note}, so the sheet {SHEET} has their keys and reasons, and no values."
     page.entry("Rejected", rows.rejected, how if rows.rejected and lists else "")
     page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
+    if load.gone is not None:
+        listed = ", and are on the sheet Gone" if load.gone and lists else ""
+        page.entry("Gone from the source", load.gone, f"rows of earlier loads; they stay in the target{listed}")
 
     if (carried := summary.corrections) is not None:
         earlier = " and ".join(Lineage(plan.since, plan.corrections_from).corrected_by)

@@ -167,6 +167,39 @@ def test_files_are_corrected_and_a_new_extract_gets_the_corrections(sqlite, tmp_
     assert [each for each in received if each["id"] == "3"] == [{"id": "3", "city": "x", "name": "c,d", "items": []}]
 
 
+def test_a_delta_keeps_the_corrections_of_refused_items(db, tmp_path):
+    shop(db)
+    db.execute(
+        "create table heads (id integer primary key, name varchar(20))",
+        "create table positions (id integer primary key, head integer, amount numeric(9,2) check (amount > 2))",
+    )
+    source = ba.Table("orders", children={"items": ba.Table("items", on={"order_id": "id"})})
+    target = ba.Table("heads", children={"items": ba.Table("positions", on={"head": "id"})})
+
+    def narrow(order):
+        return order | {"items": [{"id": each["id"], "amount": each["amount"]} for each in order["items"]]}
+
+    p = ba.Pipeline("p", source=source, process=narrow, target=target, keep_keys=True, totals="items.amount")
+    load(p, db)
+    out = report(p, db, tmp_path / "r.xlsx")
+    assert [row[2] is not None for row in values(out, "items")[1:]] == [True, False]
+    replay(p, db, edit(edit(out, "items", 11, amount=3), "items", 12, REMOVE="x"))
+    db.execute("delete from orders where id = 2")
+    summary = load(p, db, load="delta", since="default")
+    assert (summary.rows.unchanged, summary.corrections.applied) == (2, 2)
+    db.execute("insert into items values (13, 1, 9, '')")
+    load(p, db, load="last", since="delta")
+    assert db.rows("select id, amount from positions where head = 1 order by id") == [(11, 3), (13, 9)]
+
+    reported = command(db, "report", "p", "--load=last", "--out", out, pipelines=[p]).data
+    assert reported["reconciles"], reported["checks"]
+    assert {name: Decimal(each["corrected"]) for name, each in reported["totals"].items()} == {
+        "items.amount": -1,
+        "items[]": -1,
+    }
+    assert values(out, "Gone") == [("Source key", "Target key"), ("2", "2")]
+
+
 def sort_values_alone(sheet):
     for column in "EFGH":
         sheet[f"{column}2"], sheet[f"{column}3"] = sheet[f"{column}3"].value, sheet[f"{column}2"].value

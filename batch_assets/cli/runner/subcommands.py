@@ -116,6 +116,7 @@ def joined(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
             group: {name: sum(summary[group][name] for summary in summaries) for name in summaries[0][group]}
             for group in ("batches", "rows")
         },
+        **{name: sum(summary[name] for summary in summaries) for name in ("in_doubt", "unchanged", "updated", "gone")},
         "analysis": {summary["pipeline"]: summary["analysis"] for summary in summaries if summary["analysis"]},
         "error": next((summary["error"] for summary in summaries if summary["error"]), None),
         "pipelines": summaries,
