@@ -68,9 +68,9 @@ class Scratches:
                 stack.callback(part.unlink, missing_ok=True)
                 _filled(sqlite3.connect(part), fill).close()
                 part.rename(path)
-            return sqlite3.connect(
-                f"{path.as_uri()}?immutable=1", uri=True, isolation_level=None, check_same_thread=False
-            )
+            scratch = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
+            scratch.execute("PRAGMA cache_size = -32000")
+            return scratch
         return None
 
     def _sweep(self) -> None:

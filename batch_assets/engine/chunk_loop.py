@@ -1,9 +1,8 @@
 """The heart: read, process, write, checkpoint, commit."""
 
-import gc
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from batch_assets.engine import accounts, analysis, notes, overlay, pins, rework
@@ -24,6 +23,7 @@ from batch_assets.ports.processor import ChunkProcessor
 from batch_assets.ports.source import ChunkReader, SourceDescription
 from batch_assets.ports.target import ChunkWriter, TargetDescription
 from batch_assets.values.codec import check_storable
+from batch_assets.values.tuples import rare_collections
 
 
 class ChunkLoop:
@@ -126,17 +126,6 @@ class ChunkLoop:
             path=outcome.path,
             filled=outcome.filled,
         )
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """A chunk's rows live as long as the chunk, and Python's collector would look at each of them many times."""
-    before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], 100_000), *before[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 def _add_reader_faults(outcome: Outcome) -> None:

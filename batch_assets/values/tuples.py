@@ -1,6 +1,8 @@
 """Between rows as dicts, which users see, and rows as tuples, which drivers take and give."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -30,3 +32,14 @@ def tuple_getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
 
 def projected(tuples: Sequence[RowTuple], indexes: Sequence[int]) -> list[RowTuple]:
     return list(map(tuple_getter(indexes), tuples))
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A chunk's rows live as long as the chunk, and Python's collector would look at each of them many times."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 100_000), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

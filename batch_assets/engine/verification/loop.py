@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from batch_assets.databases.overlap import share_rows
 from batch_assets.engine import overlay, privacy, successors
 from batch_assets.engine.accounts import foreign_contents
-from batch_assets.engine.chunk_loop import rare_collections
+from batch_assets.values.tuples import rare_collections
 from batch_assets.engine.rework import ReworkChunk
 from batch_assets.engine.session import Session
 from batch_assets.engine.verification import chains

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import marshal
 import pickle
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain, groupby, islice, repeat
-from operator import itemgetter
+from itertools import accumulate, chain, compress, islice, repeat
+from operator import itemgetter, ne
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,11 +29,12 @@ from batch_assets.sources.files.formats import Malformed, PlannedFile
 from batch_assets.sources.files.keys import cell_texts, untold
 from batch_assets.sources.table.source import BACK
 from batch_assets.values.totals import exact_sum
-from batch_assets.values.tuples import RowTuple
+from batch_assets.values.tuples import RowTuple, rare_collections
 
 Cells: TypeAlias = Sequence[Any] | Malformed
 LINKS_PER_QUERY = 5_000
-FORMAT = 1
+PICKLED = pickle.PROTO[0]
+FORMAT = 1, sys.version
 """Of the scratch database. A run is some consecutive records that have one link."""
 RUNS = "CREATE TABLE runs (link TEXT, count INTEGER, size INTEGER, malformed INTEGER, records BLOB)"
 FIND = "SELECT given.key, {} FROM json_each(?) given CROSS JOIN runs ON link = given.value WHERE given.value <> ''"
@@ -91,6 +94,7 @@ class FileChildren(Children):
         columns = {column.name: column for column in (self.above.own if self.above else self.origin.top).columns}
         return list(map(columns.get, self.parent_on))
 
+    @rare_collections()
     def _fill(self, index: Scratch) -> None:
         index.execute(RUNS)
         below = [kind.parent_on for kind in self.children.values()]
@@ -98,7 +102,7 @@ class FileChildren(Children):
             values = (chunk.values(name, len(chunk)) for name in self.on)
             found = links(list(map(read_as, values, self._linked_columns(), repeat(self.own.spelling))))
             index.executemany("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", _runs(found, chunk, self.own.names))
-        index.execute("CREATE INDEX links ON runs (link, size, count)")
+        index.execute("CREATE INDEX links ON runs (link)")
 
     def _parents(self, documents: Documents) -> Iterator[tuple[int, RowTuple]]:
         """The values of `parent_on` in each parent, with the position of its document."""
@@ -108,7 +112,7 @@ class FileChildren(Children):
         return (
             (position, tuple(cells[place] for place in places))
             for position, records in above._find(above._parents(documents), "records")
-            for cells in map(_cells, pickle.loads(records))
+            for cells in map(_cells, _records(records))
         )
 
     def _find(self, parents: Iterator[tuple[int, RowTuple]], columns: str) -> Iterator[Any]:
@@ -118,6 +122,7 @@ class FileChildren(Children):
             for place, *values in self._index.execute(FIND.format(columns), [given]):
                 yield page[place][0], *values
 
+    @rare_collections()
     def _note_parents(self, documents: Documents) -> None:
         self._index.executescript("DROP TABLE IF EXISTS temp.parents; CREATE TEMP TABLE parents (link TEXT NOT NULL)")
         parents = map(itemgetter(1), self._parents(documents))
@@ -140,13 +145,13 @@ class FileChildren(Children):
             census = Census(rows - unpaired, orphans(), self._notes)
         # What looks like its link may be any piece of another record.
         for (records,) in self._index.execute(f"SELECT records {ORPHANED} AND malformed LIMIT 1") if unpaired else ():
-            raise untold(next(each for each in pickle.loads(records) if isinstance(each, Malformed)), self.on)
+            raise untold(next(each for each in _records(records) if isinstance(each, Malformed)), self.on)
         return census
 
     def total(self, documents: Documents, column: str | None) -> Decimal:
         if column is None:
             return Decimal(sum(count for _, count in self._find(self._parents(documents), "count")))
-        records = chain.from_iterable(pickle.loads(run) for _, run in self._find(self._parents(documents), "records"))
+        records = chain.from_iterable(_records(run) for _, run in self._find(self._parents(documents), "records"))
         return exact_sum(map(itemgetter(self.own.names.index(column)), map(_cells, records)), self.own.spelling)
 
     def sizes(self, documents: Documents) -> Sequence[int]:
@@ -165,7 +170,7 @@ class FileChildren(Children):
                 return None
         lists: list[list[Cells]] = [[] for _ in parents]
         for position, _, _, records in sorted(runs):
-            lists[position] += pickle.loads(records)
+            lists[position] += _records(records)
         if places := list(map(self.own.names.index, self.own.key)):
             for each in lists:
                 each.sort(key=lambda record: [_sortable(_cells(record)[place]) for place in places])
@@ -188,17 +193,26 @@ class FileChildren(Children):
     def orphans(self, everyone: Documents) -> Iterator[Row]:
         self._note_parents(everyone)
         for (records,) in self._index.execute(f"SELECT records {ORPHANED} ORDER BY rowid"):
-            yield from self._chunk(pickle.loads(records)).rows()
+            yield from self._chunk(_records(records)).rows()
 
 
 def _runs(found: Sequence[str], chunk: FileChunk, names: Sequence[str]) -> Iterator[RowTuple]:
     records, sizes = chunk.contents(names)
-    start = 0
-    for link, group in groupby(found):
-        run = records[start : (end := start + len(list(group)))]
-        is_malformed = bool(chunk.faults) and any(isinstance(each, Malformed) for each in run)
-        yield link, end - start, sum(sizes[start:end]), is_malformed, pickle.dumps(run)
-        start = end
+    starts = [0, *compress(range(1, len(found)), map(ne, found, found[1:]))]
+    spans = list(map(slice, starts, [*starts[1:], len(found)]))
+    runs = list(map(records.__getitem__, spans))
+    malformed = [Malformed in map(type, run) for run in runs] if chunk.faults else repeat(0)
+    try:
+        stored = list(map(marshal.dumps, runs))  # three times as quick, but only for the plainest values
+    except ValueError:
+        stored = list(map(pickle.dumps, runs))
+    totals = map(sum, map(sizes.__getitem__, spans))
+    return zip(map(found.__getitem__, starts), map(len, runs), totals, malformed, stored, strict=False)
+
+
+def _records(stored: bytes) -> list[Cells]:
+    records: list[Cells] = pickle.loads(stored) if stored[0] == PICKLED else marshal.loads(stored)
+    return records
 
 
 def _cells(record: Cells) -> Sequence[Any]:

@@ -11,6 +11,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.sources.files.formats import Malformed
 from batch_assets.values.codec import key_text
 from batch_assets.values.lookups import plain_text
+from batch_assets.values.tuples import rare_collections
 
 
 def cell_texts(values: Sequence[Any]) -> list[str]:
@@ -46,6 +47,7 @@ def untold(record: Malformed, names: Sequence[str]) -> ConfigurationError:
     )
 
 
+@rare_collections()
 def check_keys(pages: Iterable[tuple[str, Sequence[int], Sequence[Sequence[Any]]]], names: Sequence[str]) -> None:
     """Each page has its file's name, its records' lines, and the key's columns."""
     key, fix = f"key ({', '.join(names)})", "Correct the file, or name a key= that is unique and never empty."
