@@ -241,3 +241,18 @@ def test_a_resume_refuses_other_children(sqlite):
     pipeline, received = receiving(elsewhere)
     ba.run(pipeline, sqlite.url, moved=True)
     assert ids(received) == {3: [5]}
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        ba.Table("orders", mode="update"),
+        ba.Table("items"),
+        ba.Table("other", children={"items": ba.Table("items", on={"order_id": "id"})}),
+    ],
+)
+def test_documents_are_not_written_to_a_table_that_they_come_from(sqlite, target):
+    shop(sqlite)
+    sqlite.execute("create table other (id integer primary key, name text)")
+    with pytest.raises(ba.ConfigurationError, match="both source and target, which no table of a load with children"):
+        ba.run(ba.Pipeline("p", source=with_items(), target=target, process=lambda row: row), sqlite.url)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from batch_assets.databases.overlap import share_rows
 from batch_assets.engine import overlay, privacy, successors
 from batch_assets.engine.accounts import foreign_contents
-from batch_assets.values.tuples import rare_collections
 from batch_assets.engine.rework import ReworkChunk
 from batch_assets.engine.session import Session
 from batch_assets.engine.verification import chains
@@ -28,6 +27,7 @@ from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import TargetDescription
 from batch_assets.values.codec import pack
 from batch_assets.values.columns import meant
+from batch_assets.values.tuples import rare_collections
 
 
 def compare_request(session: Session, load: Load, verification: StoredVerification) -> CompareRequest:

@@ -15,6 +15,7 @@ from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext, bind_target
+from batch_assets.targets.table.apart import check_apart
 from batch_assets.targets.table.child_table import ChildTable
 from batch_assets.targets.table.comparison import Part, comparer_of
 from batch_assets.targets.table.document_writer import ChildLevel, DocumentWriter, Level
@@ -88,10 +89,7 @@ class DocumentTarget(Target):
                 )
 
     def check_plan(self, plan: Plan, source: SourceDescription) -> None:
-        if source.table and source.table.is_same_table(self.table()):
-            raise ConfigurationError(
-                f"{self.declared} is both source and target, which a table with children cannot be."
-            )
+        check_apart(source, self.describe())
         self.parent.check_plan(plan, self._own(source))
         for name, target in self._targets.items():
             if (theirs := _child_of(source, name)).names:

@@ -18,6 +18,7 @@ from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Contents, Target, TargetDescription
 from batch_assets.targets.registry import TargetContext
+from batch_assets.targets.table.apart import check_apart
 from batch_assets.targets.table.comparison import Part, comparer_of
 from batch_assets.targets.table.document_writer import DocumentWriter, Level
 from batch_assets.targets.table.fitter import Fitter, check_pairs
@@ -129,6 +130,7 @@ class TableTarget(Target):
             )
 
     def check_plan(self, plan: Plan, source: SourceDescription) -> None:
+        check_apart(source, self.describe())
         table = self.table()
         if source.table and source.table.is_same_table(table) and source.stamp is None:
             if self.declared.mode == "insert":
