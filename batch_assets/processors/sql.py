@@ -17,7 +17,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.pipeline import Pipeline
-from batch_assets.ports.chunks import Chunk, Outcome, Output, RowOutput
+from batch_assets.ports.chunks import Chunk, Outcome, Output, RowOutput, TupleGroup
 from batch_assets.ports.processor import ChunkProcessor, ProcessorFactory
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import TargetDescription
@@ -175,6 +175,11 @@ class StagedOutput(Output):
     def rows(self) -> Sequence[Row]:
         columns = self.staged.columns
         return list(as_rows([column.name for column in columns], self.staged.fetch(columns)))
+
+    def tuples(self) -> Sequence[TupleGroup]:
+        columns = self.staged.columns
+        names = tuple(column.name for column in columns)
+        return [TupleGroup(names, self.staged.fetch(columns), list(self.positions()))] if len(self) else []
 
     def only(self, positions: Sequence[int]) -> Output:
         columns = self.staged.columns

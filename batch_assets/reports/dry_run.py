@@ -126,7 +126,7 @@ def dry_run(
                 require("excel", "--unmapped", "openpyxl", "defusedxml")
                 from batch_assets.reports.map_workbook import write_unmapped
 
-                result.unmapped, said = write_unmapped(session, key, result.plan, unmapped)
+                result.unmapped, said = write_unmapped(session, key, result.plan, result.carried, unmapped)
                 result.notes += said
         with _noting_refusal(session, result):
             result.notes += session.processing.prepare(key, session.target.describe(), resumed.id if resumed else None)

@@ -16,6 +16,7 @@ from typing import Any
 import openpyxl
 from openpyxl.styles import Alignment, Font, PatternFill
 
+from batch_assets.engine.overlay import Find
 from batch_assets.engine.session import Session
 from batch_assets.engine.translation.value_maps import COUNT, NULL, Contents, MapReader, Old, new_names, sheet_name
 from batch_assets.errors import ConfigurationError, lacks_resources
@@ -58,14 +59,16 @@ class Sheet:
         return int(cell.column)
 
 
-def write_unmapped(session: Session, key: str, plan: Plan, path: Path) -> tuple[list[Listed], list[str]]:
+def write_unmapped(
+    session: Session, key: str, plan: Plan, carried: Find | None, path: Path
+) -> tuple[list[Listed], list[str]]:
     """What each map lacks, and notes."""
     reader = MapReader(session.pipeline, session.databases, key)
     if not reader.firsts:
         raise ConfigurationError(f"--unmapped lists what value maps lack, and {session.pipeline.name} has none.")
     if path.suffix.lower() != ".xlsx" or path.is_dir() or not path.parent.is_dir():
         raise ConfigurationError(f"--unmapped takes a name that ends in .xlsx, in a folder that exists, not {path}.")
-    found = find_unmapped(session, reader, plan)
+    found = find_unmapped(session, reader, plan, carried)
     with warnings.catch_warnings(record=True) as lost:  # openpyxl warns of what it will not save
         warnings.simplefilter("always", UserWarning)
         book = _open(path)

@@ -9,6 +9,7 @@ from typing import Any
 from batch_assets.engine import successors
 from batch_assets.engine.accounts import foreign_contents, gained, load_sums, summarize
 from batch_assets.engine.session import Session
+from batch_assets.engine.translation.keys import stale_keys
 from batch_assets.engine.verification import steps
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
@@ -148,6 +149,7 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
             _check_rejects(session, load, summary.rows),
             *(_check_total(total, summary.rows, all_read, in_use) for total in totals),
             *_check_target(session, load),
+            *(Check("parent keys", False, said) for said in stale_keys(session.ledger, load)),
         ]
         maps = map_versions(session.ledger, load)
         latest = session.ledger.verifications.standing(load)

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
+from batch_assets.engine.overlay import Find, Overlay
 from batch_assets.engine.session import Session
 from batch_assets.engine.translation.lookup import Result, RowKeys, Rule
 from batch_assets.engine.translation.translator import Translator
@@ -52,7 +54,7 @@ class Unmapped:
         return [()] * len(values)
 
 
-def find_unmapped(session: Session, reader: MapReader, plan: Plan) -> list[Unmapped]:
+def find_unmapped(session: Session, reader: MapReader, plan: Plan, carried: Find | None) -> list[Unmapped]:
     pipeline, key = session.pipeline, reader.load
     source, target = session.source.describe(plan.layout), session.target.describe()
     found = {}
@@ -70,9 +72,10 @@ def find_unmapped(session: Session, reader: MapReader, plan: Plan) -> list[Unmap
         with (
             providing(LOAD, key),
             providing(BATCH, context),
-            session.source.open_draft(plan.layout, batch.spec, context) as rows,
+            session.source.open_draft(plan.layout, batch.spec, context) as read,
             processing.open_draft(context, source, target) as processor,
         ):
+            rows = Overlay(read, carried, partial(session.source.chunk_of, plan.layout)) if carried else read
             translator = Translator(processor, rules, target, pipeline.redaction, known)
             while (chunk := rows.read(checkpoint, size)) is not None:
                 with processing.around_chunk():

@@ -11,3 +11,11 @@ def _own_log():
     logger.handlers, logger.propagate = [], True
     yield
     logger.handlers, logger.propagate, logger.level = before
+
+
+@pytest.fixture(
+    params=["sqlite", *(pytest.param(each, marks=pytest.mark.services) for each in ("postgres", "mariadb"))]
+)
+def db(request):
+    """The servers' turn comes in `make test-all`."""
+    return request.getfixturevalue(request.param)

@@ -1,12 +1,14 @@
 """`ba.KeyOf`: references become the keys that the parents got."""
 
+import json
+
 import dagster as dg
 import polars as pl
 import pytest
 
 import batch_assets as ba
-from batch_assets.orchestration import build_definitions
-from batch_assets_tests.reports.helpers import command, load, replay
+from batch_assets.orchestration import BatchControlResource, build_definitions
+from batch_assets_tests.reports.helpers import checks, command, load, replay
 
 SERIAL = {"sqlite": "integer", "postgresql": "int generated always as identity", "mariadb": "int auto_increment"}
 JOINED = "select o.id, c.name from orders o left join customers c on c.id = o.customer order by o.id"
@@ -60,6 +62,37 @@ def test_a_reject_says_what_became_of_the_parent_and_follows_its_replay(db):
     assert ba.verify(orders(), db.url).verified
 
 
+def test_documents_get_the_keys_of_their_items_products(db):
+    db.execute(
+        "create table old_products (code varchar(9) primary key, name varchar(9))",
+        f"create table products (id {SERIAL[db.kind]} primary key, name varchar(9))",
+        "create table old_orders (no int primary key, remark varchar(9))",
+        "create table old_items (no int, line int, product varchar(9), primary key (no, line))",
+        f"create table orders (id {SERIAL[db.kind]} primary key, remark varchar(9))",
+        "create table items (order_id int, line int, product_id int, primary key (order_id, line))",
+        "insert into old_products values ('t', 'tea'), ('c', 'coffee')",
+        "insert into old_orders values (7, 'good'), (8, 'bad'), (9, 'empty')",
+        "insert into old_items values (7, 1, 't'), (7, 2, 'c'), (8, 1, 't'), (8, 2, 'x')",
+    )
+    products = ba.Pipeline("products", source=ba.Table("old_products"), target=ba.Table("products", new_key="id"))
+    p = ba.Pipeline(
+        "p",
+        source=ba.Table("old_orders", children={"items": ba.Table("old_items", on="no")}),
+        process=ba.Frame(lambda rows: rows) if db.kind == "postgresql" else None,
+        target=ba.Table("orders", new_key="id", children={"items": ba.Table("items", on={"order_id": "id"})}),
+        translate={"items.product": ba.KeyOf(products, into="product_id")},
+    )
+    load(products, db)
+    load(p, db)
+    joined = "orders o left join items i on i.order_id = o.id left join products p on p.id = i.product_id"
+    expected = [("empty", None), ("good", "tea"), ("good", "coffee")]
+    assert db.rows(f"select o.remark, p.name from {joined} order by o.remark, i.line") == expected
+    [(field, data)] = db.rows("select FIELD, ROW_DATA from DMS_ERRORMESSAGES_P_ARCH")
+    assert (field, [each["product"] for each in json.loads(data)["items"]]) == ("items[1].product", ["t", "x"])
+    assert ba.verify(p, db.url).verified
+
+
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("key", "keys", "reference", "references", "found"),
     [
@@ -162,6 +195,11 @@ def test_two_sets_of_keys_are_never_mixed(sqlite):
     sqlite.execute("delete from orders")
     load(orders(), sqlite, again=True)
     assert sqlite.column("select customer from orders") == [51] * 3
+    assert ba.verify(orders(), sqlite.url).verified
+
+    ba.run(customers(), sqlite.url, again=True, force=True)
+    assert checks(orders(), sqlite)["parent keys"] is False
+    assert said in ba.verify(orders(), sqlite.url).reason
 
 
 def test_a_delta_needs_one_of_its_parent_and_finds_the_keys_of_the_whole_chain(sqlite):
@@ -197,5 +235,7 @@ def test_plan_is_of_use_before_the_parent_is_loaded(sqlite):
 def test_it_is_a_dependency_in_dagster():
     parent = customers()
     child = orders(translate={"customer": ba.KeyOf(parent), "follows": ba.KeyOf("p")})
-    [spec] = [spec for spec in build_definitions([child, parent]).resolve_all_asset_specs() if spec.key.path == ["p"]]
+    resources = dg.Definitions(resources={"batch_control": BatchControlResource(url="sqlite:///unused.db")})
+    specs = dg.Definitions.merge(build_definitions([child, parent]), resources).resolve_all_asset_specs()
+    [spec] = [spec for spec in specs if spec.key.path == ["p"]]
     assert {each.asset_key for each in spec.deps} == {dg.AssetKey("customers"), dg.AssetKey("old_orders")}

@@ -71,6 +71,17 @@ def test_it_follows_every_processor_and_a_replay_takes_the_new_entries(db, tmp_p
     assert ba.verify(p, db.url).verified
 
 
+def test_a_frame_stays_one_and_its_new_values_have_no_origin(postgres):
+    tables(postgres, ["2024-01-31", "2024-02-29", "2024-03-31", None], old="date", new="int")
+    p = pipeline({"2024-01-31": 1, "2024-03-31": 3}, keywords={"process": PROCESSORS["frame"]})
+    load(p, postgres)
+    assert loaded(postgres) == {1: 1, 3: 3, 4: None}
+    assert command(postgres, "status", "p").data["write_paths"] == {"frame": 3}
+    assert ba.verify(p, postgres.url).verified
+    postgres.execute("update b set code = 4 where id = 3")
+    assert ba.verify(p, postgres.url).differences["changed"] == 1
+
+
 def test_a_table_is_a_map_and_the_source_s_type_no_longer_counts(db):
     tables(db, ["2024-01-31", "2024-02-29"], old="date", new="int")
     db.execute("create table periods (remark varchar(9), number int, last_day date)")

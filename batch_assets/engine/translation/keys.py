@@ -51,6 +51,14 @@ def replanned(parent: Load, child: str) -> ConfigurationError:
     )
 
 
+def stale_keys(ledger: Ledger, load: Load) -> list[str]:
+    """Says so for each load whose keys this one has written, and that was planned again since."""
+    latest = (starts[max(starts)] for starts in ledger.translations.history(load.id).values())
+    taken = {each.name: each.load_id for each in latest if each.load_id}
+    parents = [each for name in taken if (each := ledger.loads.latest(name, load.load_key)) and each.id != taken[name]]
+    return [str(replanned(each, load.pipeline)) for each in parents if ledger.batches.written_by([load])]
+
+
 class ParentKeys:
     def __init__(self, ledger: Ledger, parent: Load, child: str, width: int, *, blank_is_null: bool) -> None:
         self.ledger = ledger

@@ -28,7 +28,7 @@ SHOWN_CHARS = 80
 class Block:
     """Rows of one level that have the same columns."""
 
-    given: dict[Any, Sequence[Any]]
+    given: Mapping[Any, Sequence[Any]]
     numbers: Sequence[int]
     """Of its rows, within their level."""
     changed: dict[str, Sequence[Any]] = field(default_factory=dict)
@@ -42,7 +42,8 @@ class Block:
         return meant(name, tuple(map(str, self.given)))
 
     def values(self, name: str) -> Sequence[Any]:
-        return self.given.get(self.spelled(name)) or [None] * len(self.numbers)
+        spelled = self.spelled(name)
+        return [None] * len(self.numbers) if spelled is None else self.given[spelled]
 
     def result(self) -> tuple[tuple[str, ...], list[RowTuple]]:
         columns = {name: values for name, values in self.given.items() if name not in self.dropped} | self.changed
@@ -80,9 +81,19 @@ class Translator:
 
     def process(self, chunk: Chunk, seconds: float) -> Outcome:
         outcome = self.inner.process(chunk, seconds)
-        blocks = [Block.of(*group) for group in outcome.output.tuples() if group.values]
+        if (frame := outcome.output.frame()) is not None and len(outcome.output):
+            from batch_assets.engine.translation import frames
+
+            blocks = [Block(frames.FrameColumns(frame), outcome.output.positions())]
+        else:
+            blocks = [Block.of(*group) for group in outcome.output.tuples() if group.values]
         work = _Work(self, outcome)
         work.translate(Level(blocks, self.target), [(rule, rule.translation.columns) for rule in self.rules])
+        if frame is not None and blocks:
+            from_frame = frames.with_columns(outcome.output, blocks[0].changed, blocks[0].dropped, outcome.rejected)
+            if from_frame is not None:
+                outcome.output = from_frame
+                return outcome
         output = TupleOutput()
         for block in blocks:
             names, tuples = block.result()
