@@ -48,19 +48,18 @@ def generate(db, count):
         "create table old_products (id bigint primary key, code varchar(20))",
     )
     db.insert("old_products", [(7 * n, f"P{n}") for n in range(PRODUCTS)])
-    orders = (
-        (3 * n, f"SO-{n}", f" Buyer {dice(10**5)}", f"Molenstraat {dice(999)} ", f"city {dice(999)}", [*COUNTRIES][n % 4],
-         str(day + timedelta(dice(999))), f"{dice(999)}.25")
-        for n in range(count)
-    )  # fmt: skip
-    db.insert("old_orders", orders)
-    items = (
-        (3 * n, line, 7 * dice(PRODUCTS), f" label {dice(10**4)}", 1 + dice(99), f"{dice(999)}.75",
-         str(day + timedelta(dice(999))))
-        for n in range(count)
-        for line in range(ITEMS)
-    )  # fmt: skip
-    db.insert("old_items", items)
+
+    def address(n):
+        return f" Buyer {dice(10**5)}", f"Molenstraat {dice(999)} ", f"city {dice(999)}", [*COUNTRIES][n % 4]
+
+    def due():
+        return str(day + timedelta(dice(999)))
+
+    def item():
+        return 7 * dice(PRODUCTS), f" label {dice(10**4)}", 1 + dice(99), f"{dice(999)}.75", due()
+
+    db.insert("old_orders", ((3 * n, f"SO-{n}", *address(n), due(), f"{dice(999)}.25") for n in range(count)))
+    db.insert("old_items", ((3 * n, line, *item()) for n in range(count) for line in range(ITEMS)))
     if db.kind == "postgresql":
         db.execute("vacuum (freeze, analyze)")
 
@@ -94,7 +93,10 @@ FLAT, COPIES = "two flat loads", "two flat loads, no processor"
 # By label: the timed pipelines, and the contender that they are measured against.
 CONTENDERS = {
     FLAT: ([table("orders", clean_order), table("items", clean_item)], None),
-    "two flat loads, keep_keys on orders": ([table("orders", clean_order, keep_keys=True), table("items", clean_item)], FLAT),
+    "two flat loads, keep_keys on orders": (
+        [table("orders", clean_order, keep_keys=True), table("items", clean_item)],
+        FLAT,
+    ),
     "documents": ([documents()], FLAT),
     "documents, new keys": ([documents(new_key="id")], FLAT),
     "documents, new keys, KeyOf and ValueMap": ([documents(new_key="id", translate=TRANSLATE)], FLAT),

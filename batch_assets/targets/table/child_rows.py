@@ -1,6 +1,8 @@
 """The children of one kind in a chunk's documents, as rows of their own."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from operator import itemgetter
@@ -9,15 +11,15 @@ from typing import Any
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.documents import cell_path
 from batch_assets.model.messages import Message, Origin, Row
-from batch_assets.ports.chunks import Chunk, ColumnOrigin, Outcome, Output, TupleGroup, TupleOutput
+from batch_assets.ports.chunks import Chunk, ColumnOrigin, Outcome, Output, RowOutput
+from batch_assets.targets.table.row_writer import ColumnGroup
 from batch_assets.values.columns import Relation, meant
-from batch_assets.values.tuples import tuple_getter
 
 
 class ChildRows(Chunk):
     """A child's position counts from 0 over all its kind in the chunk."""
 
-    def __init__(self, parent: Outcome, groups: Sequence[TupleGroup], name: str) -> None:
+    def __init__(self, parent: Outcome, groups: Sequence[ColumnGroup], name: str) -> None:
         """Rejects the parents that hold anything but a list of rows under that name."""
         self.parent = parent
         self.name = name
@@ -25,18 +27,19 @@ class ChildRows(Chunk):
         """For each child, its parent's position."""
         self._firsts: dict[int, int] = {}
         rows = list[Any]()
-        for names, tuples, positions in groups:
-            if (given := meant(name, tuple(map(str, names)))) is None:
+        for data, positions in groups:
+            if (given := meant(name, tuple(map(str, data)))) is None:
                 raise ConfigurationError(
                     f"The target has the children {name}, but a row has no such list. Give the source children of "
                     f"that name, or let the processor return them, with [] for a row that has none."
                 )
-            lists = list(map(itemgetter(list(map(str, names)).index(given)), tuples))
+            lists = data[given]
             if set(map(type, lists)) - {list} or set(map(type, chain.from_iterable(lists))) - {dict}:
                 lists = list(map(self._checked, positions, lists))
             self.owners += chain.from_iterable(map(repeat, positions, map(len, lists)))
             rows += chain.from_iterable(lists)
         self.outcome = Outcome(self, ChildOutput(parent.output, name, rows))
+        self.groups = _grouped(rows)
 
     def _checked(self, position: int, children: object) -> list[Row]:
         if isinstance(children, list | tuple) and all(isinstance(each, Mapping) for each in children):
@@ -70,19 +73,24 @@ class ChildRows(Chunk):
             self.parent.tell(self.owners[position], told)
 
 
-class ChildOutput(TupleOutput):
+class ChildOutput(RowOutput):
     def __init__(self, parent: Output, name: str, rows: Sequence[Row]) -> None:
-        super().__init__()
+        super().__init__(rows, range(len(rows)))
         self._parent = parent
         self._name = name
-        if rows and set(map(len, rows)) == {len(rows[0])} and len(set(chain.from_iterable(rows))) == len(rows[0]):
-            names = tuple(rows[0])
-            self._groups[names] = TupleGroup(names, list(map(tuple_getter(names), rows)), list(range(len(rows))))
-            return
-        for position, row in enumerate(rows):
-            group = self.group(tuple(row))
-            group.values.append(tuple(row.values()))
-            group.positions.append(position)
 
     def origin(self, name: str, source: Relation, path: str = "") -> ColumnOrigin:
         return self._parent.origin(name, source, f"{self._name}.{path}")
+
+
+def _grouped(rows: Sequence[Row]) -> list[ColumnGroup]:
+    def group(some: Sequence[Row], positions: Sequence[int]) -> ColumnGroup:
+        return ColumnGroup({name: list(map(itemgetter(name), some)) for name in some[0]}, positions)
+
+    if len(set(map(len, rows))) == 1:
+        with suppress(KeyError):
+            return [group(rows, range(len(rows)))]
+    alike = defaultdict[frozenset[str], list[int]](list)
+    for position, row in enumerate(rows):
+        alike[frozenset(row)].append(position)
+    return [group([rows[at] for at in positions], positions) for positions in alike.values()]

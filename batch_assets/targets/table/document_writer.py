@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from batch_assets.databases.loader import Refusal
 from batch_assets.model.messages import Message, Origin
-from batch_assets.ports.chunks import Outcome, TupleGroup
+from batch_assets.ports.chunks import Outcome
 from batch_assets.ports.target import ChunkWriter
 from batch_assets.targets.table.child_rows import ChildRows
 from batch_assets.targets.table.child_table import ChildTable, Removed
 from batch_assets.targets.table.lookup import fitted_keys
-from batch_assets.targets.table.row_writer import Fitted, RowWriter, Written
+from batch_assets.targets.table.row_writer import ColumnGroup, Fitted, RowWriter, Written
 from batch_assets.targets.table.writer import check_fixed
 from batch_assets.values.columns import meant
-from batch_assets.values.tuples import RowTuple, projected
+from batch_assets.values.tuples import RowTuple
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,12 @@ class DocumentWriter(ChunkWriter):
 
     def prepare(self, outcome: Outcome) -> None:
         check_fixed(outcome, self.fixed, self.root.writer.relation)
-        self._prepared = [_prepare(self.root, outcome)]
+        groups = [
+            ColumnGroup(dict(zip(names, zip(*tuples, strict=True), strict=True)), positions)
+            for names, tuples, positions in outcome.output.tuples()
+            if tuples
+        ]
+        self._prepared = [_prepare(self.root, outcome, groups)]
 
     def write(self, outcome: Outcome) -> None:
         prepared = self._prepared.pop()
@@ -178,24 +184,20 @@ def _message(refusal: Refusal) -> Message:
     return Message(refusal.text, field=refusal.field, id=Origin.DATABASE)
 
 
-def _prepare(level: Level, outcome: Outcome) -> Prepared:
+def _prepare(level: Level, outcome: Outcome, groups: Sequence[ColumnGroup]) -> Prepared:
     """Rejects each document that has a value which does not fit, with a message for every such value."""
-    groups = outcome.output.tuples()
     fitted = level.writer.fit(outcome, (_without(group, level.children) for group in groups))
     children = []
     for name, child in level.children.items():
         rows = ChildRows(outcome, groups, name)
-        children.append((child, rows, _prepare(child, rows.outcome)))
+        children.append((child, rows, _prepare(child, rows.outcome, rows.groups)))
         rows.pass_messages_up()
     return Prepared(fitted, children)
 
 
-def _without(group: TupleGroup, children: Collection[str]) -> TupleGroup:
-    if not children:
-        return group
-    lists = {meant(name, tuple(map(str, group.names))) for name in children}
-    kept = [index for index, name in enumerate(group.names) if name not in lists]
-    return TupleGroup(tuple(group.names[index] for index in kept), projected(group.values, kept), group.positions)
+def _without(group: ColumnGroup, children: Collection[str]) -> ColumnGroup:
+    lists = {meant(name, tuple(map(str, group.data))) for name in children}
+    return group._replace(data={name: values for name, values in group.data.items() if name not in lists})
 
 
 def _linked(
@@ -215,8 +217,9 @@ def _linked(
         del links[position]
     conversions, linked = list(map(fitter.conversion_into, table.key)), []
     for group in groups:
-        group = group.where(map(links.__contains__, map(owners.__getitem__, group.positions)))
-        linked.append(
-            group.extended(conversions, map(links.__getitem__, map(owners.__getitem__, group.positions)), plain)
-        )
+        found: list[Any] = list(map(links.get, map(owners.__getitem__, group.positions)))
+        if None in found:
+            group, found = group.where(map(bool, found)), list(filter(None, found))
+        data = [list(map(itemgetter(index), found)) for index in range(len(conversions))]
+        linked.append(group.extended(conversions, data, plain))
     return linked, {at: unfit[owner] for at, owner in enumerate(owners) if owner in unfit} if unfit else {}

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import compress
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from batch_assets.databases.conversion import Conversion
@@ -13,20 +12,21 @@ from batch_assets.databases.loader import Loaded, Loader, Refusal, Refusals
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.messages import Message, Origin
 from batch_assets.model.table import Mode
-from batch_assets.ports.chunks import Outcome, TupleGroup
+from batch_assets.ports.chunks import Outcome
 from batch_assets.targets.table.fitter import Fitter
 from batch_assets.targets.table.lookup import fitted_keys, look_up
 from batch_assets.targets.table.matcher import ColumnMatcher
 from batch_assets.values.columns import Column
-from batch_assets.values.tuples import RowTuple, projected
+from batch_assets.values.fitting import already_fit
+from batch_assets.values.tuples import RowTuple
 
 
 class Fitted(NamedTuple):
-    """Rows that have the same columns, as the driver must get them."""
+    """Rows that have the same columns, column by column, as the driver must get them."""
 
     conversions: Sequence[Conversion]
-    tuples: list[RowTuple]
-    positions: list[int]
+    data: Sequence[Sequence[Any]]
+    positions: Sequence[int]
     plain: bool
 
     @property
@@ -36,18 +36,26 @@ class Fitted(NamedTuple):
     def where(self, chosen: Iterable[bool]) -> "Fitted":
         if all(flags := list(chosen)):
             return self
-        return self._replace(tuples=list(compress(self.tuples, flags)), positions=list(compress(self.positions, flags)))
+        data = [list(compress(values, flags)) for values in self.data]
+        return self._replace(data=data, positions=list(compress(self.positions, flags)))
 
-    def values(self, columns: Sequence[Column]) -> list[RowTuple]:
-        own = self.columns
-        indexes = [own.index(column) for column in columns]
-        if len(indexes) == 1:
-            return list(zip(map(itemgetter(indexes[0]), self.tuples)))
-        return projected(self.tuples, indexes)
+    def values(self, column: Column) -> Sequence[Any]:
+        return self.data[self.columns.index(column)]
 
-    def extended(self, conversions: Sequence[Conversion], values: Iterable[RowTuple], plain: bool = True) -> "Fitted":
-        tuples = list(map(tuple.__add__, self.tuples, values))
-        return Fitted([*self.conversions, *conversions], tuples, self.positions, self.plain and plain)
+    def tuples(self, columns: Sequence[Column] | None = None) -> list[RowTuple]:
+        return list(zip(*(self.data if columns is None else map(self.values, columns)), strict=True))
+
+    def extended(
+        self, conversions: Sequence[Conversion], data: Iterable[Sequence[Any]], plain: bool = True
+    ) -> "Fitted":
+        return Fitted([*self.conversions, *conversions], [*self.data, *data], self.positions, self.plain and plain)
+
+
+class ColumnGroup(NamedTuple):
+    """Rows that have the same columns."""
+
+    data: Mapping[str, Sequence[Any]]
+    positions: Sequence[int]
 
 
 @dataclass
@@ -96,23 +104,27 @@ class RowWriter:
             self._new_keys.loader if self._new_keys else self.database.loader(self.relation, mode, table.key_names)
         )
 
-    def fit(self, outcome: Outcome, groups: Iterable[TupleGroup]) -> list[Fitted]:
-        """Rejects the rows whose values do not fit."""
+    def fit(self, outcome: Outcome, groups: Iterable[ColumnGroup]) -> list[Fitted]:
+        """Rejects the rows whose values do not fit. They stay among the others, and must not be written."""
         fitted = []
-        for given, tuples, positions in groups:
+        for given, positions in groups:
             names, columns = self.matcher.match(given, partial(outcome.chunk.row, positions[0]))
-            if names != given:
-                tuples = projected(tuples, [given.index(name) for name in names])
             conversions = self.fitter.conversions(outcome.output, names, columns)
-            fitted.append(Fitted(conversions, *self.fitter.fit_tuples(outcome, conversions, tuples, positions)))
+            data, plain = [given[name] for name in names], True
+            for index, conversion in enumerate(conversions):
+                if not conversion.all_fit(data[index]):
+                    data[index] = values = list(data[index])
+                    self.fitter.fit(outcome, conversion, values, positions)
+                    plain = plain and already_fit(values, conversion.column)
+            fitted.append(Fitted(conversions, data, positions, plain))
             self._check_key(outcome, fitted[-1])
         return fitted
 
     def _check_key(self, outcome: Outcome, rows: Fitted) -> None:
         for column in self.wanted.key if self.new_key is None else ():
             self._require(rows, [column])
-            values = list(map(itemgetter(rows.columns.index(column)), rows.tuples))
-            for position in (at for at, value in zip(rows.positions, values, strict=True) if value is None):
+            empty = compress(rows.positions, (value is None for value in rows.values(column)))
+            for position in set(empty) - outcome.rejected:
                 text = f"{column.name} is empty, and the key map needs it to find the row in {self.relation}"
                 outcome.tell(position, [Message(text, field=column.name, id=Origin.VALUE)])
 
@@ -130,9 +142,9 @@ class RowWriter:
             if earlier_keys:
                 self._update(rows.where(map(earlier_keys.__contains__, rows.positions)), earlier_keys, written)
                 rows = rows.where(position not in earlier_keys for position in rows.positions)
-            if rows.tuples and self.mode == "insert":
+            if rows.positions and self.mode == "insert":
                 self._insert(rows, written)
-            elif rows.tuples:
+            elif rows.positions:
                 self._overwrite(rows, self.table, self.loader, written)
         return written
 
@@ -140,24 +152,22 @@ class RowWriter:
         wanted = self.wanted
         self._require(rows, [column for column in wanted.referred if column != self.new_key])
         if self._new_keys is None:
-            rows = self._accepted(rows, self.loader.load(rows.columns, rows.tuples, rows.plain), written)
+            rows = self._accepted(rows, self.loader.load(rows.columns, rows.tuples(), rows.plain), written)
         else:
-            loaded, keys = self._new_keys.load(rows.columns, rows.tuples, rows.plain)
+            loaded, keys = self._new_keys.load(rows.columns, rows.tuples(), rows.plain)
             rows, column = self._accepted(rows, loaded, written), self._new_keys.column
-            if all(list(each) in ([], [column]) for each in (wanted.key, wanted.referred)):  # spares copying each row
-                rows = Fitted((), [()] * len(keys), rows.positions, True)
-            rows = rows.extended([self.fitter.conversion_into(column)], zip(keys.values()))
+            rows = rows.extended([self.fitter.conversion_into(column)], [list(keys.values())])
         self._note_keys(rows, written)
         if wanted.referred:
-            written.referred.update(zip(rows.positions, rows.values(wanted.referred), strict=True))
+            written.referred.update(zip(rows.positions, rows.tuples(wanted.referred), strict=True))
 
     def _note_keys(self, rows: Fitted, written: Written) -> None:
         if key := self.wanted.key:
-            keys = rows.values(key) if len(key) > 1 else map(itemgetter(rows.columns.index(key[0])), rows.tuples)
+            keys = rows.tuples(key) if len(key) > 1 else rows.values(key[0])
             written.keys.update(zip(rows.positions, keys, strict=True))
 
     def _update(self, rows: Fitted, earlier_keys: Mapping[int, Any], written: Written) -> None:
-        if not rows.tuples:
+        if not rows.positions:
             return
         key = self.wanted.key
         stored = [earlier_keys[position] for position in rows.positions]
@@ -168,14 +178,14 @@ class RowWriter:
             return
         keys, plain, _ = fitted_keys(self.database.values, key, keys)
         if self.new_key is not None:
-            rows = rows.extended([self.fitter.conversion_into(self.new_key)], keys, plain)
+            rows = rows.extended([self.fitter.conversion_into(self.new_key)], zip(*keys, strict=True), plain)
         else:
-            same = [now == then for now, then in zip(rows.values(key), keys, strict=True)]
+            same = [now == then for now, then in zip(rows.tuples(key), keys, strict=True)]
             why = f"its key in {self.relation} would change, and a delta updates a row only under the key that it has"
             others = compress(rows.positions, (not each for each in same))
             written.refused.update(dict.fromkeys(others, Refusal(why, field=key[0].name)))
             rows = rows.where(same)
-        if rows.tuples:
+        if rows.positions:
             self._overwrite(rows, self._by_key, self._updater, written)
 
     @cached_property
@@ -190,21 +200,21 @@ class RowWriter:
         """For rows that the table may have already, under its key."""
         wanted = self.wanted
         if asked := [*wanted.referred, *wanted.summed]:
-            found = zip(rows.positions, look_up(table, rows.values(table.key), asked), strict=True)
+            found = zip(rows.positions, look_up(table, rows.tuples(table.key), asked), strict=True)
             written.before.update((position, row) for position, row in found if row is not None)
         if asked := [*wanted.referred, *(column for column in wanted.key if column not in rows.columns)]:
             why = f"its {', '.join(table.key_names)} is empty, so it could not be found again in {self.relation}"
-            is_whole = [None not in key for key in rows.values(table.key)]
+            is_whole = [None not in key for key in rows.tuples(table.key)]
             written.refused.update(
                 dict.fromkeys(compress(rows.positions, (not each for each in is_whole)), Refusal(why))
             )
-            if not (rows := rows.where(is_whole)).tuples:
+            if not (rows := rows.where(is_whole)).positions:
                 return
-        rows = self._accepted(rows, loader.load(rows.columns, rows.tuples, rows.plain), written)
+        rows = self._accepted(rows, loader.load(rows.columns, rows.tuples(), rows.plain), written)
         if len(asked) == len(wanted.referred):
             self._note_keys(rows, written)
         for position, row in zip(
-            rows.positions, look_up(table, rows.values(table.key), asked) if asked else (), strict=False
+            rows.positions, look_up(table, rows.tuples(table.key), asked) if asked else (), strict=False
         ):
             if row is None:
                 raise ConfigurationError(
@@ -219,6 +229,6 @@ class RowWriter:
         """Notes the refusals, and returns the other rows."""
         if not loaded.refused:
             return rows
-        loaded = self.fitter.with_fields(loaded, rows.conversions, lambda n, some: [rows.tuples[at][n] for at in some])
+        loaded = self.fitter.with_fields(loaded, rows.conversions, lambda n, some: [rows.data[n][at] for at in some])
         written.refused.update({rows.positions[index]: refusal for index, refusal in loaded.refused.items()})
-        return rows.where(index not in loaded.refused for index in range(len(rows.tuples)))
+        return rows.where(index not in loaded.refused for index in range(len(rows.positions)))
