@@ -182,7 +182,7 @@ def test_a_delta_keeps_the_corrections_of_refused_items(db, tmp_path):
     p = ba.Pipeline("p", source=source, process=narrow, target=target, keep_keys=True, totals="items.amount")
     load(p, db)
     out = report(p, db, tmp_path / "r.xlsx")
-    assert [row[2] is not None for row in values(out, "items")[1:]] == [True, False]
+    assert coloured(out, RED) == [("items", "items[0]" if db.is_mysql else 1.5)]  # its words name no column
     replay(p, db, edit(edit(out, "items", 11, amount=3), "items", 12, REMOVE="x"))
     db.execute("delete from orders where id = 2")
     summary = load(p, db, load="delta", since="default")

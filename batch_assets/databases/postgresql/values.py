@@ -32,7 +32,11 @@ YEARS = re.compile(r"(\d*\.\d+)\s*y", re.I)
 
 
 class PostgreSQLValues(Values):
-    naming = ('^null value in column "{}" ', r'^insert or update on .*\. Key \("?{}"?[,)]')
+    naming = (
+        '^null value in column "{}" ',
+        r'^new row for relation "(.+)" violates check constraint "\1_{}_check\d*"',
+        r'^insert or update on .*\. Key \("?{}"?[,)]',
+    )
 
     def selected(self, expression: Expression, column: Column) -> Expression:
         if column.base == "inet":  # a cast would add a mask

@@ -25,7 +25,13 @@ REAL = Column("", Kind.FLOAT, "SQLite's eight-byte floats", bits=64)
 
 
 class SQLiteValues(Values):
-    naming = ("^NOT NULL constraint failed: .*\\.{}$", "^cannot store .* column .*\\.{}$")
+    naming = (
+        "^NOT NULL constraint failed: .*\\.{}$",
+        "^cannot store .* column .*\\.{}$",
+        # A check that has no name is quoted. This is one about a single column.
+        r"""^CHECK constraint failed: (?=.*\b{0}\b)"""
+        r"""(?:[^\w']|'[^']*'|\b(?i:{0}|\d+|and|or|not|in|between|is|null|like|\w+(?=\())\b)+$""",
+    )
 
     def width(self, expression: Expression, column: Column) -> Expression | None:
         if column.kind in (Kind.TEXT, Kind.BYTES, Kind.ANY, Kind.OTHER):
