@@ -12,6 +12,8 @@ import click
 
 from batch_assets_tests.chaos.backfill import BackfillShaker
 from batch_assets_tests.chaos.commands import Forked, WithDagster
+from batch_assets_tests.chaos.migration import MigrationShaker
+from batch_assets_tests.chaos.orders import CHECKS
 from batch_assets_tests.chaos.pipelines import SABOTAGES
 from batch_assets_tests.chaos.shaking import FAULTS, Shaker, deal
 from batch_assets_tests.support.db import Db
@@ -27,19 +29,24 @@ SERVERS = {"postgres": PostgresServer, "mariadb": MariaDbServer, "sqlite": None}
 @click.option(
     "--backfill-kills", "kills", default=5, type=click.IntRange(0), show_default=True, help="In each backfill."
 )
+@click.option(
+    "--migration-faults", default=60, type=click.IntRange(0), show_default=True, help="Under documents and deltas."
+)
 @click.option("--seed", default=1, show_default=True, help="Fixes the kinds and order of the faults.")
 @click.option("--database", "databases", multiple=True, default=list(SERVERS), type=click.Choice(list(SERVERS)))
 @click.option("--only", "chosen", multiple=True, default=FAULTS, type=click.Choice(FAULTS), help="A kind of fault.")
 @click.option("--dagster/--no-dagster", default=True, help="Without it the engine's processes are forked: far quicker.")
 @click.option("--sabotage", type=click.Choice(list(SABOTAGES)), help="Break this part, to see the check fail.")
-def main(count, kills, seed, databases, chosen, dagster, sabotage):
+def main(count, kills, migration_faults, seed, databases, chosen, dagster, sabotage):
     """Kill processes, lose commits and alter tables while loads write to a table that has no unique key.
 
-    Then kill processes of backfills beside a busy application, directly and through PgBouncer.
+    Then kill processes of backfills beside a busy application, directly and through PgBouncer. Then do
+    the same as at first to loads of documents with new keys, and to their deltas.
     """
     wrong = count and shake_loads(count, seed, databases, chosen, dagster, sabotage)
     harmed = kills and shake_backfills(kills, seed, databases, dagster, sabotage)
-    sys.exit(1 if wrong or harmed else 0)
+    broken = migration_faults and shake_migrations(migration_faults, seed, databases, chosen, dagster, sabotage)
+    sys.exit(1 if wrong or harmed or broken else 0)
 
 
 def shake_backfills(kills, seed, databases, dagster, sabotage):
@@ -71,7 +78,8 @@ def shake_backfills(kills, seed, databases, dagster, sabotage):
     return any(each.total() for each in damages)
 
 
-def shake_loads(count, seed, databases, chosen, dagster, sabotage):
+def shake_each(count, seed, databases, chosen, dagster, sabotage, kind_of_shaker):
+    """Gives what was wrong on all databases, and how many commands gave up."""
     began, command = time.monotonic(), WithDagster if dagster else Forked
 
     def shake(database):
@@ -81,7 +89,7 @@ def shake_loads(count, seed, databases, chosen, dagster, sabotage):
             forks = None if dagster else stack.enter_context(closing(ForkServer()))
             random = Random(f"{seed} {database}")
             faults = deal(-(-count // len(databases)), random, database, chosen)
-            score = Shaker(server, partial(command, folder, forks), faults, random, sabotage).shake_loads(
+            score = kind_of_shaker(server, partial(command, folder, forks), faults, random, sabotage).shake_loads(
                 lambda: Db(server.new_database() if server else f"sqlite:///{folder}/{uuid4().hex}.db"), command.rows
             )
         print(
@@ -94,10 +102,24 @@ def shake_loads(count, seed, databases, chosen, dagster, sabotage):
     faults, wrong = sum((each.faults for each in scores), Counter()), sum((each.wrong for each in scores), Counter())
     by_kind = ", ".join(f"{kind} {faults[kind]}" for kind in FAULTS if faults[kind])
     print(f"faults: {faults.total()} ({by_kind}), over {sum(each.loads for each in scores)} loads, seed {seed}")
+    return wrong, sum(each.given_up for each in scores)
+
+
+def shake_migrations(count, seed, databases, chosen, *how):
+    kinds = [kind for kind in chosen if kind != "alter"] or ["worker"]
+    wrong, given_up = shake_each(count, seed, databases, kinds, *how, MigrationShaker)
+    for name in CHECKS:
+        print(f"{name}: {wrong[name]}")
+    print(f"commands that gave up: {given_up}")
+    return wrong
+
+
+def shake_loads(*how):
+    wrong, given_up = shake_each(*how, Shaker)
     for name in ("lost", "repeated", "changed"):
         print(f"{name} rows: {wrong[name]}")
     print(f"loads with wrong counts: {wrong['miscounted']}")
-    print(f"commands that gave up: {sum(each.given_up for each in scores)}")
+    print(f"commands that gave up: {given_up}")
     return wrong
 
 

@@ -18,6 +18,7 @@ from batch_assets.engine.session import Session
 from batch_assets.engine.start import Start, started
 from batch_assets.engine.worker import Worker
 from batch_assets.errors import Fenced
+from batch_assets.model.lineage import Lineage
 from batch_assets.model.status import Driver, Status
 from batch_assets_tests.chaos import pipelines
 from batch_assets_tests.support.forks import has_ended, wait_for
@@ -28,7 +29,9 @@ class WithDagster(Running):
     rows = 30_000
 
     def __init__(self, folder, forks, db, single_run, options):
-        super().__init__(folder, pipelines.__file__, db, *["--single-run"] * single_run, CHAOS=json.dumps(options))
+        flags = ["--single-run"] * single_run
+        flags += [f"--{name}={key}" for name, key in options.get("lineage", {}).items() if key]
+        super().__init__(folder, pipelines.__file__, db, *flags, CHAOS=json.dumps(options))
 
     def has_process(self, pid):
         return pid in [each.pid for each in self.processes()]
@@ -89,10 +92,8 @@ class Forked:
 def drive(url, single_run, options, log):
     logging.basicConfig(filename=log, format="%(process)d %(message)s")
     liveness.HEARTBEAT_SECONDS = 3600  # a thread must not be at work during a fork, and one machine needs none
-    declared, start = (
-        pipelines.declare(**options),
-        Start(Driver.COMMAND, process=Process.local(), single_run=single_run),
-    )
+    declared, keys = pipelines.declare(**options), options.get("lineage", {"load": "default", "since": None})
+    start = Start(Driver.COMMAND, keys["load"], Process.local(), single_run=single_run, lineage=Lineage(keys["since"]))
     try:
         with Session(declared, url) as session, started(session, start) as load:
             step = iterations.Next.ITERATE if load.status is Status.RUNNING else iterations.Next.END

@@ -5,6 +5,7 @@ import os
 import time
 
 import batch_assets as ba
+from batch_assets_tests.chaos.orders import orders
 from batch_assets_tests.live.backfills import DOUBLING
 
 
@@ -70,15 +71,33 @@ def write_stale_rows():
     Guard.check = lambda guard, outcome: None
 
 
+def commit_documents_apart_from_their_keys():
+    from batch_assets.ledger.key_map import KeyMap
+
+    add = KeyMap.add
+
+    def commit_first(key_map, *arguments):
+        key_map.database.run("COMMIT")
+        time.sleep(0.05)
+        key_map.database.run(key_map.database.begin)
+        add(key_map, *arguments)
+
+    KeyMap.add = commit_first
+
+
 SABOTAGES = {
+    "keys": commit_documents_apart_from_their_keys,
     "checkpoint": commit_rows_apart_from_the_checkpoint,
     "fence": fence_on_the_attempt_alone,
     "guard": write_stale_rows,
 }
 
 
-def declare(processor="rows", shaken=False, sabotage=None, backfill=None):
-    """With a sabotage, the check must fail. `backfill` is the mode in which `accounts` is to update itself."""
+def declare(processor="rows", shaken=False, sabotage=None, backfill=None, documents=False, lineage=None):
+    """With a sabotage, the check must fail. `backfill` is the mode in which `accounts` is to update itself.
+
+    `lineage` is for the command: the load's key, and the load that it continues.
+    """
     if sabotage:
         SABOTAGES[sabotage]()
     pause = 0.005 if shaken else 0
@@ -87,6 +106,8 @@ def declare(processor="rows", shaken=False, sabotage=None, backfill=None):
         time.sleep(pause)  # with rows written and not committed, where a kill has most to break
         return [row["id"] for row in chunk.written]
 
+    if documents:
+        return orders(3, chunk_size=10 if shaken else None, collector=lambda chunk: time.sleep(pause))
     return ba.Pipeline(
         "p",
         source=ba.Table("accounts" if backfill else "src"),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from batch_assets_tests.chaos.orders import CHECKS
 from batch_assets_tests.conftest import unavailable
 from batch_assets_tests.support.pooler import Pooler
 
@@ -13,7 +14,7 @@ CLEAN = "lost rows: 0\nrepeated rows: 0\nchanged rows: 0\nloads with wrong count
 
 
 def chaos(*options):
-    command = [sys.executable, "-m", "batch_assets_tests.chaos", "--backfill-kills=0", *options]
+    command = [sys.executable, "-m", "batch_assets_tests.chaos", "--backfill-kills=0", "--migration-faults=0", *options]
     return subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
 
 
@@ -38,6 +39,23 @@ def test_it_fails_when_rows_commit_apart_from_their_checkpoint():
 
 def test_it_fails_when_the_fence_overlooks_lost_commits():
     assert re.search("lost rows: [1-9]", sabotaged("fence", "lost commits", 10))
+
+
+def migrations(*options):
+    return chaos("--no-dagster", "--faults=0", *options)
+
+
+def test_no_document_is_written_in_part_or_apart_from_its_key():
+    ended = migrations("--migration-faults=30")
+    assert ended.returncode == 0, ended.stdout
+    assert "faults: 30 (" in ended.stdout
+    assert "".join(f"{name}: 0\n" for name in [*CHECKS, "commands that gave up"]) in ended.stdout
+
+
+def test_it_fails_when_documents_commit_apart_from_their_keys():
+    ended = migrations("--migration-faults=6", "--database=postgres", "--only=worker", "--sabotage=keys")
+    assert ended.returncode == 1
+    assert re.search("documents with no key: [1-9]", ended.stdout)
 
 
 def backfills(*options):
