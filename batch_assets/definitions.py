@@ -14,8 +14,8 @@ from batch_assets.orchestration import BatchControlResource, batch_executor, bui
 class ExampleDatabase(BatchControlResource):
     """Makes an example's tables and files before its first load."""
 
-    def _before_start(self, pipeline: Pipeline, key: str) -> None:
-        data.prepare(pipeline, self.url, key, self.ledger_schema)
+    def _before_start(self, pipeline: Pipeline, key: str, since: str | None) -> None:
+        data.prepare(pipeline, self.url, key, since, self.ledger_schema)
 
 
 def _daily() -> dg.Definitions:

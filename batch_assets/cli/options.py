@@ -79,12 +79,12 @@ class Options:
         with _explaining(Session(self.location.pipeline(name), self.url)) as session:
             yield session
 
-    def make_example_data(self, name: str) -> None:
+    def make_example_data(self, name: str, key: str, since: str | None) -> None:
         """The examples bring their own source and target."""
         if self.location.is_examples:
             from batch_assets.examples.data import prepare
 
-            prepare(self.location.pipeline(name), self.url, self.key)
+            prepare(self.location.pipeline(name), self.url, key, since)
 
     def choose(self, loads: Sequence["Load"]) -> "Load | None":
         """The load that --load names. Without that, `default` if there is one, or else the latest."""

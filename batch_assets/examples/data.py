@@ -13,7 +13,7 @@ from batch_assets.databases import Database, Databases
 from batch_assets.engine.liveness import holder
 from batch_assets.engine.session import LedgerSession
 from batch_assets.errors import ConfigurationError, LoadHeld
-from batch_assets.examples import tables
+from batch_assets.examples import cut_over_data, tables
 from batch_assets.examples.addresses import addresses
 from batch_assets.examples.shop import FOLDER
 from batch_assets.model.home import HOME
@@ -31,17 +31,21 @@ CITIES = {
 STREETS = ["Kerkstraat", "Hauptstraße", "Rue de l'Église", "Stationsplein", "Am Markt", "Avenue Foch"]
 
 
-def prepare(pipeline: Pipeline, url: str, key: str, ledger_schema: str | None = None) -> None:
+def prepare(pipeline: Pipeline, url: str, key: str, since: str | None, ledger_schema: str | None = None) -> None:
     """Make what an example reads and writes, where that is missing."""
     with LedgerSession(url, ledger_schema=ledger_schema) as access, _database(pipeline, access) as database:
-        loads = {load.load_key: load.status for load in access.ledger.loads.all("addresses")}
+        loads = {load.load_key: load.status for load in access.ledger.loads.all(pipeline.name)}
         # As before any rehearsal, but not under a load that is still open.
-        if pipeline.name == "addresses" and key not in loads and set(loads.values()) <= CLOSED:
+        is_new = key not in loads and set(loads.values()) <= CLOSED
+        if pipeline.name == "addresses" and is_new:
             database.execute(tables.addresses.delete())
         if pipeline.name in ("addresses", "postcodes"):
             _fill(database, tables.raw_addresses, sa.true(), _addresses())
         elif pipeline.name == "daily_payments":
             _fill(database, tables.raw_payments, tables.raw_payments.c.day == key, _payments(key))
+        elif pipeline.name in ("clients", "sales"):
+            if is_new:
+                cut_over_data.before_new_load(database, pipeline.name, key, is_delta=since is not None)
         elif not (FOLDER / "products.csv").exists():
             _write_files()
 

@@ -37,5 +37,5 @@ class BatchControlResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def _session(self, pipeline: Pipeline, log: Log) -> Session:
         return Session(pipeline, _URLS.get(self.url, self.url), log, self.ledger_schema)
 
-    def _before_start(self, pipeline: Pipeline, key: str) -> None:
+    def _before_start(self, pipeline: Pipeline, key: str, since: str | None) -> None:
         """Lets the examples make their data."""

@@ -121,7 +121,7 @@ class Step:
         lineage: Lineage = Lineage(),  # noqa: B008 (frozen)
     ) -> Load:
         session, instance, run_id = self.session, self.context.instance, self.context.run.run_id
-        self.resource._before_start(session.pipeline, self.key)
+        self.resource._before_start(session.pipeline, self.key, lineage.since)
         instance.add_run_tags(run_id, runs.load_tag(session.pipeline.name, self.key))
         before = self.load() if session.has_ledger() else None
         if before is not None and self._must_not_resume(before):

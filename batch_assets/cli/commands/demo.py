@@ -16,6 +16,7 @@ Try next{how}:
   batch-assets status addresses                      the load, batch by batch
   batch-assets report addresses --out report.xlsx    the verdict, and the rejects for the business
   batch-assets replay addresses --from report.xlsx   load the rows that you corrected in it
+  batch-assets run clients sales --load mock-1       a cut-over, with documents and new keys
   batch-assets dev                                   Dagster's UI, with these runs and more examples
   batch-assets init my_load                          a project of your own"""
 

@@ -78,6 +78,6 @@ def drive(
             with options.access() as access:
                 key = options.find_load(access, name).load_key
         options.location.pipeline(name)  # the user's module is imported in the main thread
-        options.make_example_data(name)
         start = Start(Driver.COMMAND, key, Process.local(), **how)
+        options.make_example_data(name, key, start.lineage.since)
         return supervise(CommandDriver(name, options, start, corrections), forks)
