@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 
 import batch_assets as ba
+from batch_assets_tests.migration import test_new_keys
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.paths import BETWEEN_DATABASES, UNCHANGED, fails, load, on_each_path, reasons, refused
 from batch_assets_tests.support.tables import archived, failing_once_at, numbers, pipeline, written
@@ -140,3 +141,8 @@ def test_stamps_with_a_condition_that_reads_the_source(mysql, keyed):
     assert load(mysql, source=ba.Table("src", stamp=True), control=control) == (3, 0, 0)
     assert mysql.column("select batchid from src order by id") == [None, None, 1, 1, 2, None]
     assert written(mysql) == [3, 4, 5]
+
+
+def test_a_default_that_makes_a_uuid_gives_new_keys(mysql):
+    ba.run(test_new_keys.create(mysql, "char(36) default (uuid()) primary key"), mysql.url)
+    test_new_keys.assert_mapped(mysql)

@@ -17,6 +17,10 @@ from batch_assets_tests.ledger.test_versions import (
 )
 from batch_assets_tests.live.test_backfills import test_beside_a_busy_application
 from batch_assets_tests.live.test_locks import application, test_the_application_holds_one_row
+from batch_assets_tests.migration.test_documents import (
+    test_a_duplicate_of_a_rejected_document_is_not_rejected,
+    test_upsert_and_update_replace_the_children,
+)
 from batch_assets_tests.processors.test_agreement import test_totals_and_a_replay_on_each_path
 from batch_assets_tests.reports.test_workbook import test_the_report_has_counts_log_reasons_and_rejects
 from batch_assets_tests.sources.test_table_keys import test_a_composite_key, test_a_stamped_table_needs_no_key

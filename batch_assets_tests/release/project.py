@@ -19,6 +19,7 @@ def send(row):
         print(row["id"], file=file)
     if row["id"] in (7, 8) and faults:
         raise TimeoutError
+    return f"K{row['id']}"
 
 
 class Seen(ba.Analyzer):

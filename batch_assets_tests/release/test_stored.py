@@ -3,6 +3,7 @@
 import csv
 import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import openpyxl
@@ -61,10 +62,15 @@ def test_half_done_loads_are_finished(db, release, tmp_path, monkeypatch):
         assert db.rows(f"select * from from_{name} order by id") == sorted([*GOOD, corrected])
         assert False not in checks(pipeline, db).values()
 
-    calls = project["calls"]
+    calls, mapped = project["calls"], "select SOURCE_KEY, TARGET_KEY from DMS_KEYMAP where MAPPING_NAME = 'calls'"
+    migrated = dict(db.rows(mapped))
+    assert migrated == {id: f"K{id}" for id in Path("sent").read_text().split() if id not in ("7", "8")}
     assert ba.run(calls, db.url).status == "STOPPED"
     assert [doubt["key"] for doubt in command(db, "settle", "calls").data["doubts"]] == ["7", "8"]
     command(db, "settle", "calls", "7", "--arrived", pipelines=[calls])
     command(db, "settle", "calls", "8", "--resend", pipelines=[calls])
     assert ba.run(calls, db.url).status == "COMPLETED"
     assert sorted(map(int, Path("sent").read_text().split())) == sorted([8, *(id for id, _, _ in GOOD)])
+    assert dict(db.rows(mapped)) == {str(id): None if id == 7 else f"K{id}" for id, _, _ in GOOD}
+    updating = replace(calls, target=ba.Call(project["send"], update=lambda key, row: None))
+    assert ba.run(updating, db.url, load="delta", since="default").rows.updated == len([*migrated, "7"])
