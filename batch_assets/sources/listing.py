@@ -64,7 +64,7 @@ def _table(declared: Table, wanted: Wanted) -> Located:
 
 @locate.register
 def _query(declared: Query, wanted: Wanted) -> Located:
-    return Located(declared, "of the query")
+    return Located(declared, "a query")
 
 
 @locate.register(str)

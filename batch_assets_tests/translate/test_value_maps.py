@@ -173,6 +173,27 @@ def test_a_column_that_the_output_lacks_is_an_error(sqlite):
     assert loaded(sqlite) == {}
 
 
+@pytest.mark.parametrize("process", [None, lambda row: row | {"kind_code": "raw"}])
+def test_the_result_reaches_the_target_s_spelling_of_the_column(sqlite, process):
+    sqlite.execute("create table a (id int primary key, KindCode)", "create table b (id int primary key, kind_code)")
+    sqlite.insert("a", [(1, "x")])
+    translate = {"KindCode": ba.ValueMap({"x": "X"})}
+    ba.run(
+        ba.Pipeline("p", source=ba.Table("a"), process=process, target=ba.Table("b"), translate=translate), sqlite.url
+    )
+    assert sqlite.rows("select * from b") == [(1, "X")]
+
+
+def test_two_entries_must_agree_on_a_column_that_they_share(sqlite):
+    sqlite.execute(*(f"create table {name} (id int primary key, firm, x, y)" for name in "ab"))
+    sqlite.insert("a", [(1, "f", 1, 1), (2, "f", 1, 2)])
+    ys = ba.ValueMap({("f", 1): ("F", 10), ("f", 2): ("G", 20)})
+    translate = {("firm", "x"): ba.ValueMap({("f", 1): ("F", 5)}), ("firm", "y"): ys}
+    load(ba.Pipeline("p", source=ba.Table("a"), target=ba.Table("b"), translate=translate), sqlite)
+    assert sqlite.rows("select * from b") == [(1, "F", 5, 10)]
+    assert "gives firm another value" in sqlite.value(f"select MESSAGE from {ARCHIVE}")
+
+
 def test_several_columns_go_into_one_or_into_several(sqlite, tmp_path):
     sqlite.execute(
         "create table a (id int primary key, land text, area text, kind text)",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cache, partial
 
 from batch_assets.databases import Databases
 from batch_assets.engine.translation.keys import KeysToCome, ParentKeys, check_parent, replanned
@@ -63,11 +63,12 @@ class Translating(ProcessorFactory):
         history = self.ledger.translations.history(resumed.id) if resumed else {}
         has_written = resumed is not None and self.ledger.batches.written_by([resumed]) > 0
         reader, notes = MapReader(self.pipeline, self.databases, key), []
+        read = cache(partial(self._read, reader))
         self._used.clear()
         for each in self.pipeline.translations:
             before = history[each.id][max(history[each.id])] if has_written and each.id in history else None
             if isinstance(each.by, ValueMap):
-                contents, version = self._read(reader, each.by)
+                contents, version = read(each.by)
                 if contents.missing:
                     raise contents.missing
                 self._versions[version.id] = version

@@ -29,13 +29,13 @@ class Rule(NamedTuple):
 
 
 def destination(translation: Translation, columns: Sequence[str], target: TargetDescription | None) -> Sequence[str]:
-    """The columns that get the result of a translation's `columns`. Both are named as in one row, or one child."""
+    """The columns that get the result of a translation's `columns`. They are spelled as the target does."""
     names = tuple(target.names) if target else ()
     if into := listed(translation.by.into):
         path = translation.columns[0].removesuffix(columns[0])
         return [meant(name.removeprefix(path), names) or name.removeprefix(path) for name in into]
-    taken = [name for name in columns if meant(name, names)]
-    return taken if len(taken) == 1 else columns
+    taken = [found for name in columns if (found := meant(name, names))]
+    return taken if len(taken) == 1 else [meant(name, names) or name for name in columns]
 
 
 def check_width(translation: Translation, width: int, into: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, chain, islice, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from batch_assets.engine.translation.lookup import Result, Rule, check_width, destination, is_redacted
@@ -36,7 +37,7 @@ class Block:
 
     @classmethod
     def of(cls, names: Sequence[Any], tuples: Sequence[Any], numbers: Sequence[int]) -> "Block":
-        return cls(dict(zip(names, zip(*tuples, strict=True), strict=True)), numbers)
+        return cls({name: list(map(itemgetter(index), tuples)) for index, name in enumerate(names)}, numbers)
 
     def spelled(self, name: str) -> str | None:
         return meant(name, tuple(map(str, self.given)))
@@ -165,10 +166,9 @@ class _Work:
         for block, (start, end) in zip(blocks, bounds, strict=True):
             block.dropped.update(block.spelled(name) or name for name in columns if taken and not meant(name, taken))
             for name, result in zip(into, results, strict=True):
-                spelled = block.spelled(name) or name
-                if rule.translation.by.into and name != spelled:
-                    block.dropped.add(spelled)
-                    spelled = name
+                spelled = name if name in taken or rule.translation.by.into else block.spelled(name) or name
+                # Or the target might take another spelling of the column, which still has the old values.
+                block.dropped |= {each for each in block.given if loose(str(each)) == loose(name)} - {spelled, *taken}
                 new = result[start:end]
                 if spelled in block.changed:  # a column that two composite keys share
                     new = list(_agreed(block.changed[spelled], new, name, start, tell))
@@ -203,7 +203,9 @@ class _Work:
         alike = defaultdict[tuple[Any, ...], list[int]](list)
         for number, row in enumerate(rows):
             alike[tuple(row)].append(number)
-        blocks = [Block.of(names, [rows[at].values() for at in numbers], numbers) for names, numbers in alike.items()]
+        blocks = [
+            Block.of(names, [tuple(rows[at].values()) for at in numbers], numbers) for names, numbers in alike.items()
+        ]
 
         def place(number: int) -> tuple[int, str]:
             owner, index = owners[number]
@@ -239,7 +241,8 @@ def _new_columns(
     widths = set(map(len, results))
     for width in widths - {0}:
         check_width(translation, width, into)
-    return list(zip(*([each or empty for each in results] if 0 in widths else results), strict=True))
+    results = [each or empty for each in results] if 0 in widths else results
+    return [list(map(itemgetter(index), results)) for index in range(len(into))]
 
 
 def _agreed(

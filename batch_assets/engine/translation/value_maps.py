@@ -58,6 +58,8 @@ class Version:
     @classmethod
     def of(cls, contents: Contents, declared: ValueMap, *, hashed: bool) -> "Version":
         entries = {_hash(old) if hashed else old: new for old, (_, new) in contents.entries.items() if new is not None}
+        if declared.default is not Unset.UNSET and not _is_storable(declared.default):
+            raise ConfigurationError(f"ba.ValueMap: the default {declared.default!r} cannot be stored exactly.")
         default = () if declared.default is None else _several(declared.default)
         return cls(entries, None if declared.default is Unset.UNSET else default, hashed)
 
@@ -96,6 +98,10 @@ def _several(value: Any) -> RowTuple:
     return value if isinstance(value, tuple) else (value,)
 
 
+def _is_storable(new: Any) -> bool:
+    return bool(join(*split(values := list(_several(new)))) == values)
+
+
 def sheet_name(translation: Translation) -> str:
     """Where a hash is added, it keeps two names apart that had to be changed."""
     name = str(translation)
@@ -130,7 +136,7 @@ class MapReader:
         translation, source = self.firsts[declared], declared.source if source is None else source
         try:
             if isinstance(source, Mapping):
-                contents, rows = Contents("in the code"), _of_dict(source, len(translation.columns))
+                contents, rows = Contents("a dict"), _of_dict(source, len(translation.columns))
             else:
                 contents, rows = self._of_source(declared, source)
             shows_values = not self.is_redacted(declared)
@@ -170,7 +176,7 @@ def _of_dict(source: Mapping[Any, Any], width: int) -> Iterable[tuple[Old, Entry
             raise ConfigurationError(f"Its entry {number} has {len(old)} old values, and needs one for each column.")
         if old.count(None) == width:
             raise ConfigurationError(f"Its entry {number} is for NULL, which is never translated. Do that in process.")
-        if join(*split(values := list(_several(new)))) != values:
+        if not _is_storable(new):
             raise ConfigurationError(f"Its entry {number} has a {type(new).__name__}, which cannot be stored exactly.")
         yield tuple(map(old_text, old)), Entry(f"entry {number}", _several(new))
 
