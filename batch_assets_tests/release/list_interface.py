@@ -85,8 +85,8 @@ def component(path, schema, models):
     for each in [*schema.get("anyOf", ()), *filter(None, [schema.get("items")])]:
         component(path, each, models)
     for name, each in schema.get("properties", {}).items():
-        # The first key tells the alternatives apart, as in {table: ...} and {files: ...}.
-        inner = f"{path}<{next(iter(schema['properties']))}>.{name}"
+        # The first required key tells the alternatives apart, as in {table: ...} and {files: ...}.
+        inner = f"{path}<{next(iter(schema.get('required') or schema['properties']))}>.{name}"
         facts[inner] = "required" if name in schema.get("required", ()) else repr(each.get("default"))
         component(inner, each, models)
 
