@@ -100,7 +100,11 @@ for module in (ba, orchestration):
             signature(name, value)
 
 for name in main.list_commands(context := click.Context(main)):
-    for each in main.get_command(context, name).params:
+    parameters = main.get_command(context, name).params
+    for place, each in enumerate(each for each in parameters if isinstance(each, click.Argument)):
+        takes = {"one": True, "several": each.nargs < 0, "none": not each.required}
+        facts.update({f"{name} argument {place} takes {count}": True for count in takes if takes[count]})
+    for each in (each for each in parameters if isinstance(each, click.Option)):
         about = [each.to_info_dict()["default"], each.nargs, each.multiple, each.envvar, each.type.name]
         facts.update({f"{name} {flag}": "required" if each.required else repr(about) for flag in each.opts})
 
