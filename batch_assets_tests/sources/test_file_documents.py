@@ -15,7 +15,7 @@ import batch_assets as ba
 from batch_assets.databases.scratch_files import Scratches
 from batch_assets_tests.sources.documents import chunks, ids, loaded, planned, receiving, rejected, shop
 from batch_assets_tests.support.paths import replay
-from batch_assets_tests.support.tables import failing_once_at
+from batch_assets_tests.support.tables import archived, failing_once_at
 
 ORDERS = "id,name\n1,a\n2,b\n3,c\n"
 ITEMS = "order_id,id,amount\n3,5,4.25\n1,12,2.5\n9,90,1\n,91,1\n1,9,1.5\n"
@@ -226,3 +226,15 @@ def test_workers_fill_one_file_between_them_and_sweep_what_a_kill_has_left(scrat
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, range(3))) == [[(7,)]] * 3
     assert (len(fills), left.exists(), len(list(scratch.glob("*/*")))) == (1, False, 1)
+
+
+def test_children_take_their_table_s_names_and_keep_their_own_spelling(sqlite):
+    sqlite.execute("create table heads (id integer primary key)", "create table lines (head integer, net_price real)")
+    lines = files("lines.csv", "Head;Net Price\n1;1.000\n2;x\n3;y\n", decimal=",", on={"head": "id"})
+    source = files("heads.csv", ORDERS, key="id", children={"lines": lines})
+    target = ba.Table("heads", children={"lines": ba.Table("lines", on={"head": "id"})})
+    ba.run(ba.Pipeline("p", source=source, target=target, max_rejects=2), sqlite.url)
+    assert sqlite.rows("select * from lines") == [(1, 1000)]
+    [(first, reason), second] = archived(sqlite, "FIELD, REASON")
+    assert (first, reason) == second
+    assert (first, reason[:9]) == ("lines[0].net_price", "net_price")

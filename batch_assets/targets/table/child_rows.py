@@ -23,6 +23,7 @@ class ChildRows(Chunk):
         """Rejects the parents that hold anything but a list of rows under that name."""
         self.parent = parent
         self.name = name
+        self.key_names = parent.chunk.key_names
         self.owners: list[int] = []
         """For each child, its parent's position."""
         self._firsts: dict[int, int] = {}

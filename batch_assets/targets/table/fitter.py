@@ -71,8 +71,9 @@ class Fitter:
         """Convert a column in place, and reject the rows whose values do not fit. Returns their indexes."""
         given, name = values.copy(), conversion.column.name
         misfits = conversion.convert(values)
+        has_lines = self.spelling.typed_by_people and not outcome.chunk.key_names
         for index, why in sorted(misfits.items()):
-            place = f"{outcome.chunk.key(positions[index])}: " if self.spelling.typed_by_people else ""
+            place = f"{outcome.chunk.key(positions[index])}: " if has_lines else ""
             shown = _short.repr(value if isinstance(value := given[index], str | bytes) else str(value))
             outcome.tell(positions[index], [Message(f"{place}{name} {shown} {why}", field=name, id=Origin.VALUE)])
         return sorted(misfits)
