@@ -34,8 +34,8 @@ class Discard(ba.Writer):
 
 def seconds(db, *sources):
     began = time.perf_counter()
-    for source in sources:
-        pipeline = ba.Pipeline("p", source=source, process=lambda row: row, target=Discard)
+    for number, source in enumerate(sources, len(sources)):
+        pipeline = ba.Pipeline(f"p{number}", source=source, process=lambda row: row, target=Discard)
         ba.run(pipeline, db.url, load=str(next(NUMBERS)))
     return time.perf_counter() - began
 

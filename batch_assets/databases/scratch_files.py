@@ -80,12 +80,13 @@ class Scratches:
                     _remove(folder)
 
     def remove(self) -> None:
-        """The files, whichever process made them."""
+        """The files, whichever process made them. Those that this one makes from now on go when they are closed."""
+        self.outlast = False
         if self.owner is not None:
             _remove(self._folder)
 
-    def close(self) -> None:
-        if self._is_used and not self.outlast:
+    def close(self, *, failed: bool = False) -> None:
+        if self._is_used and (failed or not self.outlast):
             self.remove()
         while self._open:
             self._open.popitem()[1].close()

@@ -78,7 +78,7 @@ class LedgerSession:
 
     def __exit__(self, *error: object) -> None:
         self.databases.close()
-        self.databases.scratches.close()
+        self.databases.scratches.close(failed=any(error))
 
     def has_ledger(self) -> bool:
         """Creates nothing, but brings an older ledger up to date."""

@@ -1,13 +1,13 @@
 """How columns are typed in Polars, and how Python rows become a frame with no value changed."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -16,6 +16,7 @@ from batch_assets.values import arrow, far_dates, literals
 from batch_assets.values.columns import NUMBERS, Column, Kind
 from batch_assets.values.fitting import NONE, PYTHON_TYPES, already_fit, fit
 from batch_assets.values.spelling import Spelling
+from batch_assets.values.tuples import as_rows
 
 Unheld: TypeAlias = list[tuple[int, str, str]]
 """For each value that a frame cannot hold: its row, its column, and why."""
@@ -87,10 +88,25 @@ def python_values(series: pl.Series) -> list[Any]:
         step = 1 if unit == "us" else 1000 if unit == "ms" else MICROSECONDS_A_DAY
         spell = partial(far_dates.from_microseconds, as_date=dtype == pl.Date, zoned=zoned)
         return [None if count is None else spell(count * step) for count in series.to_physical()]
+    if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct) and dtype.inner.fields:
+        return _lists_of_rows(series)
     if dtype.is_nested() or dtype in (pl.Float32, pl.Time) or getattr(dtype, "time_unit", None) == "ns":
         with suppress(ValueError):  # Arrow has no integers of 128 bits
             return arrow.python_values(series.to_arrow(compat_level=pl.CompatLevel.oldest()))
     return series.to_list()
+
+
+def _lists_of_rows(series: pl.Series) -> list[Any]:
+    """Column by column, so that a child's values are as they would be in a row of their own."""
+    sizes = series.list.len()
+    rows: Iterator[Any] = iter(())
+    if sizes.sum():
+        structs = series.filter(sizes > 0).explode()
+        fields = structs.struct.unnest()
+        rows = as_rows(fields.columns, zip(*map(python_values, fields.get_columns()), strict=True))
+        if structs.null_count():
+            rows = (None if is_null else row for row, is_null in zip(rows, structs.is_null(), strict=True))
+    return [None if size is None else list(islice(rows, size)) for size in sizes.to_list()]
 
 
 def listed(name: str, frame: pl.DataFrame, offsets: Sequence[int]) -> pl.Series:

@@ -256,3 +256,40 @@ def test_documents_are_not_written_to_a_table_that_they_come_from(sqlite, target
     sqlite.execute("create table other (id integer primary key, name text)")
     with pytest.raises(ba.ConfigurationError, match="both source and target, which no table of a load with children"):
         ba.run(ba.Pipeline("p", source=with_items(), target=target, process=lambda row: row), sqlite.url)
+
+
+def test_a_frame_changes_no_value_of_a_child_and_names_the_one_that_it_cannot_hold(postgres):
+    postgres.execute(
+        "create table orders (id integer primary key)",
+        "create table items (id serial primary key, order_id integer, day date, ratio real, at timestamptz, u uuid)",
+        "create table heads (like orders including all)",
+        "create table copies (like items)",
+        "insert into orders values (1), (2)",
+        "insert into items (order_id, day, ratio, at, u) values (1, '20000-01-01', 0.1, now(), gen_random_uuid()), "
+        "(1, '0044-03-15 BC', null, null, null), (2, null, 1, null, null), (2, 'infinity', 1, null, null)",
+    )
+    target = ba.Table("heads", children={"items": ba.Table("copies", on={"order_id": "id"})})
+    pipeline = ba.Pipeline(
+        "p", source=with_items(), process=ba.Frame(lambda frame: frame), target=target, max_rejects=1
+    )
+    ba.run(pipeline, postgres.url)
+    query = "select t::text from {} t where order_id = 1 order by id"
+    assert postgres.column(query.format("copies")) == postgres.column(query.format("items"))
+    assert rejected(postgres)["2"][0] == "items[1].day"
+
+
+def test_a_document_is_as_it_was_at_one_moment(served):
+    shop(served)
+
+    with planned(served, with_items()) as (source, plan, layout):
+        queries = source.flat.database.queries
+        fetch = queries.fetch
+
+        def deleting_first(query, *columns):
+            if "JOIN" in str(query):
+                served.execute("delete from items")
+            return fetch(query, *columns)
+
+        queries.fetch = deleting_first
+        assert [ids(chunk.rows()) for chunk in chunks(source, plan, layout)] == [{1: [11, 12], 2: [], 3: [5]}]
+    assert served.value("select count(*) from items") == 0

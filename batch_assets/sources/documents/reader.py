@@ -16,6 +16,7 @@ from batch_assets.sources.documents.chunk import DocumentChunk
 from batch_assets.values.columns import loose, meant
 from batch_assets.values.tuples import RowTuple
 
+GROWTH = 4
 MOST_TOO_LARGE = 100
 """In one chunk, since its query names each."""
 
@@ -52,8 +53,7 @@ class Family:
             too_large = [position for position in (*too_large, *more) if position < count]
             documents = self._among(chunk, count, too_large)
         lists, size = fetched
-        if not too_large:
-            self.fitting_rows = max(1, int(0.8 * count * MAX_DOCUMENT_BYTES / size)) if size else None
+        self.fitting_rows = max(1, int(count * min(GROWTH, 0.8 * MAX_DOCUMENT_BYTES / (size or 1))))
         totals = {position: self._totals(chunk, position) for position in too_large}
         return DocumentChunk(chunk, count, lists, totals)
 
