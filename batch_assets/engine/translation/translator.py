@@ -1,6 +1,7 @@
 """Replaces the values in a processor's output, a column at a time."""
 
 import json
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from batch_assets.ports.target import TargetDescription
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import loose, meant, value_of
 from batch_assets.values.masking import REDACTED
-from batch_assets.values.tuples import RowTuple, as_rows
+from batch_assets.values.tuples import RowTuple
 
 SHOWN_CHARS = 80
 
@@ -49,6 +50,22 @@ class Block:
     def result(self) -> tuple[tuple[str, ...], list[RowTuple]]:
         columns = {name: values for name, values in self.given.items() if name not in self.dropped} | self.changed
         return tuple(columns), list(zip(*columns.values(), strict=True)) or [()] * len(self.numbers)
+
+
+class DictColumns(Mapping[Any, Sequence[Any]]):
+    """The columns of rows that have the same ones. Only those that are asked for are picked out."""
+
+    def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, name: Any) -> Sequence[Any]:
+        return list(map(itemgetter(name), self._rows))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._rows[0])
+
+    def __len__(self) -> int:
+        return len(self._rows[0])
 
 
 class Level(NamedTuple):
@@ -187,46 +204,43 @@ class _Work:
         """The children are made anew, since those that were given may be the source row's own."""
         holders = [(block, name) for block in level.blocks if (name := block.spelled(child))]
         path = holders[0][1]
-        rows, owners = list[Any](), list[tuple[int, int | None]]()
-        for block, name in holders:
-            for number, held in zip(block.numbers, block.given[name], strict=True):
-                if isinstance(held, list | tuple):
-                    rows += held
-                    owners += [(number, index) for index in range(len(held))]
-                elif held is not None:
-                    rows.append(held)
-                    owners.append((number, None))
-        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        numbers = list(chain.from_iterable(block.numbers for block, _ in holders))
+        held = list(chain.from_iterable(block.given[name] for block, name in holders))
+        are_lists = set(map(type, held)) == {list}
+        lists = held if are_lists else [each if _is_list(each) else [each] * (each is not None) for each in held]
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, chain.from_iterable(lists)))):
             raise ConfigurationError(
                 f"`translate` names {rules[0][0].translation}, but {level.path}{path} does not hold a list of dicts."
             )
+        rows, starts = list(map(dict, chain.from_iterable(lists))), list(accumulate(map(len, lists), initial=0))
         alike = defaultdict[tuple[Any, ...], list[int]](list)
-        for number, row in enumerate(rows):
-            alike[tuple(row)].append(number)
-        blocks = [
-            Block.of(names, [tuple(rows[at].values()) for at in numbers], numbers) for names, numbers in alike.items()
-        ]
+        for number, names in enumerate(map(tuple, rows)):
+            alike[names].append(number)
+        blocks = [Block(DictColumns([rows[at] for at in those]), those) for those in alike.values()]
 
         def place(number: int) -> tuple[int, str]:
-            owner, index = owners[number]
-            position, above = level.place(owner)
-            return position, f"{above}{path}{'' if index is None else f'[{index}]'}."
+            owner = bisect_right(starts, number) - 1
+            position, above = level.place(numbers[owner])
+            return position, f"{above}{path}{f'[{number - starts[owner]}]' if _is_list(held[owner]) else ''}."
 
         target = level.target and value_of(level.target.children, path)
         self.translate(Level(blocks, target, f"{level.path}{path}.", place), rules)
         for block in blocks:
-            for number, row in zip(block.numbers, as_rows(*block.result()), strict=True):
-                rows[number] = row
-        made = iter(rows)
+            for name in block.dropped.intersection(block.given):
+                for number in block.numbers:
+                    del rows[number][name]
+            for name, values in block.changed.items():
+                for number, value in zip(block.numbers, values, strict=True):
+                    rows[number][name] = value
+        made: Iterator[Any] = map(rows.__getitem__, map(slice, starts, starts[1:]))
+        if not are_lists:
+            made = (new if _is_list(old) else next(iter(new), None) for old, new in zip(held, made, strict=True))
         for block, name in holders:
-            block.changed[name] = [
-                list(islice(made, len(held)))
-                if isinstance(held, list | tuple)
-                else None
-                if held is None
-                else next(made)
-                for held in block.given[name]
-            ]
+            block.changed[name] = list(islice(made, len(block.numbers)))
+
+
+def _is_list(held: object) -> bool:
+    return isinstance(held, list | tuple)
 
 
 def _new_columns(
