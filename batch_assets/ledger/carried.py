@@ -13,7 +13,7 @@ from batch_assets.model.corrections import Carried
 from batch_assets.model.summary import CarriedCounts
 from batch_assets.values.codec import pack, unpack
 
-MARKS = 2**23
+MOST_MARKS = 2**23
 c = carried.c
 
 
@@ -34,8 +34,8 @@ class CarriedCorrections(Store):
     def find(self, load: Load, keys: Sequence[str]) -> dict[str, Carried]:
         found = dict[str, Carried]()
         if load.planned.carried:
-            marks = self._marks_of(load)
-            hashes = [digest(key) for key in keys if marks[hash(key) % MARKS]]
+            size = len(marks := self._marks_of(load))
+            hashes = [digest(key) for key in keys if marks[hash(key) % size]]
             for start in range(0, len(hashes), PAGE_ROWS):
                 found |= self._read(load, hashes[start : start + PAGE_ROWS])
         return found
@@ -57,12 +57,12 @@ class CarriedCorrections(Store):
             after = page[-1].key_hash
 
     def _marks_of(self, load: Load) -> bytearray:
-        """Spares the query for nearly all keys that have no correction, in the same memory however many have one."""
+        """Spares the query for nearly all keys that have no correction, in bounded memory."""
         if self._marks is None or self._marks[0] != load.uid:
-            marks = bytearray(MARKS)
+            marks = bytearray(min(MOST_MARKS, 1_000 * load.planned.carried))
             for page in self._heads(load):
                 for row in page:
-                    marks[hash(row.source_key) % MARKS] = 1
+                    marks[hash(row.source_key) % len(marks)] = 1
             self._marks = load.uid, marks
         return self._marks[1]
 

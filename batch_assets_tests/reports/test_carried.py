@@ -75,6 +75,42 @@ def test_rows_around_a_corrected_one_keep_their_write_path(postgres, tmp_path, m
     assert ba.verify(p, postgres.url, load="mock-2").verified
 
 
+@pytest.mark.services
+def test_a_backfill_with_a_composite_key_is_cut_around_them(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(overlay, "FEWEST_PASSED", 2)
+    db.execute("create table src (day date, code varchar(9), a int, b int check (b > 0), primary key (day, code))")
+    wrong = [(2, "é"), (6, "a")]
+    db.insert("src", [(f"2024-01-0{n}", c, -1 if (n, c) in wrong else n, None) for n in range(1, 9) for c in "aZé"])
+    p = pipeline(
+        process=lambda row: {"day": row["day"], "code": row["code"], "b": row["a"]},
+        target=ba.Table("src", mode="update"),
+        control=ba.Control(parallel=1, max_loops=1),
+    )
+    load(p, db, load="m1")
+    correct(p, db, tmp_path, "m1", {f'["2024-01-0{n}", "{code}"]': {"a": n} for n, code in wrong})
+    db.execute("update src set b = null")
+    assert load(p, db, load="m2", corrections_from="m1").rows.written == 24
+    assert db.column("select b from src order by day") == [n for n in range(1, 9) for _ in range(3)]
+    assert db.value("select max(chunks) from ba_batches") == 5
+
+
+def test_a_corrected_row_in_doubt_is_settled_with_its_corrections(sqlite, tmp_path):
+    sent = []
+
+    def send(row):
+        sent.append((row["id"], row["amount"]))
+        if row["id"] in (2, 3) and sent.count(sent[-1]) == 1:
+            raise TimeoutError
+
+    p = replace(rehearsed(sqlite, tmp_path), target=ba.Call(send))
+    assert load(p, sqlite, load="m2", corrections_from="mock-1").rows.in_doubt == 2
+    for key, fate in [("2", "--arrived"), ("3", "--resend")]:
+        command(sqlite, "settle", "p", key, fate, "--load=m2", pipelines=[p])
+    assert (load(p, sqlite, load="m2").status, sent[-1]) == ("COMPLETED", (3, 30))
+    reported = command(sqlite, "report", "p", "--load=m2", pipelines=[p]).data
+    assert (reported["reconciles"], reported["totals"]["amount"]["corrected"]) == (True, "55")
+
+
 def test_they_carry_on_and_outlive_a_purge_of_their_load(sqlite, tmp_path):
     p = rehearsed(sqlite, tmp_path)
     failing = replace(p, process=failing_once_at(1))

@@ -10,6 +10,7 @@ import batch_assets as ba
 from batch_assets.errors import ConfigurationError
 from batch_assets_tests.reports.helpers import command, corrections, editing, load, replay, report, type_in, values
 from batch_assets_tests.sources.documents import orders, receiving, shop
+from batch_assets_tests.support.tables import archived, pipeline
 
 RED, YELLOW = "FFFFC7CE", "FFFFEB9C"
 
@@ -59,6 +60,7 @@ def amounts(received):
     return {order["id"]: [(item["id"], item["amount"]) for item in order["items"]] for order in received}
 
 
+@pytest.mark.services
 def test_an_item_is_corrected_on_its_own_sheet(db, tmp_path):
     p, received, out = rejected(db, tmp_path)
     assert values(out, "Rejects")[0] == ("SOURCE_KEY", "MESSAGE", "FIELD", "id", "name")
@@ -167,6 +169,7 @@ def test_files_are_corrected_and_a_new_extract_gets_the_corrections(sqlite, tmp_
     assert [each for each in received if each["id"] == "3"] == [{"id": "3", "city": "x", "name": "c,d", "items": []}]
 
 
+@pytest.mark.services
 def test_a_delta_keeps_the_corrections_of_refused_items(db, tmp_path):
     shop(db)
     db.execute(
@@ -210,9 +213,10 @@ def rename_and_strip(sheet):
     sheet.title = "mine"
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
+def test_what_is_unclear_is_refused(sqlite, tmp_path):
+    p, _, out = rejected(sqlite, tmp_path)
+    written = out.read_bytes()
+    for change, words in [
         (lambda sheet: sheet.delete_rows(3), r"has lost the row items\[1\] of 1.*type x under REMOVE"),
         (lambda sheet: sheet.append(["1", None, None, None, 14, 1, 1]), "row 5, column CHILD.*add it in the source"),
         (lambda sheet: sheet.append(["1", "items[1]", None, None, 14, 1, 1]), "of row 3 of sheet items, and other"),
@@ -222,14 +226,12 @@ def rename_and_strip(sheet):
         (lambda sheet: sheet.delete_cols(1), "lost its column SOURCE_KEY"),
         (rename_and_strip, r"Sheet mine has lost its column CHILD \(items\)"),
         (sort_values_alone, "sorted without their keys"),
-    ],
-)
-def test_what_is_unclear_is_refused(sqlite, tmp_path, change, words):
-    p, _, out = rejected(sqlite, tmp_path)
-    with editing(out, "items") as sheet:
-        change(sheet)
-    with pytest.raises(ConfigurationError, match=words):
-        corrections(p, sqlite, out)
+    ]:
+        out.write_bytes(written)
+        with editing(out, "items") as sheet:
+            change(sheet)
+        with pytest.raises(ConfigurationError, match=words):
+            corrections(p, sqlite, out)
 
 
 def test_an_edit_does_not_reach_an_item_that_has_changed_or_moved_in(sqlite, tmp_path):
@@ -265,7 +267,40 @@ def test_redact_covers_the_columns_of_children(sqlite, tmp_path, name):
     assert "Secretive" not in "".join(seen)
 
 
+@pytest.mark.services
+def test_redact_covers_a_refused_child_and_what_verify_finds(db, tmp_path):
+    shop(db)
+    db.execute(
+        "update items set note = 'Secretive'",
+        "create table heads (id integer primary key, name varchar(20))",
+        "create table parts (id integer, order_id integer, amount numeric(9,2), note varchar(20) unique)",
+    )
+    source, target = (
+        ba.Table(top, children={"items": ba.Table(child, on={"order_id": "id"})})
+        for top, child in [("orders", "items"), ("heads", "parts")]
+    )
+    p = ba.Pipeline("p", source=source, target=target, redact="note")
+    assert load(p, db).rows.rejected == 1
+    for damage in ["update parts set note = 'Secretly'", "delete from parts", "delete from heads"]:
+        db.execute(damage)
+        assert ba.verify(p, db.url).verified is False
+        book = openpyxl.load_workbook(report(p, db, tmp_path / "r.xlsx"))
+        stored = [db.rows(f"select * from {table}") for table in ("ba_findings", "DMS_ERRORMESSAGES_P_ARCH")]
+        assert "Secret" not in str([stored, *(list(sheet.values) for sheet in book)])
+
+
 def test_redact_refuses_a_column_that_no_child_has(sqlite):
     shop(sqlite)
     with pytest.raises(ConfigurationError, match=r"names items.quantity, but the source has only.*items.note"):
         load(replace(receiving(orders())[0], redact="items.quantity"), sqlite)
+
+
+def test_a_check_names_its_column_only_if_it_has_one(sqlite):
+    sqlite.execute(
+        "create table src (id integer primary key, a integer, b text)",
+        "create table dst (id integer check (id < a + 5), a integer check (a between 1 and 9), "
+        "b text check (length(b) < 3 or b in ('a or id')))",
+    )
+    sqlite.insert("src", [(1, 0, ""), (2, 1, "long"), (9, 1, "")])
+    load(pipeline(), sqlite)
+    assert sorted(archived(sqlite, "SOURCE_KEY, FIELD")) == [("1", "a"), ("2", "b"), ("9", None)]
