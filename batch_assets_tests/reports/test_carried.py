@@ -59,10 +59,11 @@ def test_corrections_apply_unless_the_source_has_changed(sqlite, tmp_path, proce
 
 @pytest.mark.services
 @pytest.mark.parametrize("process", PROCESSORS.values(), ids=PROCESSORS)
-def test_on_each_database(db, tmp_path, process):
-    check_carried(db, tmp_path, process)
+def test_on_each_server(served, tmp_path, process):
+    check_carried(served, tmp_path, process)
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("process", [None, PROCESSORS["sql"]], ids=["copy", "sql"])
 def test_rows_around_a_corrected_one_keep_their_write_path(postgres, tmp_path, monkeypatch, process):
     monkeypatch.setattr(overlay, "FEWEST_PASSED", 2)

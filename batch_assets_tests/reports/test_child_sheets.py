@@ -272,6 +272,7 @@ def test_redact_covers_a_refused_child_and_what_verify_finds(db, tmp_path):
     shop(db)
     db.execute(
         "update items set note = 'Secretive'",
+        "insert into items values (6, 2, 1, 'Secret too')",
         "create table heads (id integer primary key, name varchar(20))",
         "create table parts (id integer, order_id integer, amount numeric(9,2), note varchar(20) unique)",
     )
@@ -281,9 +282,14 @@ def test_redact_covers_a_refused_child_and_what_verify_finds(db, tmp_path):
     )
     p = ba.Pipeline("p", source=source, target=target, redact="note")
     assert load(p, db).rows.rejected == 1
-    for damage in ["update parts set note = 'Secretly'", "delete from parts", "delete from heads"]:
+    for damage in [
+        "update parts set note = 'Secretly' where id = 5",
+        "delete from parts where id = 6",
+        "delete from heads where id = 3",
+    ]:
         db.execute(damage)
-        assert ba.verify(p, db.url).verified is False
+        found = ba.verify(p, db.url)
+        assert found.verified is False, (damage, found.reason)
         book = openpyxl.load_workbook(report(p, db, tmp_path / "r.xlsx"))
         stored = [db.rows(f"select * from {table}") for table in ("ba_findings", "DMS_ERRORMESSAGES_P_ARCH")]
         assert "Secret" not in str([stored, *(list(sheet.values) for sheet in book)])

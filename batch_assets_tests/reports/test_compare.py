@@ -24,7 +24,8 @@ def compared(db, p, *keys):
     return command(db, "compare", "p", *(keys or ("m1", "m2")), pipelines=[p])
 
 
-@pytest.mark.parametrize("keep_keys", [False, pytest.param(True, marks=pytest.mark.services)])
+@pytest.mark.services
+@pytest.mark.parametrize("keep_keys", [False, True])
 def test_each_reject_is_new_fixed_persisting_or_gone(db, tmp_path, keep_keys):
     numbers(db, 12)
     p = pipeline(process=check, keep_keys=keep_keys)
