@@ -122,13 +122,6 @@ class KeyMap(Store):
             yield {key: _value(text, typed) for _, key, text, typed in page}
             after = page[-1][0]
 
-    def current(self, load_ids: Sequence[int]) -> Iterator[dict[str, Any]]:
-        """Like `entries`, for each row in the first of these loads that has it."""
-        for place, load_id in enumerate(load_ids):
-            for page in self.entries(load_id):
-                newer = self.find(load_ids[:place], list(page))
-                yield {key: target_key for key, target_key in page.items() if key not in newer}
-
     def unmet(self, load: Load, earlier_id: int) -> Iterator[list[str]]:
         """The SOURCE_KEYs of an earlier load's entries for which a load has neither entry nor fate, in pages."""
         old, after = key_map.alias("earlier").c, f"{earlier_id}:"

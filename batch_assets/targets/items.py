@@ -21,6 +21,8 @@ class Item(NamedTuple):
     children: Children
     key: Sequence[str] = ()
     """The columns that tell it from its siblings, if any do."""
+    place: str = ""
+    """Such as `work[0]`, for one that came in another list than that in which it is compared."""
 
 
 def differences(key: str, wanted: Children, held: Children, prefix: str = "") -> Iterator[list[Finding]]:
@@ -37,7 +39,7 @@ def differences(key: str, wanted: Children, held: Children, prefix: str = "") ->
         others = [each for each, original in zip(spare, originals, strict=True) if original is None]
         near = _near_pairs({at: ours[at] for at in lacking}, others)
         for at in lacking:
-            path = f"{prefix}{name}[{at}]"
+            path = prefix + (ours[at].place or f"{name}[{at}]")
             if at not in near:
                 yield [Finding("missing", key, path, expected=shown(ours[at].values))]
                 continue
@@ -48,7 +50,14 @@ def differences(key: str, wanted: Children, held: Children, prefix: str = "") ->
             yield from differences(key, item.children, other.children, f"{path}.")
         for each, original in zip(spare, originals, strict=True):
             if original is not None:
-                yield [Finding("doubled", key, f"{prefix}{name}[{original}]", found=shown(each.values))]
+                yield [
+                    Finding(
+                        "doubled",
+                        key,
+                        prefix + (ours[original].place or f"{name}[{original}]"),
+                        found=shown(each.values),
+                    )
+                ]
         for at in sorted(set(range(len(others))).difference(near.values())):
             yield [Finding("extra", key, prefix + name, found=shown(others[at].values))]
 

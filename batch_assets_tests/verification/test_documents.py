@@ -47,14 +47,13 @@ def test_each_damage_to_a_document(db, new_key):
     assert after(
         f"update items set order_id = {five} where quantity = 13",
         "insert into items (id, order_id, quantity) values (998, 20, 21), (999, null, 1)",
-        "insert into parts values (997, 'stray')",
     ) == [
         ("extra", "50", "items"),
         ("extra", None, "items"),
         ("extra", None, "items"),
-        ("extra", None, "items.parts"),
         ("missing", "10", "items[2]"),
     ]
+    assert after("insert into parts values (997, 'stray')") == [("extra", None, "items.parts")]
     assert after(
         f"delete from orders where id = {five}",
         "insert into orders values (30, 'order 3', 8)",
@@ -171,6 +170,25 @@ def test_documents_made_of_flat_rows_of_a_file(db, tmp_path):
     assert findings(declared, db) == []
     db.execute("update phones set since = '2002-01-02' where person = 'A'")
     assert [(kind, path) for kind, _, path in findings(declared, db)] == [("changed", "phones[0].since")]
+
+
+def test_kinds_of_children_that_share_a_table(sqlite):
+    numbers(sqlite, 2)
+    sqlite.execute(
+        "create table people (id integer primary key, name text, boss integer)",
+        "create table phones (person integer, home text, work text)",
+    )
+    phones = ba.Table("phones", on={"person": "id"})
+    children = {"home": phones, "work": phones, "staff": ba.Table("people", on={"boss": "id"}, new_key="id")}
+    lists = {"home": [{"home": "1"}], "work": [{"work": "2"}], "staff": [{"name": "clerk"}]}
+    declared = pipeline(process=lambda row: row | lists, target=ba.Table("people", new_key="id", children=children))
+    assert ba.run(declared, sqlite.url).rows.written == 2
+    assert findings(declared, sqlite) == []
+    sqlite.execute(
+        "update phones set work = '3' where work = '2' and person = (select id from people where name = 'name 1')",
+        "delete from people where boss = (select id from people where name = 'name 2')",
+    )
+    assert findings(declared, sqlite) == [("changed", "1", "work[0].work"), ("missing", "2", "staff[0]")]
 
 
 def test_documents_in_another_system(sqlite):

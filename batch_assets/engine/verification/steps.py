@@ -21,6 +21,7 @@ from batch_assets.model.status import BatchKind
 from batch_assets.model.verification import DIFFERENCES, Verification
 from batch_assets.ports.comparison import EXPECTED, PARTS, TWINS, Comparison, NeedsScan, Unverifiable
 from batch_assets.ports.plan import PlannedBatch
+from batch_assets.values.tuples import rare_collections
 
 EXAMPLES_OF_A_KIND = 25
 
@@ -150,7 +151,7 @@ def _conclude(session: Session, load: Load, verification: StoredVerification) ->
     obstacles.check_rows(session, load, read, counts[EXPECTED])
     request = compare_request(session, load, verification)
     kept = _kept_again(session, load, verification) if counts[privacy.WITHHELD] else verifications.kept(verification)
-    with session.target.comparer(request) as comparer, closing(kept):
+    with rare_collections(), session.target.comparer(request) as comparer, closing(kept):
         result = privacy.comparison(session.pipeline, load.planned.columns, comparer.finish(counts, kept))
     result.counts.update(counts)
     may_be_anothers = result.counts["doubled"] and not (request.alone or result.counts[TWINS])

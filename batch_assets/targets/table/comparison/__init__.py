@@ -70,7 +70,7 @@ def _compared(part: Part, request: CompareRequest, path: str, redacts: bool) -> 
 
 
 def _children(part: Part, parent: ComparedTable, request: CompareRequest, redacts: bool) -> list[ComparedChild]:
-    children, source = [], request.source
+    children, source = list[ComparedChild](), request.source
     for name, (child, on) in part.children.items():
         if meant(name, tuple(request.ignored)):
             continue
@@ -82,7 +82,9 @@ def _children(part: Part, parent: ComparedTable, request: CompareRequest, redact
             ignored=_below(name, request.ignored),
         )
         compared = _compared(child, own, f"{parent.path}{name}.", redacts)
-        children.append(ComparedChild(name, compared, parent, on, _children(child, compared, own, redacts)))
+        kind = ComparedChild(name, compared, parent, on, _children(child, compared, own, redacts))
+        if not any(each.takes_in(kind) for each in children):
+            children.append(kind)
     return children
 
 

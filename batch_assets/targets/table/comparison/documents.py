@@ -4,8 +4,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
+
+import sqlalchemy as sa
 
 from batch_assets.databases.scratch import Scratch, open_scratch
 from batch_assets.model.verification import DIFFERENCES, Finding
@@ -24,6 +27,8 @@ from batch_assets.values.spelling import Spelling
 from batch_assets.values.tuples import RowTuple, projected
 
 NOT_FOUND = "documents not found"
+FETCHED = "fetched "
+"""Among the counts, before the path of each kind of child."""
 WITHOUT_PARENT = "SELECT key FROM json_each(?) WHERE value NOT IN parents"
 
 
@@ -55,12 +60,9 @@ class DocumentComparer(Comparer):
         # A document that the target lacks is one finding, which the parent's comparer makes.
         result.counts[NOT_FOUND] = result.counts[EXPECTED] - len(stored)
         positions = sorted(stored)
-        lists = (_lists(output, child.name) for child in self.children)
-        ours = [
-            child.wanted(outcome, list(map(each.get, positions)))
-            for child, each in zip(self.children, lists, strict=True)
-        ]
+        ours = [child.wanted(outcome, partial(_lists, output, positions)) for child in self.children]
         theirs = [child.held([stored[at] for at in positions], self.links) for child in self.children]
+        result.counts.update({FETCHED + each.path: each.fetched for each in self.family})
         wrong = {}
         if ours != theirs:
             keys, (wanted, held) = outcome.chunk.keys(), (by_name(self.children, each, 0) for each in (ours, theirs))
@@ -119,7 +121,8 @@ class DocumentComparer(Comparer):
             others = self.rivals.collect(scratch, counts, kept)
             result = self.parent.finish(counts, others)
             deque(others, 0)
-            if counts[NOT_FOUND] and not any(each[kind] for each in (counts, result.counts) for kind in DIFFERENCES):
+            is_right = not any(each[kind] for each in (counts, result.counts) for kind in DIFFERENCES)
+            if counts[NOT_FOUND] and is_right:
                 raise Unverifiable("Some documents cannot be found by their keys, and so neither can their children.")
             self.rivals.settle(scratch, result)
             tables = defaultdict(list)
@@ -128,18 +131,26 @@ class DocumentComparer(Comparer):
                 check_visible(child.compared, counts, result)
                 tables[self.compared.database.catalog.table_id(child.compared.table.relation)].append(child)
             for kinds in tables.values():
-                if not any(each.path in self.compared.request.shared for each in kinds):
+                is_shared = any(each.path in self.compared.request.shared for each in kinds)
+                if not (is_shared or (is_right and self._all_were_fetched(kinds, counts))):
                     _find_orphans(scratch, kinds, result)
         return result
 
+    def _all_were_fetched(self, kinds: Sequence[ComparedChild], counts: Mapping[str, int]) -> bool:
+        """Their number shows that, unless one may have been fetched for two parents."""
+        are_apart = all(each.parent.table.relation.is_unique(link.name for link in each.links) for each in self.family)
+        if len(kinds) > 1 or self.compared.mode != "insert" or not are_apart:
+            return False
+        return kinds[0].compared.table.counts(sa.true()) == [counts[FETCHED + kinds[0].path]]
 
-def _lists(output: Output, name: str) -> dict[int, Any]:
-    """By position, what each row holds under a child's name."""
+
+def _lists(output: Output, chosen: Sequence[int], name: str) -> list[Any]:
+    """What the rows at some positions hold under a child's name."""
     lists: dict[int, Any] = {}
     for names, tuples, positions in output.tuples():
         if (given := meant(name, spelled := tuple(map(str, names)))) is not None:
             lists.update(zip(positions, map(itemgetter(spelled.index(given)), tuples), strict=True))
-    return lists
+    return list(map(lists.get, chosen))
 
 
 def _extra(key: str | None, child: ComparedChild, item: Item) -> list[Finding]:

@@ -1,6 +1,7 @@
 """Compares each row with the target's row that its entry in the key map names."""
 
 import json
+from ast import literal_eval
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -87,7 +88,7 @@ class MappedComparer(Comparer):
         sought = [key for key in wanted if None not in key]
         result.counts.update({FOUND: sum(map(len, held)), KEY_SUM: key_sum(map(self._identity, sought))})
         if self.request.scans and sought:
-            result.kept += packed(None, list(map(self._identity, sought)), SOUGHT)
+            result.kept += packed(None, [ascii(self._identity(key)) for key in sought], SOUGHT)
 
     def _values(self, target_key: Any) -> RowTuple:
         values = target_key if isinstance(target_key, tuple) else (target_key,)
@@ -146,7 +147,7 @@ class MappedComparer(Comparer):
         shapes = set()
 
         def sought(_: object, keys: list[Any]) -> None:
-            scratch.executemany("INSERT OR IGNORE INTO sought VALUES (?)", zip(map(dump, keys)))
+            scratch.executemany("INSERT OR IGNORE INTO sought VALUES (?)", zip(keys))
 
         def rejected(names: list[str], rows: list[Any]) -> None:
             shapes.add(tuple(names))
@@ -166,7 +167,7 @@ class MappedComparer(Comparer):
             rows = [(key, each) for key, each in zip(keys, page, strict=True) if None not in key]
             own = [key for key, each in rows if not each.is_left]
             owed, total, left = owed + len(own), total + key_sum(own), left + len(rows) - len(own)
-            entries = ((dump(key), each.source_key, each.is_left) for key, each in rows)
+            entries = ((ascii(key), each.source_key, each.is_left) for key, each in rows)
             scratch.executemany("INSERT INTO entries VALUES (?, ?, ?)", entries)
         scratch.execute("CREATE INDEX by_key ON entries (key)")
         return owed, total, left
@@ -174,7 +175,7 @@ class MappedComparer(Comparer):
     def _find_shared(self, scratch: Scratch, result: Comparison) -> None:
         """A row's own key may be one that another had, which was deleted since. A new key may not."""
         for key, source_key, first in scratch.execute(SHARED, [self.is_new] * 2):
-            words = f"the key map has {key_text(json.loads(key))} for it, and for the row with key {first}"
+            words = f"the key map has {key_text(literal_eval(key))} for it, and for the row with key {first}"
             result.add_each([[Finding("doubled", source_key, found=words)]])
 
     def _find_extra(self, scratch: Scratch, shapes: Iterable[tuple[str, ...]], result: Comparison) -> None:
@@ -184,7 +185,7 @@ class MappedComparer(Comparer):
         indexes, find = list(map(relation.columns.index, self.key)), partial(scratch.execute, UNKNOWN)
         for page in compared.pages(relation.columns, compared.count_and_page(PAGE_ROWS)[1]):
             keys = compared.found_rows(projected(page, indexes), self.key)
-            unknown = find([dump([dump(self._identity(key)) for key in keys]), by_entry]).fetchall()
+            unknown = find([dump([ascii(self._identity(key)) for key in keys]), by_entry]).fetchall()
             rows = compared.found_rows([page[at] for at, _ in unknown], relation.columns)
             for (at, source_key), row in zip(unknown, rows, strict=True):
                 values = dict(zip(relation.names, row, strict=True))
