@@ -13,7 +13,7 @@ from batch_assets.cli.runner.forkserver import end_steps
 from batch_assets.cli.runner.supervisor import POLL_SECONDS
 from batch_assets.engine.session import LedgerSession
 from batch_assets.engine.signals import deferred_signals, reacting
-from batch_assets.engine.verification import steps
+from batch_assets.engine.verification import chains, steps
 from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
 from batch_assets.model.summary import Summary
@@ -28,6 +28,7 @@ def run_verification(options: Options, load: Load, server: psutil.Process, *, ag
             return launcher.launch_verification(instance, options.location, load, again=again)
 
     with options.access() as access:
+        chains.check_is_newest(access, load)
         verifications = access.ledger.verifications
         before = verifications.latest(load, finished=True)
         # Dagster runs in another thread, where it installs no signal handlers of its own.

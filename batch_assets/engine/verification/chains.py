@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from batch_assets.engine import deltas
-from batch_assets.engine.session import Session
+from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.ledger.key_map import Fate
 from batch_assets.ledger.loads import Load
 from batch_assets.ports.comparison import KeyEntry, MappedKeys
@@ -40,7 +40,7 @@ def filled(session: Session, load: Load) -> set[str]:
     return next(filter(None, map(session.ledger.batches.filled, loads)), set())
 
 
-def check_is_newest(session: Session, load: Load) -> None:
+def check_is_newest(access: LedgerSession, load: Load) -> None:
     """A refusal, since the target has moved on by design, and the verification that stands must stay."""
     fix = "its rows may have been updated since. Verify that delta, which proves the unchanged rows too."
-    deltas.check_not_continued(session, load, fix)
+    deltas.check_not_continued(access, load, fix)
