@@ -1,4 +1,4 @@
-"""Each page's Python examples run, in order, in an empty folder. The tutorial has a test of its own."""
+"""Each page's Python examples run, in order, in an empty folder. The tutorials have tests of their own."""
 
 import re
 import sys
@@ -11,13 +11,14 @@ from batch_assets_tests.support.dagster import shell
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = {"tutorial", "cut-over"}
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p.stem != "tutorial"], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p.stem not in TUTORIALS], ids=lambda p: p.name)
 def test_the_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(examples(page)))
     done = shell(tmp_path, sys.executable, "example.py")

@@ -1,4 +1,4 @@
-"""Runs docs/tutorial.md as its reader would. Each `text` block must appear in what the block before it printed."""
+"""Runs the tutorials as their reader would. Each `text` block must appear in what the block before it printed."""
 
 import os
 import re
@@ -13,7 +13,7 @@ import pytest
 
 pytestmark = pytest.mark.services
 
-TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def shell(script, environment):
@@ -35,11 +35,11 @@ def shell(script, environment):
     return output
 
 
-def test_the_whole_cycle(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def follow(page):
+    """Gives what its last commands printed."""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     names, exports, output = {}, "", ""
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL.read_text(), re.MULTILINE | re.DOTALL):
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL):
         if language == "python":
             exec(block, names)
         elif language == "sh":
@@ -48,6 +48,16 @@ def test_the_whole_cycle(tmp_path, monkeypatch):
         else:
             parts = (re.escape(" ".join(part.split())) for part in block.split("...\n"))
             assert re.search(".*".join(parts), " ".join(output.split())), f"{block}\nis not in\n{output}"
+    return output
 
-    assert ": VERIFIED." in output
+
+def test_a_cut_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert ": VERIFIED." in follow("cut-over.md")
+    assert openpyxl.load_workbook("sign-off.xlsx").sheetnames[0] == "Sign-off"
+
+
+def test_the_whole_cycle(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert ": VERIFIED." in follow("tutorial.md")
     assert openpyxl.load_workbook("final.xlsx")["Rejects"].max_row == 1
