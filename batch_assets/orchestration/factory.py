@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from batch_assets.errors import ConfigurationError
+from batch_assets.model.documents import children_of
 from batch_assets.model.pipeline import Pipeline, in_order
 from batch_assets.orchestration.executor import batch_executor
 from batch_assets.orchestration.ops import CONFIGS, Graph
@@ -48,7 +49,11 @@ def build_definitions(
         graphs = {kind: Graph(pipeline, kind, key, partitions, op_tags, pool) for kind in CONFIGS}
         verify = VerifyGraph(pipeline, JobKind.VERIFY, key, partitions, op_tags, pool)
         upstream = [
-            *(each for each in _source_key(pipeline) if each not in {dg.AssetKey([*prefix, name]) for name in names}),
+            *(
+                each
+                for each in _source_keys(pipeline.source)
+                if each not in {dg.AssetKey([*prefix, name]) for name in names}
+            ),
             *(dg.AssetKey([*prefix, name]) for name in pipeline.after_names),
             *map(dg.AssetKey.from_coercible, (deps or {}).get(pipeline.name, ())),
         ]
@@ -106,10 +111,11 @@ def _job(graph: Graph, description: str, options: Mapping[str, Any]) -> dg.JobDe
     return job
 
 
-def _source_key(pipeline: Pipeline) -> list[dg.AssetKey]:
+def _source_keys(source: object) -> list[dg.AssetKey]:
     """An asset of the user's with this key becomes the upstream one. Otherwise Dagster shows an external asset."""
-    parts = [re.sub(r"[^A-Za-z0-9_]", "_", part) for part in table_path(pipeline.source)]
-    return [dg.AssetKey(parts)] if parts else []
+    parts = [re.sub(r"[^A-Za-z0-9_]", "_", part) for part in table_path(source)]
+    below = [key for child in children_of(source).values() for key in _source_keys(child)]
+    return [dg.AssetKey(parts), *below] if parts else below
 
 
 def loads_of(pipeline: Pipeline, pipelines: Sequence[Pipeline]) -> dg.DynamicPartitionsDefinition:

@@ -29,6 +29,7 @@ def metadata(session: Session, load: Load) -> dict[str, Any]:
     found = {
         "dagster/partition_row_count": summary["rows"]["written"],
         **summary["rows"],
+        **{name: summary[name] for name in ("updated", "unchanged", "gone") if load.plan and load.plan.continues},
         "batches": summary["batches"]["total"],
         "iterations": summary["iterations"],
         "seconds": float(summary["seconds"]["elapsed"]),

@@ -9,6 +9,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets.orchestration import BatchControlResource, build_definitions
+from batch_assets_tests.migration import orders
 from batch_assets_tests.support.moments import Moment
 from batch_assets_tests.support.tables import archived, control, failing_once_at, numbers, pipeline, written
 
@@ -249,6 +250,19 @@ def test_pipelines_tied_by_after_share_their_loads():
     declared = [pipeline("b"), pipeline("a"), pipeline("c", after=["a", "b"]), pipeline("alone")]
     names = {asset.key.path[0]: asset.partitions_def.name for asset in build_definitions(declared).assets}
     assert names == {"a": "a_loads", "b": "a_loads", "c": "a_loads", "alone": "alone_loads"}
+
+
+def test_a_delta_of_documents_shows_its_tables_and_its_counts(sqlite, instance):
+    orders.create(sqlite)
+    ba.run(orders.pipeline(), sqlite.url, load="mock")
+    sqlite.execute("delete from old_orders where id = 40", "update old_items set quantity = 1 where order_id < 30")
+    definitions = with_ledger(sqlite, build_definitions([orders.pipeline()]))
+    upstream = definitions.resolve_asset_graph().get(dg.AssetKey("orders")).parent_keys
+    assert upstream == {dg.AssetKey("old_orders"), dg.AssetKey("old_items")}
+
+    config = {"ops": {"begin_iteration": {"config": {"load": "delta", "since": "mock"}}}}
+    [event] = execute(definitions, "orders_loop", instance, run_config=config).get_asset_materialization_events()
+    assert [event.materialization.metadata[name].value for name in ("updated", "unchanged", "gone")] == [2, 3, 1]
 
 
 def test_a_cycle_is_refused_by_name():
