@@ -232,3 +232,14 @@ def test_items_agree_just_if_some_order_makes_them_equal(wanted, held):
     )
     found = list(differences("k", *({"items": [Item(each, {}) for each in side]} for side in (wanted, held))))
     assert (not found) == agree
+
+
+def test_the_only_documents_with_children_are_missing(sqlite):
+    shop.create(sqlite)
+    declared = shop.orders()
+    ba.run(declared, sqlite.url)
+    lost = sqlite.value("select count(distinct order_id) from items")
+    sqlite.execute(
+        "delete from orders where id in (select order_id from items)", "delete from items", "delete from parts"
+    )
+    assert [kind for kind, _, _ in findings(declared, sqlite)] == ["missing"] * lost

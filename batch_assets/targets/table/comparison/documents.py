@@ -127,7 +127,8 @@ class DocumentComparer(Comparer):
             self.rivals.settle(scratch, result)
             tables = defaultdict(list)
             for child in self.family:
-                check_columns(child.compared, counts)
+                if not counts[NOT_FOUND]:  # those may have been the only ones with such children
+                    check_columns(child.compared, counts)
                 check_visible(child.compared, counts, result)
                 tables[self.compared.database.catalog.table_id(child.compared.table.relation)].append(child)
             for kinds in tables.values():
