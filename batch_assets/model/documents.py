@@ -1,11 +1,11 @@
 """Documents: rows that hold lists of child rows. How they are declared, and how their parts are named."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from batch_assets.errors import ConfigurationError
-from batch_assets.values.columns import loose, value_of
+from batch_assets.values.columns import loose, meant, value_of
 
 On: TypeAlias = Mapping[str, str] | Sequence[str] | str
 """From a child's columns to its parent's, or just their names where both have the same."""
@@ -28,6 +28,21 @@ def child_paths(declared: object, prefix: str = "") -> Iterator[str]:
     for name, child in children_of(declared).items():
         yield prefix + name
         yield from child_paths(child, f"{prefix}{name}.")
+
+
+def counterpart(name: str, written: Collection[str], read: Collection[str]) -> str | None:
+    """Which of a source row's lists one of the target's is made of: its namesake, or else the only one that is left."""
+    left = [each for each in read if loose(each) not in map(loose, written)]
+    is_renamed = len(left) == 1 and [loose(each) for each in written if not meant(each, tuple(read))] == [loose(name)]
+    return left[0] if is_renamed else meant(name, tuple(read))
+
+
+def source_steps(names: Sequence[str], target: object, source: object) -> list[str]:
+    """The children that lead somewhere in the target, as the source calls them. Some may have no other name."""
+    written, read = children_of(target), children_of(source)
+    if not names or (found := counterpart(names[0], written, read)) is None:
+        return list(names)
+    return [found, *source_steps(names[1:], value_of(written, names[0]), read[found])]
 
 
 def cell_path(steps: Sequence[tuple[str, int]], column: str | None = None) -> str:

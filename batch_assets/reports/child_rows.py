@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from batch_assets.ledger.store import digest
 from batch_assets.model.corrections import Cells, Step, cell_name, parse_cell_name, steps_to
-from batch_assets.model.documents import cell_path, parse_cell_path
+from batch_assets.model.documents import cell_path, parse_cell_path, source_steps
 from batch_assets.model.messages import Message, Row
+from batch_assets.model.pipeline import Pipeline
 from batch_assets.values.columns import loose
 
 Indexes: TypeAlias = tuple[tuple[str, int], ...]
@@ -49,6 +50,17 @@ def child_rows(row: Row, keys: Keys, above: ChildRow | None = None) -> Iterator[
 def own_cells(row: Row, keys: Keys, prefix: str = "") -> Row:
     """Without its lists of children."""
     return {name: value for name, value in row.items() if f"{prefix}{name}" not in keys} if keys else row
+
+
+def in_source(messages: Sequence[Message], pipeline: Pipeline) -> list[Message]:
+    """With the source's names for the lists in their FIELDs, which the processor may have renamed."""
+
+    def field(given: str) -> str:
+        steps, column = parse_cell_path(given)
+        names = source_steps([name for name, _ in steps], pipeline.target, pipeline.source)
+        return cell_path([(name, index) for name, (_, index) in zip(names, steps, strict=True)], column)
+
+    return [replace(message, field=message.field and field(message.field)) for message in messages]
 
 
 class Annotations:

@@ -13,7 +13,7 @@ from batch_assets.engine.translation.keys import stale_keys
 from batch_assets.engine.verification import steps
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
-from batch_assets.model.documents import ROWS
+from batch_assets.model.documents import ROWS, child_paths, source_steps
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import RowCounts, Summary
 from batch_assets.model.verification import Verification
@@ -254,7 +254,11 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
     yield _compared("target rows", f"The row count of {target} is", foreign.rows + by_all, ours, others, verb)
 
     sums = {each.id: load_sums(session, each) for each in loads}
+    steps = (source_steps(path.split("."), target, session.pipeline.source) for path in child_paths(target))
+    taken = {".".join(each) + ROWS for each in steps}
     for column in session.pipeline.summed_names:
+        if column in taken and column not in foreign.totals:  # they are counted under the target's name
+            continue
         name = f"target {_title(column)}"
         unsummed = [each for each in loads if column not in sums[each.id] and session.ledger.batches.written_by([each])]
         counted = column.removesuffix(ROWS)

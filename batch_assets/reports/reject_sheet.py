@@ -18,7 +18,7 @@ from batch_assets.ledger.store import digest
 from batch_assets.model.documents import ROWS, child_paths
 from batch_assets.model.messages import Message, Row
 from batch_assets.reports import cells, sheets
-from batch_assets.reports.child_rows import Annotations, child_rows, own_cells
+from batch_assets.reports.child_rows import Annotations, child_rows, in_source, own_cells
 from batch_assets.values.codec import pack, unpack
 from batch_assets.values.columns import loose
 
@@ -115,7 +115,7 @@ def write_rejects(book: sheets.Book, session: Session, load: Load) -> list[str]:
     for stored, corrections in _corrected_rejects(session, load):
         # It may have been stored before the pipeline had `redact`.
         reject = stored.redacted(redaction) if redaction.secrets(stored.row) else stored
-        notes = Annotations(row := redaction.row(reject.row), corrections, reject.messages)
+        notes = Annotations(row := redaction.row(reject.row), corrections, in_source(reject.messages, session.pipeline))
         changes = notes.corrections(row)
         key, _, _, *written = top.add(_own_cells(reject), redaction.row({**row, **changes}), changes, notes.blamed(row))
         record.add(["row", key, *_fingerprints(written)])

@@ -53,6 +53,14 @@ class SignOff:
     """Of a sign-off for all the code: other pipelines that have a load of its key."""
 
     @property
+    def terms(self) -> list[str]:
+        """The counts that are shown. Those of deltas come last, since they are no part of the sum."""
+        of_deltas = (
+            ["updated", "unchanged", "gone"] if any(line.load and line.load.chain[1:] for line in self.lines) else []
+        )
+        return ["source", "drift", "out_of_scope", "written", "filtered", "rejected", "pending", *of_deltas]
+
+    @property
     def verdict(self) -> Verdict:
         return min((line.result.verdict for line in self.lines), key=WORST_FIRST.index)
 

@@ -8,7 +8,6 @@ from batch_assets.reports.sheets import COUNT, HEADER, PLAIN, WRAPPED, Listing, 
 from batch_assets.reports.sign_off import SignOff
 from batch_assets.reports.workbook import BOLD, COLOURS, Page, write_summary
 
-COUNTS = ("source", "drift", "out_of_scope", "written", "filtered", "rejected", "pending")
 SIGNERS = ("For the migration team", "For the business")
 RULE: Style = {"bottom": 1}
 
@@ -27,7 +26,8 @@ def write_sign_off(sign_off: SignOff, path: Path) -> None:
 
 
 def _write_front(page: Page, sign_off: SignOff) -> None:
-    for column, width in enumerate([26, 19, 13, *[12] * len(COUNTS), 80]):
+    terms = sign_off.terms
+    for column, width in enumerate([26, 19, 13, *[12] * len(terms), 80]):
         page.sheet.set_column(column, column, width)
     page.sheet.hide_gridlines(2)
     page.line(f"Sign-off of load {sign_off.key}", styles=[{"bold": True, "font_size": 16}])
@@ -37,19 +37,19 @@ def _write_front(page: Page, sign_off: SignOff) -> None:
         "Reported (UTC)", datetime.now(UTC).replace(tzinfo=None, microsecond=0), styles=[PLAIN, {"align": "left"}]
     )
     page.line()
-    headers = [name.replace("_", " ").capitalize() for name in COUNTS]
-    numbers = [{**HEADER, "align": "right"}] * len(COUNTS)
+    headers = [name.replace("_", " ").capitalize() for name in terms]
+    numbers = [{**HEADER, "align": "right"}] * len(terms)
     page.line(
         "Pipeline", "Verdict", "Status", *headers, "Grounds", styles=[*[HEADER] * 3, *numbers, {**HEADER, "indent": 1}]
     )
-    totals = [0] * len(COUNTS)
+    totals = [0] * len(terms)
     for line in sign_off.lines:
         summary, verdict = line.result.summary, line.result.verdict
-        counts = [getattr(summary.rows, name) if line.load else None for name in COUNTS]
+        counts = [getattr(summary.rows, name) if line.load else None for name in terms]
         totals = [total + (count or 0) for total, count in zip(totals, counts, strict=True)]
-        styles = [WRAPPED, COLOURS[verdict], PLAIN, *[COUNT] * len(COUNTS), {**WRAPPED, "align": "left", "indent": 1}]
+        styles = [WRAPPED, COLOURS[verdict], PLAIN, *[COUNT] * len(terms), {**WRAPPED, "align": "left", "indent": 1}]
         page.line(line.name, verdict.value, summary.status.value, *counts, line.grounds, styles=styles)
-    page.line("Total", None, None, *totals, None, styles=[{**BOLD, **COUNT, "top": 1}] * (len(COUNTS) + 4))
+    page.line("Total", None, None, *totals, None, styles=[{**BOLD, **COUNT, "top": 1}] * (len(terms) + 4))
     for signer in SIGNERS:
         page.line()
         page.line()

@@ -8,7 +8,18 @@ import pytest
 
 import batch_assets as ba
 from batch_assets.errors import ConfigurationError
-from batch_assets_tests.reports.helpers import command, corrections, editing, load, replay, report, type_in, values
+from batch_assets_tests.migration import orders as migration
+from batch_assets_tests.reports.helpers import (
+    checks,
+    command,
+    corrections,
+    editing,
+    load,
+    replay,
+    report,
+    type_in,
+    values,
+)
 from batch_assets_tests.sources.documents import orders, receiving, shop
 from batch_assets_tests.support.tables import archived, pipeline
 
@@ -310,3 +321,13 @@ def test_a_check_names_its_column_only_if_it_has_one(sqlite):
     sqlite.insert("src", [(1, 0, ""), (2, 1, "long"), (9, 1, "")])
     load(pipeline(), sqlite)
     assert sorted(archived(sqlite, "SOURCE_KEY, FIELD")) == [("1", "a"), ("2", "b"), ("9", None)]
+
+
+def test_the_cell_is_red_though_the_processor_renames_the_list(sqlite, tmp_path):
+    migration.create(sqlite)
+    sqlite.execute("update old_items set quantity = -31 where quantity = 31")
+    target = {"children": {"lines": ba.Table("items", on={"order_id": "id"})}}
+    declared = migration.pipeline(target, process=lambda row: {"lines": row.pop("items"), **row})
+    load(declared, sqlite)
+    assert coloured(report(declared, sqlite, tmp_path / "r.xlsx"), RED) == [("items", -31)]
+    assert set(checks(declared, sqlite).values()) == {True}

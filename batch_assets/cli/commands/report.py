@@ -10,6 +10,7 @@ from batch_assets.cli.options import FAILED, OK, Options, shared_options
 from batch_assets.errors import ConfigurationError, LoadHeld, require
 
 MARKS = {True: "passed", False: "FAILED", None: "not checked"}
+ALWAYS = ("source", "written", "filtered", "rejected")
 
 
 @click.command()
@@ -61,17 +62,13 @@ def _sign_off(options: Options, names: Sequence[str], out: Path | None, *, stric
     listed: list[list[Value]] = []
     for line in lines:
         summary, rows = line.result.summary, line.result.summary.rows
-        counts = [
-            rows.source,
-            rows.drift or None,
-            rows.out_of_scope or None,
-            rows.written,
-            rows.filtered,
-            rows.rejected,
+        counts = [getattr(rows, name) for name in result.terms]
+        shown = [
+            count if line.load and (count or name in ALWAYS) else None
+            for name, count in zip(result.terms, counts, strict=True)
         ]
-        shown = [each if line.load else None for each in [*counts, rows.pending or None]]
         listed.append([line.name, line.result.verdict.value, summary.status, *shown])
-    headers = ["source", "drift", "out of scope", "written", "filtered", "rejected", "pending"]
+    headers = [name.replace("_", " ") for name in result.terms]
     show(table(["pipeline", "verdict", "status", *headers], listed), "")
     show(*(f"{line.name}: {line.grounds}" for line in lines))
     show("", f"Sign-off of load {key}: {result.verdict}. {result.grounds}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
-from batch_assets.model.documents import ROWS, on_columns
+from batch_assets.model.documents import ROWS, counterpart, on_columns
 from batch_assets.model.table import Table
 from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.plan import Plan
@@ -92,27 +92,33 @@ class DocumentTarget(Target):
         check_apart(source, self.describe())
         self.parent.check_plan(plan, self._own(source))
         for name, target in self._targets.items():
-            if (theirs := _child_of(source, name)).names:
+            if (theirs := self._child_of(source, name)).names:
                 target.check_plan(plan, replace(theirs, table=None))
-            elif source.names and self.context.pipeline.process is None and meant(name, tuple(source.names)) is None:
+            if source.names and self.context.pipeline.process is None and meant(name, tuple(source.names)) is None:
                 raise ConfigurationError(
                     f"The target has the children {name}, and the source has not. Give the source children of that "
                     "name, or let a processor make them."
                 )
 
+    def _child_of(self, source: SourceDescription, name: str) -> SourceDescription:
+        """Children that the processor makes have no columns that are known ahead."""
+        if (found := counterpart(name, self._targets, source.children)) is not None:
+            return source.children[found]
+        return SourceDescription(source.identity, spelling=source.spelling)
+
     def _own(self, source: SourceDescription) -> SourceDescription:
         """Without the children that have a table."""
-        taken = set(map(loose, self._targets))
+        taken = {loose(counterpart(name, self._targets, source.children) or name) for name in self._targets}
         return replace(source, names=[name for name in source.names if loose(name) not in taken])
 
     def notes(self, source: SourceDescription) -> Sequence[str]:
-        theirs = (target.notes(_child_of(source, name)) for name, target in self._targets.items())
+        theirs = (target.notes(self._child_of(source, name)) for name, target in self._targets.items())
         return [*self.parent.notes(self._own(source)), *(note for notes in theirs for note in notes)]
 
     def column_notes(self, source: SourceDescription, names: Collection[str]) -> Sequence[str]:
         notes = list(self.parent.column_notes(source, names))
         for name, target in self._targets.items():
-            theirs = _child_of(source, name)
+            theirs = self._child_of(source, name)
             if filled := _below(name, names).values() or (theirs.names if names is source.names else ()):
                 notes += target.column_notes(theirs, filled)
         return notes
@@ -155,7 +161,7 @@ class DocumentTarget(Target):
     ) -> dict[str, ChildLevel]:
         levels, places = {}, [column.name for column in self._referred()]
         for name, (target, on) in self.children.items():
-            theirs, path = _child_of(source, name), prefix + name
+            theirs, path = self._child_of(source, name), prefix + name
             own, referred, below = target.parent, target._referred(), target._levels(batch, theirs, totals, f"{path}.")
             table, rests = own.table(), _below(path, totals)
             columns = own.summed(list(rests.values()))
@@ -180,13 +186,6 @@ class DocumentTarget(Target):
     def complete(self) -> None:
         for target in [self.parent, *self._targets.values()]:
             target.complete()
-
-
-def _child_of(source: SourceDescription, name: str) -> SourceDescription:
-    """Children that the processor makes have no columns that are known ahead."""
-    if (found := meant(name, tuple(source.children))) is not None:
-        return source.children[found]
-    return SourceDescription(source.identity, spelling=source.spelling)
 
 
 def _below(path: str, names: Collection[str]) -> dict[str, str]:
