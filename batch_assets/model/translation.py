@@ -47,6 +47,11 @@ class KeyOf:
         is_pipeline = hasattr(self.pipeline, "after_names")
         if not is_pipeline and not (isinstance(self.pipeline, str) and self.pipeline.isidentifier()):
             raise ConfigurationError(f"ba.KeyOf takes a ba.Pipeline or its name, not {self.pipeline!r}.")
+        if is_pipeline and getattr(self.pipeline.target, "new_key", "") is None and not self.pipeline.keep_keys:
+            raise ConfigurationError(
+                f"ba.KeyOf needs the key map of {self.name}, which keeps none. Give that pipeline keep_keys=True, or "
+                "its target new_key=."
+            )
         _check_names("ba.KeyOf", into=self.into)
 
     @property

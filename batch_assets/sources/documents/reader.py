@@ -17,6 +17,9 @@ from batch_assets.values.columns import loose, meant
 from batch_assets.values.tuples import RowTuple
 
 GROWTH = 4
+FIRST_ROWS = 1_000
+AIMED_BYTES = 2 * 2**20
+"""Of a chunk's children. More are slower, since each pass over them then misses the processor's cache."""
 MOST_TOO_LARGE = 100
 """In one chunk, since its query names each."""
 
@@ -29,7 +32,7 @@ class Family:
         self.table = top.table
         self.kinds = kinds
         self.summed = summed
-        self.fitting_rows: int | None = None
+        self.fitting_rows = FIRST_ROWS
         """How many documents like the last ones fit in a chunk."""
 
     @contextmanager
@@ -53,7 +56,7 @@ class Family:
             too_large = [position for position in (*too_large, *more) if position < count]
             documents = self._among(chunk, count, too_large)
         lists, size = fetched
-        self.fitting_rows = max(1, int(count * min(GROWTH, 0.8 * MAX_DOCUMENT_BYTES / (size or 1))))
+        self.fitting_rows = max(1, int(count * min(GROWTH, AIMED_BYTES / (size or 1))))
         totals = {position: self._totals(chunk, position) for position in too_large}
         return DocumentChunk(chunk, count, lists, totals)
 
@@ -138,6 +141,6 @@ class DocumentReader:
 
     def read(self, checkpoint: Any, limit: int) -> Chunk | None:
         with self.family.reading():
-            if (chunk := self.reader.read(checkpoint, min(limit, self.family.fitting_rows or limit))) is None:
+            if (chunk := self.reader.read(checkpoint, min(limit, self.family.fitting_rows))) is None:
                 return None
             return self.family.attach(chunk)
