@@ -127,6 +127,11 @@ class Catalog:
             indexes = sa.inspect(self.db.connection).get_indexes(relation.name, relation.schema)
         return any(name in names for index in indexes for name in index["column_names"][:1])
 
+    def with_defaults(self, relation: Relation) -> list[str]:
+        """The columns whose default is not NULL."""
+        columns = sa.inspect(self.db.connection).get_columns(relation.name, relation.schema)
+        return [each["name"] for each in columns if str(each["default"] or "NULL").upper().partition("::")[0] != "NULL"]
+
     def table_id(self, relation: Relation) -> str:
         """The same for every spelling of a table's name, within this database."""
         return str(relation)

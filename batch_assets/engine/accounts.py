@@ -12,8 +12,8 @@ from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import BatchKind
 from batch_assets.model.summary import Summary
 from batch_assets.ports.chunks import Outcome
+from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import Contents
-from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import exact_sum, minus, plus
 
 Sums: TypeAlias = Mapping[str, Mapping[str, str]]
@@ -35,7 +35,7 @@ def chunk_counts(outcome: Outcome) -> dict[str, int]:
     return counts | {"found": outcome.count, "unchanged": outcome.unchanged, "updated": outcome.updated}
 
 
-def add_chunk_sums(before: Sums | None, outcome: Outcome, pipeline: Pipeline, spelling: Spelling) -> Sums | None:
+def add_chunk_sums(before: Sums | None, outcome: Outcome, pipeline: Pipeline, source: SourceDescription) -> Sums | None:
     if not (names := pipeline.summed_names):
         return before
     chunk, positions, made = outcome.chunk, outcome.output.positions(), pipeline.made_names
@@ -48,9 +48,10 @@ def add_chunk_sums(before: Sums | None, outcome: Outcome, pipeline: Pipeline, sp
     }
     sums = dict(before or {})
     for name in names:
+        spelling = source.spelling_of(name)
         values, taken = ([0] * outcome.count, ()) if name in made else chunk.summed_values(name, outcome.count, aside)
         groups: dict[str, Sequence[Any]] = {fate: [values[each] for each in those] for fate, those in fates.items()}
-        processed = zip(positions, outcome.output.summed_values(name), strict=True)
+        processed = zip(positions, outcome.output.summed_values(name, pipeline.child_paths), strict=True)
         groups |= {"found": values, "taken": taken, "target": [value for each, value in processed if each not in aside]}
         if name in outcome.overwritten:
             groups["overwritten"] = outcome.overwritten[name]

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from batch_assets.databases.scratch import open_scratch
 from batch_assets.engine.session import Session
@@ -63,11 +64,28 @@ def gather(session: Session, lineage: Lineage, source: SourceDescription, *, has
         if not has_ledger:
             raise ConfigurationError(f"There is no load {key} to take corrections from. Check --db.")
         with session.database.snapshot():
-            _gather(session, _planned_load(session, key), source, result)
+            _gather(session, _planned_load(session, key, key == lineage.corrections_from), source, result)
     if result.count or lineage.corrections_from:
         taken = f"{plural(result.count, 'correction')} from {' and '.join(lineage.corrected_by)}"
         result.notes.insert(0, f"{session.pipeline.name} takes over {taken}.")
     return result
+
+
+def with_own(session: Session, lineage: Lineage, replaces: Load | None) -> Lineage:
+    """A delta that is planned again keeps its corrections. Any other load is told how it could have."""
+    if replaces is None or not _has_corrections(session, replaces) or lineage.corrections_from is not None:
+        return lineage
+    if lineage.since is not None:
+        return replace(lineage, corrections_from=replaces.load_key)
+    session.log.warning(
+        f"{replaces} has corrections, which are not applied when it is planned again. To have them, plan it with "
+        f"--again --corrections-from {replaces.load_key}, now or later."
+    )
+    return lineage
+
+
+def _has_corrections(session: Session, load: Load) -> bool:
+    return load.plan is not None and bool(load.plan.carried or session.ledger.rework.has_corrections(load))
 
 
 def check_resume(load: Load, lineage: Lineage) -> None:
@@ -92,18 +110,20 @@ def is_same_key(one: Sequence[str], other: Sequence[str]) -> bool:
     return list(map(loose, one)) == list(map(loose, other))
 
 
-def _planned_load(session: Session, key: str) -> Load:
-    """With --again, that may be the one which the new load replaces."""
-    loads = {load.load_key: load for load in session.ledger.loads.history(session.pipeline.name, None) if load.plan}
+def _planned_load(session: Session, key: str, is_asked: bool) -> Load:
+    """If its corrections are asked for, that may be one which was planned again without them, or is just now."""
+    history = [load for load in session.ledger.loads.history(session.pipeline.name, None) if load.plan]
+    loads = {load.load_key: load for load in history}
     if key not in loads:
         known = f"Its loads are: {', '.join(list(loads)[-10:])}." if loads else "It has no loads yet: check --db."
         raise ConfigurationError(f"There is no load {key} to take corrections from. {known}")
-    return loads[key]
+    corrected = [load for load in history if load.load_key == key and _has_corrections(session, load)]
+    return corrected[-1] if is_asked and corrected and corrected[-1].purged_at is None else loads[key]
 
 
 def _gather(session: Session, load: Load, source: SourceDescription, result: Gathered) -> None:
     ledger, unknown = session.ledger, 0
-    if not load.planned.carried and not ledger.rework.has_corrections(load):
+    if not _has_corrections(session, load):
         return
     load.check_not_purged("its corrections are gone, and cannot be carried over. Start a load that does not name it.")
     if not is_same_key(then := key_of(session, load) or (), source.key):

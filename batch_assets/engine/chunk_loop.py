@@ -51,7 +51,7 @@ class ChunkLoop:
             session.processing.open(self.context, source, target) as processor,
             session.target.open(self.context, source) as opened,
         ):
-            writer = KeyKeeper(opened, session, self.load, self.batch) if target.keeps_keys else opened
+            writer = KeyKeeper(opened, session, self.load, self.batch, source) if target.keeps_keys else opened
             if [each.names for each in self._describe()] != [source.names, target.names]:
                 raise TransientError("A table was altered while the batch was being opened.")
             while True:
@@ -121,7 +121,7 @@ class ChunkLoop:
             accounts.chunk_counts(outcome),
             checkpoint=checkpoint,
             state=self.context.state,
-            totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline, self.source.spelling),
+            totals=accounts.add_chunk_sums(batch.totals, outcome, self.session.pipeline, self.source),
             seconds=seconds,
             path=outcome.path,
             filled=outcome.filled,

@@ -1,4 +1,4 @@
-"""A delta continues a chain of loads: which load it may continue, and which rows have left the source since."""
+"""A delta continues a chain of loads: which load it may continue, and what that load may then no longer do."""
 
 from collections.abc import Sequence
 
@@ -44,7 +44,8 @@ def chain(
                 "Find out which of them the other system has, and start a new chain with a full load of the others."
             )
     ids = sorted({*base.chain, *(load.id for load in later)}, reverse=True)
-    _check_rows_are_there(session, base, ids)
+    if not session.database.in_transaction:  # the second look is only for a rival
+        _check_rows_are_there(session, base, ids)
     return ids
 
 
@@ -83,7 +84,7 @@ def _check_rows_are_there(session: Session, base: Load, ids: Sequence[int]) -> N
     """A delta takes the key map's word for which rows the target has."""
     loads = [load for load in session.ledger.loads.history(base.pipeline, None) if load.id in ids]
     for load in loads:
-        if (later := successors.replaced_by(session, load)) is not None:
+        if (later := successors.replaced_by(session.ledger, load)) is not None:
             raise ConfigurationError(
                 f"The rows of {load.load_key} gave way to those of load {later.load_key} of {later.pipeline}, so "
                 f"{base.load_key} cannot be continued. Give --since the load whose rows the target has."
@@ -91,6 +92,14 @@ def _check_rows_are_there(session: Session, base: Load, ids: Sequence[int]) -> N
     if session.target.is_empty() and session.ledger.batches.written_by(loads):
         raise ConfigurationError(
             f"The target is empty, so the rows of {base.load_key} are no longer there. Leave out --since to load all."
+        )
+    first = next(session.ledger.key_map.entries(ids[-1]), {})
+    gone = {key for key, fate in session.ledger.key_map.fates(ids, list(first)).items() if fate is Fate.GONE}
+    held = session.target.holds([target_key for key, target_key in first.items() if key not in gone])
+    if held.count(False) > max(1, held.count(True)):
+        raise ConfigurationError(
+            f"The target lacks {held.count(False):,} of the first {len(held):,} rows of {loads[0].load_key}, so their "
+            "keys may be those of other rows by now. Empty the target, and leave out --since to load all."
         )
 
 
@@ -111,39 +120,3 @@ def check_resume(load: Load, lineage: Lineage) -> None:
             f"{load} was planned {f'with --since {then}' if then else 'without --since'}. Leave the option out to "
             "resume it, or start another load with --load."
         )
-
-
-def notes(session: Session, key: str, since: str | None, target: TargetDescription) -> list[str]:
-    """For a new load that may have been meant as a delta."""
-    if since is not None or not target.keeps_keys or not target.count_id or session.target.is_empty():
-        return []
-    loads = session.ledger.loads.all(session.pipeline.name)
-    earlier = [load for load in loads if load.load_key != key and load.status is Status.COMPLETED and load.has_key_map]
-    return [
-        f"The target has rows already, and this load inserts all of its own. To write only what is new or has changed "
-        f"since {load.load_key}, a load must be planned with --since {load.load_key}."
-        for load in earlier[-1:]
-    ]
-
-
-def find_gone(session: Session, load: Load) -> None:
-    """Once all rows are read: note those of the earlier loads that this one has not met. It may be done again."""
-    ledger, key_map = session.ledger, session.ledger.key_map
-    if not (earlier := load.planned.continues) or ledger.loads.refresh(load).gone is not None:
-        return
-
-    def note(keys: Sequence[str], fate: Fate) -> None:
-        with ledger.transaction("gone"):
-            ledger.loads.hold(load)
-            key_map.add_fates(load, dict.fromkeys(keys, fate))
-
-    if any(next(key_map.unmet(load, load_id), None) for load_id in earlier):
-        for keys in session.source.keys_out_of_scope(load.planned.layout, load.load_key):
-            known = list(key_map.find(earlier, keys))
-            met = key_map.find([load.id], known).keys() | key_map.fates([load.id], known).keys()
-            note([key for key in known if key not in met], Fate.OUT_OF_SCOPE)
-        for load_id in earlier:
-            for keys in key_map.unmet(load, load_id):
-                note(keys, Fate.GONE)
-    with ledger.transaction("gone"):
-        ledger.loads.count_gone(ledger.loads.hold(load), key_map.count(load, Fate.GONE))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from batch_assets.engine import analysis, deltas, liveness, notes, reducer_calls
+from batch_assets.engine import analysis, gone_rows, liveness, notes, reducer_calls
 from batch_assets.engine.lost_rows import lost_rows
 from batch_assets.engine.session import Session
 from batch_assets.errors import Fenced
@@ -74,7 +74,7 @@ class _Ending:
 
     def _complete_target(self) -> None:
         self.session.target.complete()
-        deltas.find_gone(self.session, self.load)
+        gone_rows.find_gone(self.session, self.load)
         for note in notes.at_end(self.session, self.load):
             self.session.log.warning(note)
 

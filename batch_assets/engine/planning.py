@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from batch_assets.engine import carrying, deltas, notes, privacy, successors
+from batch_assets.engine import carrying, deltas, gone_rows, notes, privacy, repeats, successors
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.pins import pins_of
 from batch_assets.engine.session import Session
@@ -137,17 +137,27 @@ def check_stamps(session: Session, key: str, stamps: Stamps, record: StoredStamp
 
 
 def plan_load(
-    session: Session, load: Load, settings: ControlRow, replaces: Load | None, lineage: Lineage, *, single_run: bool
+    session: Session,
+    load: Load,
+    settings: ControlRow,
+    replaces: Load | None,
+    lineage: Lineage,
+    *,
+    single_run: bool,
+    force: bool,
 ) -> Load:
     ledger, began = session.ledger, time.monotonic()
     if (current := ledger.loads.refresh(load)).plan is not None:
         return current  # only the reply to the COMMIT was lost
     drafted = draft(session, load.load_key, settings, single_run=single_run)
-    deltas.chain(session, load.load_key, lineage.since, drafted.source, drafted.target)
+    continues = deltas.chain(session, load.load_key, lineage.since, drafted.source, drafted.target)
+    repeats.check_key_spelling(session, load.load_key, drafted.plan, continues)
+    if lineage.since is None and not force:
+        repeats.check_is_no_repeat(session, load.load_key, drafted.plan, drafted.source)
+    lineage = carrying.with_own(session, lineage, replaces)
     corrections = carrying.gather(session, lineage, drafted.source)
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
     said = [*notes.at_start(session, plan.layout), *session.processing.prepare(load.load_key, drafted.target, None)]
-    said += deltas.notes(session, load.load_key, lineage.since, drafted.target)
     archive = archive_name(settings.sap_object or load.pipeline)
     ledger.messages.create_archive(archive)
     count_id = drafted.target.count_id
@@ -172,6 +182,8 @@ def plan_load(
         load = ledger.loads.hold(load)
         if replaces is not None and replaces.status in (Status.STOPPED, Status.FAILED):
             ledger.loads.abandon(replaces, "It was planned again.")
+        continues = deltas.chain(session, load.load_key, lineage.since, drafted.source, drafted.target)
+        gone_rows.update_key_map(session, continues)
         ledger.batches.add(load, plan.batches)
         ledger.analyses.begin(load)
         ledger.carried.add(load, corrections)
@@ -198,7 +210,7 @@ def plan_load(
             key=drafted.source.key,
             key_types=key_types(drafted.source.key, drafted.source.columns),
             keeps_keys=drafted.target.keeps_keys,
-            continues=deltas.chain(session, load.load_key, lineage.since, drafted.source, drafted.target),
+            continues=continues,
             since=lineage.since,
             corrections_from=lineage.corrections_from,
             carried=corrections.count,

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from batch_assets.databases import Databases
 from batch_assets.databases.tokens import tree
 from batch_assets.errors import ConfigurationError, UserCodeError
+from batch_assets.model.documents import children_of, linked_names
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.comparison import Comparison
 from batch_assets.ports.source import SourceDescription
@@ -35,6 +36,7 @@ def check(pipeline: Pipeline, source: SourceDescription) -> None:
     for name in pipeline.redacted_names:
         if loose(name) not in map(loose, [*paths, *paths.values()]):
             raise ConfigurationError(f"`redact` names {name}, but the source has only {', '.join(paths)}.")
+    _check_links(pipeline, pipeline.source)
     for name in filter(pipeline.redaction.covers, source.key):
         raise ConfigurationError(
             f"`redact` names {name}, which is in the source's key, and the ledger finds rows by their keys. "
@@ -47,6 +49,16 @@ def _columns(source: SourceDescription, prefix: str = "") -> Iterator[tuple[str,
     yield from ((prefix + name, name) for name in source.names)
     for name, child in source.children.items():
         yield from _columns(child, f"{prefix}{name}.")
+
+
+def _check_links(pipeline: Pipeline, declared: object, prefix: str = "") -> None:
+    for name in filter(pipeline.redaction.covers, (prefix + name for name in linked_names(declared))):
+        raise ConfigurationError(
+            f"`redact` names {name}, which pairs children with their parents, and messages and the list of orphans "
+            "show those values. Pair them by other columns, or take it out of `redact`."
+        )
+    for name, child in children_of(declared).items():
+        _check_links(pipeline, child, f"{prefix}{name}.")
 
 
 def check_fixed(pipeline: Pipeline, source: SourceDescription) -> None:

@@ -5,7 +5,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from batch_assets.engine import carrying, deltas, liveness, notes, pins, planning, reducer_calls, rework, throttle
+from batch_assets.engine import (
+    carrying,
+    deltas,
+    liveness,
+    notes,
+    pins,
+    planning,
+    reducer_calls,
+    rework,
+    successors,
+    throttle,
+)
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
 from batch_assets.errors import (
@@ -108,7 +119,11 @@ def check_predecessors(session: Session, key: str, since: str | None = None) -> 
         if before is None or before.status is not Status.COMPLETED:
             state = "has not been started" if before is None else f"is {before.status}"
             delta = f"batch-assets run {name} {shlex.join(['--load', key, '--since', since or ''])}"
-            how = f", as a delta even if nothing has changed there: {delta}" if since and before is None else "."
+            how = (
+                f". If it has not been tried, run it as a delta, even if nothing has changed there: {delta}"
+                if since and before is None
+                else "."
+            )
             raise LoadHeld(
                 f"{session.pipeline.name} comes after {name}, whose load {key} {state}. Complete that first{how}"
             )
@@ -266,12 +281,23 @@ def _has_work(session: Session, load: Load, start: Start) -> bool:
 def check_can_resume(session: Session, load: Load, *, moved: bool, replay: bool = False) -> Load:
     """Returns the load as the resume will pin it."""
     planning.check_parts(session)
+    _check_not_superseded(session, load)
     load = pins.resumed(session, load, moved=moved)
     layout = load.planned.layout
     session.processing.check(session.source.describe(layout), session.target.describe())
     open_batches = [batch for batch in session.ledger.batches.unfinished(load) if batch.kind is BatchKind.PLANNED]
     session.source.check(layout, [] if replay else [batch.spec for batch in open_batches])
     return load
+
+
+def _check_not_superseded(session: Session, load: Load) -> None:
+    """Its further rows would stand among those of a later rehearsal. Without keys to mix up, that is only a warning."""
+    if (later := successors.replaced_by(session.ledger, load)) is None:
+        return
+    said = f"The rows of load {load.load_key} gave way to those of load {later.load_key} of {later.pipeline}"
+    if load.planned.keeps_keys or session.pipeline.translations or load.planned.child_tables:
+        raise ConfigurationError(f"{said}, so what it wrote now would stand among those. Use --load {later.load_key}.")
+    session.log.warning(f"{said}. What it writes now stands among those.")
 
 
 def _pin(session: Session, load: Load, start: Start) -> Load:
@@ -296,7 +322,9 @@ def _plan(session: Session, load: Load, replaces: Load | None, start: Start) -> 
         if replaces is not None:
             planning.check_can_replace(session, replaces, start.lineage, force=start.force)
         settings = session.ledger.control.settings(load.pipeline)
-        return planning.plan_load(session, load, settings, replaces, start.lineage, single_run=start.single_run)
+        return planning.plan_load(
+            session, load, settings, replaces, start.lineage, single_run=start.single_run, force=start.force
+        )
 
     try:
         return session.retry(plan)

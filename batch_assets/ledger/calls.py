@@ -75,6 +75,12 @@ class Calls(Store):
         query = sa.select(c.key_hash, c.result_key).where(c.load_id == load.id, c.state == CallState.ACCEPTED)
         return {hashed[row.key_hash]: row.result_key for row in self.execute(query.where(c.key_hash.in_(hashed)))}
 
+    def accepted(self, load: Load) -> Iterator[dict[str, tuple[str | None, str | None]]]:
+        """By SOURCE_KEY, the result key and the hash of each row that arrived, a page at a time."""
+        c = calls.c
+        rows = self._pages(load, sa.select(c.source_key, c.result_key, c.row_hash).where(c.state == CallState.ACCEPTED))
+        return iter(lambda: {row.source_key: (row.result_key, row.row_hash) for row in islice(rows, PAGE)}, {})
+
     def _unsettled(self, load: Load, keys: Sequence[str]) -> sa.ColumnElement[bool]:
         named = calls.c.key_hash.in_([digest(key) for key in keys])
         return (calls.c.load_id == load.id) & named & (calls.c.state == CallState.IN_DOUBT)

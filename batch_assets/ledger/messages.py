@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property
@@ -45,6 +46,8 @@ OF_DATABASES = re.compile(
       | "[^"]*" | (?<![\w.])-?\d+([-.,:/ T+]\d+)*(?!\w)""",
     re.DOTALL | re.VERBOSE,
 )
+
+MOST_CHILD_REASONS = 100_000
 
 
 class RowMessages(NamedTuple):
@@ -148,13 +151,19 @@ class Messages(Store):
         return [(t, (t.c.LOAD_ID == load.id) & t.c.REPLAYED_IN.is_(None)) for t in tables]
 
     def reasons(self, load: Load, limit: int | None = None, type: str = "E") -> list[Reason]:
-        """Why the open rejects were rejected, the commonest first."""
+        """Why the open rejects were rejected, the commonest first. A child's FIELD is without its index."""
         parts = [sa.select(t.c.REASON, t.c.FIELD).where(open, t.c.MSG_TYPE == type) for t, open in self._open(load)]
         if not parts:
             return []
         reason, field = sa.union_all(*parts).subquery().c
         query = sa.select(reason, field, sa.func.count()).group_by(reason, field)
-        return [Reason._make(row) for row in self.execute(query.order_by(sa.func.count().desc(), reason).limit(limit))]
+        query, in_child = query.order_by(sa.func.count().desc(), reason), sa.func.coalesce(field, "").like("%[%]%")
+        found = [Reason._make(row) for row in self.execute(query.where(~in_child).limit(limit))]
+        of_children = Counter[tuple[str, str]]()
+        for text, path, rows in self.database.queries.fetch_raw(query.where(in_child).limit(MOST_CHILD_REASONS)):
+            of_children[text, re.sub(r"\[\d+\]", "", path)] += rows
+        found += [Reason(text, path, rows) for (text, path), rows in of_children.items()]
+        return sorted(found, key=lambda each: -each.rows)[:limit]
 
     def count_open(self, load: Load) -> int:
         """The rejected rows that no replay has taken up."""

@@ -216,10 +216,10 @@ class Output(ABC):
             return list(map(dict.get, self.rows(), repeat(spellings[0])))
         return [next((row[key] for key in reversed(row) if key in spellings), None) for row in self.rows()]
 
-    def summed_values(self, name: str) -> Sequence[Any]:
+    def summed_values(self, name: str, child_paths: Sequence[str]) -> Sequence[Any]:
         """Like `values`, also for `items[]` and `items.amount`."""
         first = name.removesuffix(ROWS).partition(".")[0]
-        lists = () if first == name else self.values(first)
+        lists = self.values(first) if first != name and loose(first) in map(loose, child_paths) else ()
         if name == first + ROWS and set(map(type, lists)) == {list}:
             return list(map(len, lists))
         if not any(isinstance(each, list | tuple) for each in lists):
@@ -361,6 +361,8 @@ class Outcome:
     """Rows that were sent to a target outside the database, with no way to know whether they arrived."""
     earlier_keys: Mapping[int, Any] = field(default_factory=dict)
     """In a delta: by position, the target's key of each row that it has with other values, and is to update."""
+    earlier_columns: Collection[str] = ()
+    """And the target's columns that earlier loads have filled."""
     target_keys: dict[int, Any] = field(default_factory=dict)
     """By position, those of the written rows, where the target `keeps_keys`. Several values are a tuple."""
     unchanged: int = 0

@@ -12,7 +12,7 @@ from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Chunk, ListChunk
 from batch_assets.ports.identity import Identity
 from batch_assets.ports.plan import Layout, Plan, PlannedBatch, PlanRequest
-from batch_assets.values.columns import Column
+from batch_assets.values.columns import Column, value_of
 from batch_assets.values.spelling import Spelling
 
 GONE = "the row is no longer in the source"
@@ -45,6 +45,12 @@ class SourceDescription:
     """The operator's subqueries whose values are stored with the plan."""
     children: "Mapping[str, SourceDescription]" = field(default_factory=dict)
     """Of documents. Their names are among `names`, and not among `columns`."""
+
+    def spelling_of(self, name: str) -> Spelling:
+        """Of a column, or of a child's, such as `items.amount`."""
+        first, _, rest = name.partition(".")
+        child = value_of(self.children, first) if rest else None
+        return self.spelling if child is None else child.spelling_of(rest)
 
 
 @dataclass(frozen=True)

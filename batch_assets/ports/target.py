@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.model.context import BatchContext
@@ -110,6 +110,10 @@ class Target(Protocol):
     def is_empty(self) -> bool | None:
         """None where that cannot be told."""
         return None
+
+    def holds(self, keys: Sequence[Any]) -> list[bool]:
+        """For each of some keys from the key map, False if it is known to have no such row."""
+        return [True] * len(keys)
 
     def comparer(self, request: CompareRequest) -> AbstractContextManager[Comparer]:
         raise Unverifiable("The target cannot be read back. `verify` needs a table, or a target with `read_back`.")

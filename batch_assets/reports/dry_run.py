@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from batch_assets.engine import carrying, deltas, liveness, notes, planning, privacy
+from batch_assets.engine import carrying, deltas, liveness, notes, planning, privacy, repeats
 from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iterations import check_connections
 from batch_assets.engine.overlay import Find
@@ -118,7 +118,8 @@ def dry_run(
     else:
         _check_start(session, result, load, has_ledger, lineage, again=again, force=force)
         _plan(session, result, has_ledger, single_run=single_run)
-        _carry(session, result, lineage, has_ledger)
+        lineage = carrying.with_own(session, lineage, load if again else None)
+        _carry(session, result, lineage, has_ledger, is_new=load is None and not force)
     if result.plan is not None and result.settings is not None:
         _count_iterations(session, result, result.settings, single_run=single_run)
         if unmapped is not None:  # first, since it may make a map's file
@@ -202,13 +203,15 @@ def _plan(session: Session, result: DryRun, has_ledger: bool, *, single_run: boo
             planning.check_stamps(session, key, plan.stamps, record)
 
 
-def _carry(session: Session, result: DryRun, lineage: Lineage, has_ledger: bool) -> None:
+def _carry(session: Session, result: DryRun, lineage: Lineage, has_ledger: bool, *, is_new: bool) -> None:
     if result.plan is not None:
         with _noting_refusal(session, result):
             source, target = session.source.describe(result.plan.layout), session.target.describe()
             if has_ledger:
-                deltas.chain(session, result.summary.load, lineage.since, source, target)
-                result.notes += deltas.notes(session, result.summary.load, lineage.since, target)
+                continues = deltas.chain(session, result.summary.load, lineage.since, source, target)
+                repeats.check_key_spelling(session, result.summary.load, result.plan, continues)
+                if lineage.since is None and is_new:
+                    repeats.check_is_no_repeat(session, result.summary.load, result.plan, source)
             found = carrying.gather(session, lineage, source, has_ledger=has_ledger)
             result.notes += found.notes
             result.carried = found.find if found.count else None

@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
-from batch_assets.engine import successors
+from batch_assets.engine import gone_rows, successors
 from batch_assets.engine.accounts import foreign_contents, gained, load_sums, summarize
 from batch_assets.engine.session import Session
 from batch_assets.engine.translation.keys import stale_keys
@@ -15,7 +15,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.loads import Load
 from batch_assets.model.documents import ROWS, child_paths, source_steps
 from batch_assets.model.status import BatchKind, Status
-from batch_assets.model.summary import RowCounts, Summary
+from batch_assets.model.summary import RowCounts, Summary, plural
 from batch_assets.model.verification import Verification
 from batch_assets.ports.source import Recount
 from batch_assets.reports.arrivals import Arrivals, arrivals, updates_itself
@@ -245,8 +245,14 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
     if foreign is None:
         yield Check("target rows", None, "The pipeline's target or its mode has changed since this load was planned.")
         return
-    if foreign.rows != baseline["rows"] and (later := successors.replaced_by(session, load)):
+    if foreign.rows != baseline["rows"] and (later := successors.replaced_by(session.ledger, load)):
         yield Check("target rows", None, successors.superseded(later))
+        return
+    if (fewer := baseline["rows"] - foreign.rows) > 0 and fewer <= gone_rows.deleted_rows(session, load):
+        said = (
+            f"{target} lacks {plural(fewer, 'row')}, and rows that were gone from the source have been deleted there."
+        )
+        yield Check("target rows", None, f"{said} So only `verify` can check it.")
         return
     loads = session.ledger.loads.into(load.target_id)
     ours, by_all = (session.ledger.batches.added_by(each) for each in ([load], loads))

@@ -74,8 +74,10 @@ class SignOff:
         whose = "every pipeline" if len(worst) == len(self.lines) else ", ".join(worst)
         rejected = sum(line.result.summary.rows.rejected for line in self.lines)
         left = f" {plural(rejected, 'rejected row')} did not reach the target." if rejected else ""
+        if any(line.result.summary.rows.rejected for line in self.lines if line.load and line.load.chain[1:]):
+            left += " It may have an earlier version of some."
         if gone := sum(line.load.gone or 0 for line in self.lines if line.load):
-            left += f" The target still has {plural(gone, 'row')} that the source has lost."
+            left += f" The source has lost {plural(gone, 'row')}, which no delta deletes from the target."
         others = f" Not in the code, and so not covered: {', '.join(self.left_out)}." if self.left_out else ""
         return f"That is the verdict on {whose}.{left}{others}"
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import singledispatch
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batch_assets.databases import Databases
 from batch_assets.databases.keyed import KeyedTable
@@ -20,6 +20,7 @@ from batch_assets.sources.files.globs import find_files
 from batch_assets.sources.registry import bind_source
 from batch_assets.sources.table.ranges import narrowed
 from batch_assets.values.codec import key_text
+from batch_assets.values.columns import loose
 from batch_assets.values.tuples import as_rows
 
 
@@ -93,12 +94,23 @@ def _sheet(path: Path, files: Files, wanted: Wanted) -> str:
     from batch_assets.sources.files.workbooks import sample_of
 
     name, others, columns = files.sheet or wanted.sheet, set(map(str.casefold, wanted.other_sheets)), wanted.columns
+
+    def is_for_another(sheet: str, sample: Sequence[Any]) -> bool:
+        """`plan --unmapped` made it for a column with another name. `country` also serves for `ship_country`."""
+        is_generated = any(
+            line.hits(loosely([f"old {sheet.partition(',')[0].rpartition('.')[2]}", f"old {sheet.partition(',')[0]}"]))
+            for line in sample
+        )
+        ours, theirs = (loose(each.rpartition(".")[2]) for each in (name, sheet))
+        return is_generated and not (ours.endswith(theirs) or theirs.endswith(ours))
+
     with open_workbook(path) as book:
         names = book.sheets(hidden=True)
         with suppress(StopIteration):
             return next(each for each in names if each.casefold() == name.casefold())
         left = [each for each in book.sheets(hidden=False) if each.casefold() not in others and not files.sheet]
         samples = {each: sample for each in left if (sample := sample_of(book, each))}
+    samples = {each: sample for each, sample in samples.items() if not is_for_another(each, sample)}
     fitting = [each for each, sample in samples.items() if any(line.hits(loosely(columns)) > 1 for line in sample)]
     if len(chosen := fitting or list(samples)) == 1:
         return chosen[0]

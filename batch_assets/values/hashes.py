@@ -13,7 +13,7 @@ from batch_assets.values.tuples import RowTuple, projected
 DIGITS = 32
 
 
-def row_hashes(names: Sequence[str], tuples: Sequence[RowTuple], ignored: Sequence[str]) -> list[str | None]:
+def row_hashes(names: Sequence[str], tuples: Sequence[RowTuple], ignored: Sequence[str], salt: str) -> list[str | None]:
     """Whatever the order of the columns. `ignored` may hold paths into children. None where nothing can be told."""
     from pydantic_core import to_json
 
@@ -22,7 +22,10 @@ def row_hashes(names: Sequence[str], tuples: Sequence[RowTuple], ignored: Sequen
     names, tuples = [name for name, _ in order], projected(tuples, [index for _, index in order])
     if below := {path for path in skipped if "." in path}:
         tuples = [tuple(_pruned(*pair, below) for pair in zip(names, row, strict=True)) for row in tuples]
-    head, encode = sha256(repr(names).encode()).digest(), partial(to_json, bytes_mode="hex", inf_nan_mode="constants")
+    head, encode = (
+        sha256(repr((names, salt)).encode()).digest(),
+        partial(to_json, bytes_mode="hex", inf_nan_mode="constants"),
+    )
 
     def of_any(row: RowTuple) -> str | None:
         for each in (encode, pickle.dumps):

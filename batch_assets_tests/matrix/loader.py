@@ -119,4 +119,4 @@ def _afresh(processed):
 
 
 def _request(source, scans):
-    return CompareRequest(BATCH, source, (), (), alone=True, scans=scans, result_keys=dict)
+    return CompareRequest(BATCH, source, (), (), alone=True, scans=scans, keys=None, shared=(), has_surplus=bool)

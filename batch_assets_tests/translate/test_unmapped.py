@@ -128,3 +128,16 @@ def test_a_file_that_is_no_workbook_is_left_alone(sqlite, tmp_path):
         (tmp_path / name).write_text("mine")
         assert said in unmapped(sqlite, pipeline({}), tmp_path / name).data["error"]
         assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_sheet_that_was_made_for_another_column_is_not_taken(sqlite, tmp_path):
+    tables(sqlite, ["1"])
+    book = openpyxl.Workbook()
+    book.active.title = "land"
+    book.active.append(["old land", "new land"])
+    book.active.append(["1", "US"])
+    book.save(path := tmp_path / "maps.xlsx")
+    with pytest.raises(ba.ConfigurationError, match="has no sheet Code"):
+        ba.run(pipeline(path), sqlite.url)
+    assert unmapped(sqlite, pipeline(path), path).data["unmapped"][0]["values"] == 1
+    assert openpyxl.load_workbook(path).sheetnames == ["land", "Code"]

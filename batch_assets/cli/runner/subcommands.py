@@ -52,11 +52,13 @@ class Subcommands:
                 self.stopping = bool(signals())
                 poll_loads(access, self._own_loads(access), progress, self.stopping)
         summaries, codes = zip(*(future.result() for future in futures.values()), strict=True)
-        for each in summaries:
+        for each, code in zip(summaries, codes, strict=True):
             rows = each["rows"]
             carried = f". Corrections: {CarriedCounts(**each['corrections'])}" if "corrections" in each else ""
             counts = f"{rows['written']:,} written, {rows['rejected']:,} rejected"
-            click.echo(f"{each['pipeline']}: {each['status']}, {counts}{carried}")
+            click.echo(
+                f"{each['pipeline']}: " + ("refused" if code == MISUSED else f"{each['status']}, {counts}{carried}")
+            )
         self.options.emit(joined(summaries))
         return next((code for code in (MISUSED, FAILED, STOPPED) if code in codes), OK)
 

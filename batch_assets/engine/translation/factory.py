@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 
 from batch_assets.databases import Databases
-from batch_assets.engine.translation.keys import KeysToCome, ParentKeys, check_parent, replanned
+from batch_assets.engine.translation.keys import KeysToCome, ParentKeys, check_not_superseded, check_parent, replanned
 from batch_assets.engine.translation.lookup import Lookup, Rule, check_width, destination
 from batch_assets.engine.translation.translator import Translator, lacking
 from batch_assets.engine.translation.value_maps import Contents, MapReader, Version, check_size
@@ -109,6 +109,7 @@ class Translating(ProcessorFactory):
             if parent.plan is None:
                 raise LoadHeld(f"{parent} is being planned. Complete that first.")
             check_parent(translation, by.name, parent.has_key_map, parent.planned.key)
+            check_not_superseded(self.ledger, parent, self.pipeline.name)
         return parent
 
     def _stored(self, load: Load, used: Used) -> Version:
@@ -160,6 +161,7 @@ class Translating(ProcessorFactory):
             if isinstance(each.by, KeyOf):
                 parent = loads.get(last.load_id) if last.load_id and last.name == each.by.name else None
                 if parent := load if each.by.name == load.pipeline else parent:
+                    check_not_superseded(self.ledger, parent, load.pipeline)
                     lookup = self._keys(each, parent, source)
             elif last.version:
                 values = partial(Values, blank_is_null=source.spelling.typed_by_people)

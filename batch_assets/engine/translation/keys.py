@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from batch_assets.engine import successors
 from batch_assets.engine.translation.lookup import Result, RowKeys
 from batch_assets.errors import ConfigurationError
 from batch_assets.ledger import Ledger
@@ -51,12 +52,38 @@ def replanned(parent: Load, child: str) -> ConfigurationError:
     )
 
 
+def check_not_superseded(ledger: Ledger, parent: Load, child: str) -> None:
+    if said := _superseded(ledger, parent, child):
+        raise ConfigurationError(said)
+
+
+def _superseded(ledger: Ledger, parent: Load, child: str) -> str | None:
+    if (later := successors.replaced_by(ledger, parent)) is None:
+        return None
+    return (
+        f"The rows of load {parent.load_key} of {parent.pipeline} gave way to those of load {later.load_key}, so its "
+        f"keys may be those of other rows by now. Empty the target of {child}, and run it with --load {later.load_key}."
+    )
+
+
 def stale_keys(ledger: Ledger, load: Load) -> list[str]:
-    """Says so for each load whose keys this one has written, and that was planned again since."""
+    """Says so for each load whose keys this one has written, and that was planned again or superseded since."""
     latest = (starts[max(starts)] for starts in ledger.translations.history(load.id).values())
     taken = {each.name: each.load_id for each in latest if each.load_id}
-    parents = [each for name in taken if (each := ledger.loads.latest(name, load.load_key)) and each.id != taken[name]]
-    return [str(replanned(each, load.pipeline)) for each in parents if ledger.batches.written_by([load])]
+    if (
+        not taken
+        or not (ledger.batches.written_by([load]) or load.planned.continues)
+        or successors.replaced_by(ledger, load)
+    ):
+        return []
+    said = (
+        _superseded(ledger, parent, load.pipeline)
+        if parent.id == taken[name]
+        else str(replanned(parent, load.pipeline))
+        for name in taken
+        if (parent := ledger.loads.latest(name, load.load_key))
+    )
+    return list(filter(None, said))
 
 
 class ParentKeys:
@@ -101,6 +128,9 @@ class ParentKeys:
             if absent := spellings.keys() - keys.keys():
                 missed |= dict.fromkeys(absent, Message(f"{row} {self._absent(parent)}"))
             entries = key_map.find(parent.chain, list(set(keys.values())))
+            for key, fate in key_map.fates([parent.id], list(entries) if parent.gone else []).items():
+                if fate is Fate.GONE:  # its row may have been deleted, and its key given to another
+                    del entries[key]
             fates = key_map.fates(parent.chain, list(set(keys.values()) - entries.keys()))
             for value, key in keys.items():
                 if key in entries and (new := entries[key].target_key) is not None:

@@ -37,10 +37,10 @@ def compare_request(session: Session, load: Load, verification: StoredVerificati
         session.source.describe(load.planned.layout),
         chains.filled(session, load),
         session.pipeline.ignored_names,
-        successors.is_alone(session, load),
+        successors.is_alone(session.ledger, load),
         verification.scans,
         keys if load.has_key_map else None,
-        successors.shared_children(session, load),
+        successors.shared_children(session.ledger, load),
         partial(has_surplus, session, load),
     )
 

@@ -26,7 +26,7 @@ def check(session: Session, load: Load) -> None:
         raise Unverifiable(f"{elsewhere} `run` takes those options.")
     if source.stamp and not session.ledger.stamps.are_of(load):
         raise Unverifiable("A later load has replaced its stamps, so its rows can no longer be found in the source.")
-    if later := successors.replaced_by(session, load):
+    if later := successors.replaced_by(session.ledger, load):
         raise Unverifiable(successors.superseded(later))
     if not target.count_id and (reader := _reader_of_target(session, source, target)):
         raise Unverifiable(
@@ -103,7 +103,7 @@ def doubt(
     if session.ledger.batches.revision(load) != verification.revision:
         return "The load was replayed meanwhile. Verify it again."
     if differs:
-        later = successors.updated_by(session, load)
+        later = successors.updated_by(session.ledger, load)
         return successors.superseded(later) if later else None
     if expected != (written := chains.owed_rows(session, load)):
         return (

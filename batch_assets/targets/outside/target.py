@@ -20,7 +20,6 @@ from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sen
 from batch_assets.targets.outside.system import System
 from batch_assets.targets.registry import TargetContext
 from batch_assets.values.codec import Redacted
-from batch_assets.values.spelling import Spelling
 from batch_assets.values.totals import exact_sum
 
 CHUNK_SECONDS = 1.5
@@ -63,7 +62,7 @@ class OutsideTarget(Target):
         journal = self.context.journal(batch, self.context.pipeline.redaction)
         with self.system.open(batch) as caller:
             sender = Sender(caller, self.system.options, journal, self.breaker)
-            yield OutsideWriter(sender, self.context.pipeline, batch, source.spelling, self.describe().pace)
+            yield OutsideWriter(sender, self.context.pipeline, batch, source, self.describe().pace)
 
     @contextmanager
     def comparer(self, request: CompareRequest) -> Iterator[Comparer]:
@@ -74,13 +73,15 @@ class OutsideTarget(Target):
 
 
 class OutsideWriter(ChunkWriter):
-    def __init__(self, sender: Sender, pipeline: Pipeline, batch: BatchContext, spelling: Spelling, pace: Pace) -> None:
+    def __init__(
+        self, sender: Sender, pipeline: Pipeline, batch: BatchContext, source: SourceDescription, pace: Pace
+    ) -> None:
         self.sender = sender
         self.journal = sender.journal
         self.options = sender.options
         self.pipeline = pipeline
         self.batch = batch
-        self.spelling = spelling
+        self.source = source
         self.redaction = pipeline.redaction
         self._to_repeat = self.journal.unanswered() if self.options.idempotent and batch.attempt > 1 else []
         self._fewest = pace.first
@@ -177,10 +178,16 @@ class OutsideWriter(ChunkWriter):
         for name in self.pipeline.summed_names if sums else ():
             aside, _ = outcome.chunk.summed_values(name, outcome.count, outcome.in_doubt)
             written, _ = outcome.chunk.summed_values(name, outcome.count, ())
-            target = dict(zip(outcome.output.positions(), outcome.output.summed_values(name), strict=True))
+            target = dict(
+                zip(
+                    outcome.output.positions(),
+                    outcome.output.summed_values(name, self.pipeline.child_paths),
+                    strict=True,
+                )
+            )
             for position, of_row in sums.items():
                 values = (aside[position], written[position], target[position])
-                of_row[name] = RowSums(*(str(exact_sum([value], self.spelling)) for value in values))
+                of_row[name] = RowSums(*(str(exact_sum([value], self.source.spelling_of(name))) for value in values))
         return sums
 
 

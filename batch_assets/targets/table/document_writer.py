@@ -134,7 +134,7 @@ class DocumentWriter(ChunkWriter):
     def _attempt(self, outcome: Outcome, prepared: Prepared, documents: set[int]) -> Attempt:
         writer = self.root.writer
         groups = [rows.where(map(documents.__contains__, rows.positions)) for rows in prepared.groups]
-        written = writer.write(groups, outcome.earlier_keys)
+        written = writer.write(groups, outcome.earlier_keys, outcome.earlier_columns)
         attempt = Attempt(written, {at: [self._fault(why, True)] for at, why in written.refused.items()})
         parents = written.referred
         if self.root.children and (writer.mode != "insert" or outcome.earlier_keys):

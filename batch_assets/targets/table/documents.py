@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batch_assets.databases.keyed import KeyedTable
 from batch_assets.errors import ConfigurationError
@@ -137,6 +137,9 @@ class DocumentTarget(Target):
             sums |= {whole: theirs.totals[rest] for whole, rest in below.items() if rest in theirs.totals}
             sums |= {whole: str(theirs.rows) for whole in totals if loose(whole) == loose(name + ROWS)}
         return Contents(own.rows, sums)
+
+    def holds(self, keys: Sequence[Any]) -> list[bool]:
+        return self.parent.holds(keys)
 
     def is_empty(self) -> bool:
         return self.parent.is_empty()

@@ -135,18 +135,34 @@ class RowWriter:
                 f"If the database fills that column, give the target new_key={lacking[0]!r}."
             )
 
-    def write(self, groups: Iterable[Fitted], earlier_keys: Mapping[int, Any]) -> Written:
-        """Rows with an earlier key update the row that has it."""
+    def write(self, groups: Iterable[Fitted], earlier_keys: Mapping[int, Any], filled: Collection[str] = ()) -> Written:
+        """Rows with an earlier key update the row that has it, which may have values in the `filled` columns."""
         written = Written()
         for rows in groups:
             if earlier_keys:
-                self._update(rows.where(map(earlier_keys.__contains__, rows.positions)), earlier_keys, written)
+                changed = rows.where(map(earlier_keys.__contains__, rows.positions))
+                self._update(self._with_nulls(changed, filled), earlier_keys, written)
                 rows = rows.where(position not in earlier_keys for position in rows.positions)
             if rows.positions and self.mode == "insert":
                 self._insert(rows, written)
             elif rows.positions:
                 self._overwrite(rows, self.table, self.loader, written)
         return written
+
+    def _with_nulls(self, rows: Fitted, filled: Collection[str]) -> Fitted:
+        """For the columns that the rows now leave out, and in which an insert would put NULL."""
+        given = {*rows.columns, self.new_key}
+        lacking = [each for each in self.relation.columns if each.name in filled and each not in given]
+        if self.mode != "insert" or not lacking:
+            return rows
+        lacking = [each for each in lacking if each.nullable and each.name not in self._defaults]
+        return rows.extended(
+            list(map(self.fitter.conversion_into, lacking)), [[None] * len(rows.positions)] * len(lacking)
+        )
+
+    @cached_property
+    def _defaults(self) -> list[str]:
+        return self.database.catalog.with_defaults(self.relation)
 
     def _insert(self, rows: Fitted, written: Written) -> None:
         wanted = self.wanted

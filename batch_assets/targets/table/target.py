@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -22,6 +23,7 @@ from batch_assets.targets.table.apart import check_apart
 from batch_assets.targets.table.comparison import Part, comparer_of
 from batch_assets.targets.table.document_writer import DocumentWriter, Level
 from batch_assets.targets.table.fitter import Fitter, check_pairs
+from batch_assets.targets.table.lookup import fitted_keys, look_up
 from batch_assets.targets.table.matcher import ColumnMatcher, left_out_note
 from batch_assets.targets.table.row_writer import RowWriter, Wanted
 from batch_assets.targets.table.writer import TableWriter
@@ -256,6 +258,12 @@ class TableTarget(Target):
 
     def _fitter(self, source: SourceDescription) -> Fitter:
         return Fitter(self.database.values, source.spelling, source.columns)
+
+    def holds(self, keys: Sequence[Any]) -> list[bool]:
+        table, given = self.map_key(), [key if isinstance(key, tuple) else (key,) for key in keys]
+        if {len(key) for key in given} != {len(table.key)} or None in keys:
+            return [True] * len(keys)
+        return [row is not None for row in look_up(table, fitted_keys(self.database.values, table.key, given)[0], ())]
 
     def is_empty(self) -> bool:
         return self.table().is_empty()
