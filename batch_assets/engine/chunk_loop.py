@@ -1,5 +1,6 @@
 """The heart: read, process, write, checkpoint, commit."""
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -64,6 +65,7 @@ class ChunkLoop:
                 count = self._take(chunk, processor, writer, began)
                 pacer.observe(count, time.monotonic() - began)
                 del chunk  # before the next one is read
+                gc.collect(1)  # now there is little to look at
                 gate.passed(count)
                 analysis.analyze(session, self.load)
 

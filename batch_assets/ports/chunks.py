@@ -340,6 +340,9 @@ class Unchanged(Output):
     def values(self, name: str) -> Sequence[Any]:
         return self.chunk.values(name, len(self.chunk))
 
+    def summed_values(self, name: str, child_paths: Sequence[str]) -> Sequence[Any]:
+        return self.chunk.summed_values(name, len(self.chunk), ())[0]
+
 
 @dataclass
 class Outcome:

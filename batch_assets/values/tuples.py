@@ -38,7 +38,7 @@ def projected(tuples: Sequence[RowTuple], indexes: Sequence[int]) -> list[RowTup
 def rare_collections() -> Iterator[None]:
     """A chunk's rows live as long as the chunk, and Python's collector would look at each of them many times."""
     before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], 100_000), *before[1:])
+    gc.set_threshold(before[0] and max(before[0], 500_000), *before[1:])
     try:
         yield
     finally:

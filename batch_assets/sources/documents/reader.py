@@ -18,8 +18,8 @@ from batch_assets.values.tuples import RowTuple
 
 GROWTH = 4
 FIRST_ROWS = 1_000
-AIMED_BYTES = 2 * 2**20
-"""Of a chunk's children. More are slower, since each pass over them then misses the processor's cache."""
+AIMED_BYTES = MAX_DOCUMENT_BYTES // 2
+"""Of a chunk's children. A chunk that has more than twice that must be measured and read again."""
 MOST_TOO_LARGE = 100
 """In one chunk, since its query names each."""
 
