@@ -13,6 +13,7 @@ from batch_assets.engine import liveness
 from batch_assets.engine.session import LedgerSession
 from batch_assets.ledger import versions
 from batch_assets.orchestration import BatchControlResource, build_definitions
+from batch_assets_tests.migration import orders
 from batch_assets_tests.orchestration.test_component import LEAST, component
 from batch_assets_tests.reports.helpers import command
 from batch_assets_tests.support.db import Db
@@ -60,6 +61,18 @@ def test_all_of_it_is_there_and_users_names_mean_what_they_did(served, place, mo
     assert (result.data["verdict"], written(served), tables(served)) == ("VERIFIED", [1, 3, 4, 5, 6], {"src", "dst"})
     assert served.column(f"select SOURCE_KEY from {served.quote(place)}.DMS_ERRORMESSAGES_P_ARCH") == ["2"]
     assert served.value(f"select DELAY from {served.quote(place)}.CT_DEF_BATCH_CONTROL") == 1
+
+
+def test_the_key_map_and_value_maps_are_there(served, place):
+    orders.create(served)
+    notes = ba.ValueMap({}, default="mapped")
+    declared, options = orders.pipeline(translate={"note": notes}), {"ledger_schema": place}
+    ba.run(declared, served.url, load="m", **options)
+    served.execute("delete from old_orders where id = 40", "update old_items set quantity = 1 where order_id = 10")
+    rows = ba.run(declared, served.url, load="d", since="m", **options).rows
+    assert (rows.updated, rows.unchanged, rows.gone) == (1, 4, 1)
+    assert ba.verify(declared, served.url, load="d", **options)
+    assert tables(served) == {"old_orders", "old_items", "orders", "items"}
 
 
 def test_the_heartbeat_finds_it(postgres, monkeypatch):

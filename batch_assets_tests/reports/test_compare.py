@@ -64,6 +64,7 @@ def test_a_row_that_was_not_reached_is_not_fixed(sqlite, keep_keys):
     name(sqlite, long=[1, 5])
     load(p, sqlite, load="m1")
     name(sqlite, name=[1, 5], crash=[3])
+    sqlite.execute("delete from dst")
     load(p, sqlite, load="m2")
     data = compared(sqlite, p).data
     assert (data["examples"]["fixed"], data["examples"]["pending"]) == (["1"], ["5"])

@@ -28,7 +28,9 @@ class PostgreSQLQueries(Queries):
 
     def inlined(self, query: Query) -> str:
         """A query with its values written in, as COPY needs it."""
-        compiled = query.compile(self.db.engine, compile_kwargs={"render_postcompile": True})
+        schemas = self.db.connection.get_execution_options().get("schema_translate_map")
+        named = {"schema_translate_map": schemas, "render_schema_translate": True} if schemas else {}
+        compiled = query.compile(self.db.engine, compile_kwargs={"render_postcompile": True}, **named)
         return psycopg.ClientCursor(self.db.driver).mogrify(str(compiled), compiled.params)
 
     def fetch_raw(self, query: Query) -> list[RowTuple]:
