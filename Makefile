@@ -46,6 +46,7 @@ bench: setup
 	$(PIP_INSTALL) -e '.[dev,bench]'
 	$(BIN)/python -m benchmarks --rows $(ROWS) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))
 	$(if $(ONLY),,$(BIN)/python -m benchmarks.latency)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.documents)
 
 chaos: setup
 	$(BIN)/python -m batch_assets_tests.chaos $(CHAOS)

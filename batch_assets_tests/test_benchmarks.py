@@ -41,6 +41,16 @@ def test_the_latency_is_measured_beside_each_backfill():
     assert done.stdout.count("99th percentile") == 5
 
 
+@pytest.mark.services
+def test_each_load_of_documents_writes_the_expected_rows():
+    command = [sys.executable, "-m", "benchmarks.documents", "--orders", "200", "--runs", "1", "--on", "sqlite"]
+
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("x |") == 6
+
+
 def test_the_check_notices_one_changed_value(postgres):
     workload = PostgresWorkload(postgres.url, 1000)
     workload.prepare(Job.COPY)

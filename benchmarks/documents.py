@@ -141,7 +141,7 @@ def compete(db, labels, runs, clock):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.documents", description=__doc__)
-    parser.add_argument("--orders", type=int, default=200_000)
+    parser.add_argument("--orders", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--on", choices=list(IDENTITY), default="postgresql")
     options = parser.parse_args()
