@@ -38,6 +38,9 @@ POOLED_IDLE_SECONDS = 40
 PATIENCE_SECONDS = 90
 """How long a transient error is retried."""
 
+MAX_CONCURRENCY = 500
+"""The calls that one process may have under way, each in a thread."""
+
 MAX_DEATHS = 3
 """How often a batch may lose its worker with no commit in between."""
 MAX_RECOVERIES = 5

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Any, Literal
 from uuid import UUID
 
@@ -13,6 +14,19 @@ from batch_assets.model.messages import Message
 TYPES: dict[str, Literal["E", "W"] | None] = {"": None, "S": None, "I": None, "W": "W", "E": "E", "A": "E", "X": "E"}
 
 Said = Message | Mapping[str, Any]
+
+
+class Unanswered(Enum):
+    """In place of a row's answer: it may or may not have arrived, or it surely has not and is to be sent again."""
+
+    UNKNOWN = auto()
+    NOT_SENT = auto()
+
+    def __repr__(self) -> str:
+        return f"ba.{self.name}"
+
+
+UNKNOWN, NOT_SENT = Unanswered.UNKNOWN, Unanswered.NOT_SENT
 
 
 @dataclass(frozen=True, init=False)

@@ -94,8 +94,12 @@ class Sender:
     def _call(self, entries: Sequence[Entry], key: str, repeated: bool) -> Sequence[Answer]:
         rows = [_copy(entry.row or {}) for entry in entries]
         if entries[0].updates:
-            return self.caller.update([entry.updates[0] for entry in entries], rows, key, repeated)
-        return self.caller.call(rows, key, repeated)
+            replies = self.caller.update([entry.updates[0] for entry in entries], rows, key, repeated)
+        else:
+            replies = self.caller.call(rows, key, repeated)
+        if any(isinstance(reply, NoAnswer) for reply in replies):
+            raise NoAnswer("it answered for only some rows", unknown=True, transient=False)
+        return [reply for reply in replies if isinstance(reply, Answer)]
 
     def _concealed(self, answer: Answer, entry: Entry, secrets: Secrets) -> Answer:
         """An answer may repeat any row of its call."""

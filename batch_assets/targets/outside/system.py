@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from batch_assets.errors import ConfigurationError
+from batch_assets.limits import MAX_CONCURRENCY
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
@@ -16,6 +17,7 @@ ReadBack: TypeAlias = Callable[[list[str]], object]
 
 ROWS_PER_CALL = 100
 """Of a call for a whole chunk, where the pipeline sets no `chunk_size`."""
+FIND_WAIT = 60
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,24 @@ class CallOptions:
     read_back: ReadBack | None = None
     updates: bool = False
     """Whether a delta may send a row that the system has already, with other values."""
+    idempotent_updates: bool = False
+    """Whether an update does no harm if it is made twice, under whatever key."""
+    concurrency: int = 1
+    """The calls under way in each process. Above 1, several threads use the `Caller` at once."""
+    finds: bool = False
+    """Whether the `Caller` can look rows up."""
+    find_wait: float = FIND_WAIT
+    """The seconds between two looks at an absent row, in which a call that is still running can end."""
 
     def __post_init__(self) -> None:
-        rate = self.rate
+        rate, calls, wait = self.rate, self.concurrency, self.find_wait
         for keyword, valid, expected in [
             ("per", self.per in ("row", "chunk"), "'row' or 'chunk'"),
             ("idempotent", isinstance(self.idempotent, bool), "True or False"),
             ("read_back", self.read_back is None or callable(self.read_back), "a function of a list of result keys"),
             ("rate", rate is None or (type(rate) in (int, float) and rate > 0), "a number of calls a second above 0"),
+            ("concurrency", type(calls) is int and 0 < calls <= MAX_CONCURRENCY, f"from 1 to {MAX_CONCURRENCY}"),
+            ("find_wait", type(wait) in (int, float) and 0 <= wait < 1e9, "a number of seconds"),
         ]:
             if not valid:
                 raise ConfigurationError(
@@ -50,24 +62,44 @@ class NoAnswer(Exception):
 
     With `unknown` it may have taken effect. With `transient` another try may go better, after `wait` seconds at least.
     Its `__cause__` is shown to the operator, so it has one only where the user's code raised that.
+    With `is_up` the system itself has reported the failure, so its cause may well be in these rows.
     """
 
-    def __init__(self, why: str, *, unknown: bool, transient: bool, wait: float = 0) -> None:
+    def __init__(self, why: str, *, unknown: bool, transient: bool, wait: float = 0, is_up: bool = False) -> None:
         super().__init__(why)
         self.unknown = unknown
         self.transient = transient
         self.wait = wait
+        self.is_up = is_up
         self.lead = ""
         """How the text begins, before any words of the other side."""
 
 
-class Caller(Protocol):
-    def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
-        """An answer for each row, or `NoAnswer`. A `repeated` call may have taken effect before."""
+Reply: TypeAlias = Answer | NoAnswer
+"""For one row of a call. Rows that were not carried out are sent again, at once if others were answered."""
 
-    def update(self, keys: Sequence[str | None], rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
+
+class Inconclusive(NamedTuple):
+    """A look that found something, but not the one record that was sent."""
+
+    why: str
+
+
+Match: TypeAlias = Answer | Inconclusive | None
+"""What a look found of a row. None if it is absent."""
+
+
+class Caller(Protocol):
+    def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Reply]:
+        """A reply for each row, or it raises `NoAnswer` for all. A `repeated` call may have taken effect before."""
+
+    def update(self, keys: Sequence[str | None], rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Reply]:
         """Like `call`, for rows that the system has under these result keys."""
         return self.call(rows, key, repeated)
+
+    def find(self, rows: Sequence[Row]) -> Sequence[Match]:
+        """Look up rows that `call` has left in doubt. It raises `NoAnswer` if it cannot look."""
+        raise NotImplementedError
 
     def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:
         """How long to wait after so many tries and seconds of one call. None if there is to be no further try."""
