@@ -99,7 +99,7 @@ class Caller(Protocol):
 
     def find(self, rows: Sequence[Row]) -> Sequence[Match]:
         """Look up rows that `call` has left in doubt. It raises `NoAnswer` if it cannot look."""
-        raise NotImplementedError
+        return [Inconclusive("the target has no `find`")] * len(rows)
 
     def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:
         """How long to wait after so many tries and seconds of one call. None if there is to be no further try."""
