@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from batch_assets_tests.support import economies
+from batch_assets_tests.support.cap import CapServer
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.forks import ForkServer
 from batch_assets_tests.support.servers import (
@@ -127,6 +128,14 @@ def db(request):
 def served(request):
     """A fresh database on each of the servers in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cap(running):
+    """SAP's CAP server, with no data."""
+    server = running(CapServer)
+    server.reset()
+    return server
 
 
 @pytest.fixture(scope="session")
