@@ -41,6 +41,9 @@ PATIENCE_SECONDS = 90
 MAX_CONCURRENCY = 500
 """The calls that one process may have under way, each in a thread."""
 
+MAX_RESPONSE_BYTES = 64 * 2**20
+"""Of the body of an HTTP response, once it is decompressed."""
+
 MAX_DEATHS = 3
 """How often a batch may lose its worker with no commit in between."""
 MAX_RECOVERIES = 5

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from batch_assets.targets.outside.http import client as http_client
+from batch_assets.targets.outside.http import connection
 from batch_assets_tests.support.service import Service
 
 
@@ -14,4 +14,4 @@ def service():
 
 @pytest.fixture(autouse=True)
 def _short_back_off(monkeypatch):
-    monkeypatch.setattr(http_client, "BACKOFF", replace(http_client.BACKOFF, first=0.002))
+    monkeypatch.setattr(connection, "BACKOFF", replace(connection.BACKOFF, first=0.002))

@@ -9,7 +9,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets.targets.outside.http import client as http_client
-from batch_assets.targets.outside.http.responses import retry_after
+from batch_assets.targets.outside.http.statuses import retry_after
 from batch_assets_tests.support.service import DROP, Reply, Service
 from batch_assets_tests.support.tables import archived, numbers
 from batch_assets_tests.targets.outside.loads import doubts, fates, replay, result_keys, run, sending

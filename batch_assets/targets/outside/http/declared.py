@@ -1,18 +1,18 @@
 """An HTTP service, as a user names it."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from batch_assets.errors import ConfigurationError, check_plain
 from batch_assets.limits import PATIENCE_SECONDS
+from batch_assets.targets.outside.http.endpoint import Auth, Endpoint
 from batch_assets.targets.outside.system import CallOptions, Per, ReadBack
 
 if TYPE_CHECKING:
     import httpx
 
 
-class Http:
+class Http(Endpoint):
     """Posts each row as a JSON object, or with `per="chunk"` a list of them, with an `Idempotency-Key` header.
 
     `${NAME}` in `url`, `headers` and `auth` (a user and a password) is read from the environment when a batch starts.
@@ -21,13 +21,15 @@ class Http:
     `idempotent`, `rate` and `read_back` are those of `Call`.
     """
 
+    kind = "ba.Http"
+
     def __init__(
         self,
         url: str,
         *,
         method: Literal["POST", "PUT", "PATCH"] = "POST",
         headers: Mapping[str, str] | None = None,
-        auth: tuple[str, str] | None = None,
+        auth: Auth | None = None,
         answer: "Callable[[httpx.Response], object] | None" = None,
         per: Per = "row",
         idempotent: bool = False,
@@ -36,43 +38,14 @@ class Http:
         patience: float = PATIENCE_SECONDS,
         read_back: ReadBack | None = None,
     ) -> None:
-        headers = {} if headers is None else headers
-        for keyword, valid, expected in [
-            ("url", isinstance(url, str), "a text"),
+        super().__init__(url, headers, auth, timeout, patience)
+        self._require(
             ("method", method in ("POST", "PUT", "PATCH"), "'POST', 'PUT' or 'PATCH'"),
-            ("headers", isinstance(headers, Mapping) and _are_texts(*headers, *headers.values()), "a dict of texts"),
-            ("auth", auth is None or (isinstance(auth, tuple) and len(auth) == 2 and _are_texts(*auth)), "two texts"),
             ("answer", answer is None or callable(answer), "a function of a response"),
-            ("timeout", isinstance(timeout, int | float) and 0 < timeout < 1e9, "a number of seconds above 0"),
-            ("patience", isinstance(patience, int | float) and patience >= 0, "a number of seconds"),
-        ]:
-            if not valid:  # the value is not shown, as it may be a secret
-                raise ConfigurationError(f"ba.Http: `{keyword}` must be {expected}.")
-        if "idempotency-key" in map(str.lower, headers):
+        )
+        if "idempotency-key" in map(str.lower, self.headers):
             raise ConfigurationError("ba.Http gives each call an Idempotency-Key of its own. Take it out of `headers`.")
-        self.url = _template(url)
-        self.method = method
-        self.headers = {name: _template(value) for name, value in headers.items()}
-        self.auth = auth and (_template(auth[0]), _template(auth[1]))
         check_plain(answer, "The `answer` of ba.Http")
+        self.method = method
         self.answer = answer
         self.options = CallOptions(per, idempotent, rate, read_back=read_back, updates=method != "POST")
-        self.timeout = timeout
-        self.patience = patience
-
-    def __str__(self) -> str:
-        """The URL as it was declared, without a user, a password or a query."""
-        return re.sub(r"^(\w+://)?.*@", r"\1", re.split("[?#]", self.url)[0])
-
-    def __repr__(self) -> str:
-        return f"Http({str(self)!r})"
-
-
-def _are_texts(*values: object) -> bool:
-    return all(isinstance(value, str) for value in values)
-
-
-def _template(text: str) -> str:
-    """Dagster's EnvVar is a text too, but that text is the variable's name."""
-    name = getattr(text, "env_var_name", None)
-    return text if name is None else f"${{{name}}}"

@@ -3,36 +3,85 @@
 import json
 import os
 import re
+from html import escape
+from threading import Lock
 from urllib.parse import quote, quote_plus
 
 from batch_assets.errors import ConfigurationError
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+SECRET_NAME = re.compile("auth|token|key|secret|pass|cookie|sig", re.I)
 SHORTEST = 4
 """Hiding anything shorter would garble messages and protect nothing."""
+TELLING = 8
+"""A shorter value may be part of a result key by chance, and a shorter cookie is a setting."""
+MOST_ISSUED = 200
+"""A server may set a new cookie with each response, so only the latest are remembered."""
+
+
+def template(text: str) -> str:
+    """Dagster's EnvVar is a text too, but that text is the variable's name."""
+    name = getattr(text, "env_var_name", None)
+    return text if name is None else f"${{{name}}}"
+
+
+def without_credentials(url: str) -> str:
+    """Without a user, a password or a query."""
+    return re.sub(r"^(\w+://)?.*@", r"\1", re.split("[?#]", url)[0])
 
 
 class Secrets:
-    def __init__(self) -> None:
-        self._forms: set[str] = set()
+    """The values to hide, in each spelling in which a server may echo them. Threads may share it."""
 
-    def expand(self, template: str, *, quoted: bool = False) -> str:
+    def __init__(self, owner: str) -> None:
+        self.owner = owner
+        self._variables: set[str] = set()
+        self._credentials: set[str] = set()
+        self._issued: dict[str, set[str]] = {}
+        self._lock = Lock()
+
+    def expand(self, text: str, *, quoted: bool = False, is_address: bool = False) -> str:
+        """The values in an address are hidden too, but are credentials only if they are named like one."""
+
         def value(found: re.Match[str]) -> str:
             if not (secret := os.environ.get(found[1], "").strip()):
                 raise ConfigurationError(
-                    f"ba.Http needs the environment variable {found[1]}, which is not set or empty."
+                    f"{self.owner} needs the environment variable {found[1]}, which is not set or empty."
                 )
-            self.add(secret)
+            with self._lock:
+                is_plain = is_address and not SECRET_NAME.search(found[1])
+                (self._variables if is_plain else self._credentials).update(_spellings(secret))
             return quote(secret, safe="") if quoted else secret
 
-        return VARIABLE.sub(value, template)
+        return VARIABLE.sub(value, text)
 
     def add(self, secret: str) -> None:
-        if len(secret) >= SHORTEST:
-            escaped = json.dumps(secret)[1:-1]
-            self._forms |= {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""), quote_plus(secret)}
+        with self._lock:
+            self._credentials |= _spellings(secret)
+
+    def add_issued(self, secret: str) -> None:
+        """A token or a cookie that the server has given us."""
+        with self._lock:
+            self._issued[secret] = self._issued.pop(secret, set()) or _spellings(secret)
+            if len(self._issued) > MOST_ISSUED:
+                del self._issued[next(iter(self._issued))]
 
     def hide(self, text: str) -> str:
-        for form in sorted(self._forms, key=len, reverse=True):
-            text = text.replace(form, "***")
+        with self._lock:
+            found = [each for each in self._variables.union(self._credentials, *self._issued.values()) if each in text]
+        for spelling in sorted(found, key=len, reverse=True):
+            text = text.replace(spelling, "***")
         return text
+
+    def has_credential(self, text: str) -> bool:
+        with self._lock:
+            return any(
+                len(each) >= TELLING and each in text for each in self._credentials.union(*self._issued.values())
+            )
+
+
+def _spellings(secret: str) -> set[str]:
+    if len(secret) < SHORTEST:
+        return set()
+    escaped = json.dumps(secret)[1:-1]
+    return {secret, escaped, escaped.replace("/", "\\/"), escape(secret), quote(secret, safe=""), quote_plus(secret)}
