@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from batch_assets.processors.sql import Sql
     from batch_assets.sources.files import Files
     from batch_assets.targets.outside.call import Call
-    from batch_assets.targets.outside.http import Http
+    from batch_assets.targets.outside.http import Http, OAuth2
 
 __all__ = [
     "Abort",
@@ -47,6 +47,7 @@ __all__ = [
     "LoadFailed",
     "LoadHeld",
     "Message",
+    "OAuth2",
     "Pipeline",
     "Processor",
     "Query",
@@ -78,6 +79,7 @@ _ON_FIRST_USE = {
     "Files": "sources.files",
     "Frame": "processors.frame",
     "Http": "targets.outside.http",
+    "OAuth2": "targets.outside.http",
     "Sql": "processors.sql",
     "run": "engine.local",
     "verify": "engine.verification.local",

@@ -19,6 +19,7 @@ class Request:
     headers: object
     content: bytes
     at: float
+    method: str
 
     @cached_property
     def body(self):
@@ -41,7 +42,7 @@ class Request:
 class Reply:
     status: int = 201
     body: object = ""
-    """Text, or data to be sent as JSON."""
+    """Text, bytes, or data to be sent as JSON."""
     headers: dict = field(default_factory=dict)
 
 
@@ -51,8 +52,8 @@ class Handler(BaseHTTPRequestHandler):
     wbufsize = -1  # the head and the body leave as one packet
 
     def do_POST(self):
-        length = int(self.headers["Content-Length"])
-        request = Request(self.path, self.headers, self.rfile.read(length), time.monotonic())
+        length = int(self.headers.get("Content-Length", 0))
+        request = Request(self.path, self.headers, self.rfile.read(length), time.monotonic(), self.command)
         reply = DROP
         if len(request.content) == length:
             self.server.requests.append(request)
@@ -60,14 +61,15 @@ class Handler(BaseHTTPRequestHandler):
         if reply is DROP:
             self.close_connection = True
             return
-        content = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        content = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+        content = content.encode() if isinstance(content, str) else content
         self.send_response_only(reply.status)
         for name, value in (reply.headers | {"Content-Length": len(content)}).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(content)
 
-    do_PUT = do_POST
+    do_GET = do_PUT = do_PATCH = do_POST
 
 
 class Service(ThreadingHTTPServer):

@@ -3,10 +3,11 @@
 from batch_assets.errors import require
 from batch_assets.ports.target import Target
 from batch_assets.targets.outside.http.declared import Http
+from batch_assets.targets.outside.http.oauth2 import OAuth2
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
 
-__all__ = ["Http"]
+__all__ = ["Http", "OAuth2"]
 
 
 @bind_target.register

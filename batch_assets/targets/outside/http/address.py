@@ -10,6 +10,7 @@ import httpx
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.targets.outside.http.endpoint import Endpoint
+from batch_assets.targets.outside.http.oauth2 import OAuth2
 from batch_assets.targets.outside.http.secrets import SECRET_NAME, VARIABLE, Secrets
 
 
@@ -29,9 +30,28 @@ class Address:
             if SECRET_NAME.search(name):
                 secrets.add(value.rpartition(" ")[2])
         self.headers = httpx.Headers(headers)
-        if declared.auth or url.userinfo:
+        self.grant = None
+        if isinstance(declared.auth, OAuth2):
+            self.grant = Grant(declared.auth, secrets)
+        elif declared.auth or url.userinfo:
             user, password = map(secrets.expand, declared.auth) if declared.auth else (url.username, url.password)
             self.headers["Authorization"] = basic(user, password, secrets)
+
+
+class Grant:
+    """What it takes to get a token."""
+
+    def __init__(self, declared: OAuth2, secrets: Secrets) -> None:
+        self.shown = str(declared)
+        self.url = expand_url(declared.token_url, secrets, "ba.OAuth2: `token_url`").copy_with(userinfo=b"")
+        self.client_id = secrets.expand(declared.client_id, is_address=True)
+        self.client_secret = secrets.expand(declared.client_secret)
+        self.scope = secrets.expand(declared.scope or "", is_address=True)
+        secrets.add(self.client_secret)
+
+
+def origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
 
 
 def basic(user: str, password: str, secrets: Secrets) -> str:

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import httpx
 
@@ -12,17 +12,16 @@ from batch_assets.model.answers import Answer
 from batch_assets.model.messages import Message
 from batch_assets.model.retry import Backoff
 from batch_assets.targets.outside.http import statuses
-from batch_assets.targets.outside.http.address import Address, pin
+from batch_assets.targets.outside.http.address import Address, origin, pin
 from batch_assets.targets.outside.http.endpoint import Endpoint
-from batch_assets.targets.outside.http.secrets import SECRET_NAME
+from batch_assets.targets.outside.http.secrets import SECRET_NAME, without_credentials
+from batch_assets.targets.outside.http.tokens import Token, TokenCache, fetch_token
 from batch_assets.targets.outside.http.transport import Transport
 from batch_assets.targets.outside.system import NoAnswer, System
 
 MOST_REPEATS = 4
 """The tries of an idempotent call whose outcome stays unknown. It may be the row that breaks the server."""
 BACKOFF = Backoff(0.2, 10, jitter=0.5)
-WORDS = 1_000
-READS = ("GET", "HEAD")
 
 
 class Server(System):
@@ -31,6 +30,7 @@ class Server(System):
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.options = endpoint.options
+        self._tokens = TokenCache()
 
     def address(self) -> tuple[str, str | None]:
         return pin(self.endpoint)
@@ -46,20 +46,22 @@ class Server(System):
     def connect(self) -> Iterator["Connection"]:
         address = Address(self.endpoint)
         with closing(Transport(self.endpoint.timeout, self._tls, address.secrets)) as transport:
-            yield Connection(self.endpoint, address, transport)
+            yield Connection(self.endpoint, address, transport, self._tokens)
 
 
 class Connection:
     """Threads may share it. It keeps cookies and hides them; `secrets.add_issued` hides a token as well."""
 
-    def __init__(self, endpoint: Endpoint, address: Address, transport: Transport) -> None:
+    def __init__(self, endpoint: Endpoint, address: Address, transport: Transport, tokens: TokenCache) -> None:
         self.endpoint = endpoint
         self.url = address.url
         """As declared, with the environment's values and its query, but with no user or password."""
         self.secrets = address.secrets
         self.hide = address.secrets.hide
         self._headers = address.headers
+        self._grant = address.grant
         self._transport = transport
+        self._tokens = tokens
 
     def request(
         self,
@@ -81,31 +83,43 @@ class Connection:
         try:
             return self._send(method, target, httpx.Headers(headers), content)
         except NoAnswer as failure:
-            failure.unknown &= method not in READS
+            failure.unknown &= method not in statuses.READS
             raise
 
     def _send(self, method: str, url: httpx.URL, headers: httpx.Headers, content: str | bytes | None) -> httpx.Response:
-        if (url.scheme, url.host, url.port) != (self.url.scheme, self.url.host, self.url.port):
+        if origin(url) != origin(self.url):
             public = {name: value for name, value in headers.items() if not SECRET_NAME.search(name)}
-            with closing(Transport(self.endpoint.timeout, self._transport.tls, self.secrets)) as transport:
+            with closing(self._transport.apart()) as transport:
                 return transport.send(self.hide(f"{url.scheme}://{url.netloc.decode()}"), method, url, public, content)
         headers.update(self._headers)
-        return self._transport.send(str(self.endpoint), method, url, headers, content)
+        send = partial(self._transport.send, str(self.endpoint), method, url, headers, content)
+        token = self._authorize(headers)
+        if (response := send()).status_code != 401 or token is None:
+            return response
+        self._authorize(headers, refused=token)
+        return send()
+
+    def _authorize(self, headers: httpx.Headers, refused: Token | None = None) -> Token | None:
+        if self._grant is None:
+            return None
+        token = self._tokens.get(partial(fetch_token, self._grant, self._transport), refused)
+        self.secrets.add_issued(token.value)
+        headers["Authorization"] = f"Bearer {token.value}"
+        return token
 
     def words(self, response: httpx.Response, said: str | None = None) -> str:
         """The status, and the beginning of the body or of what the caller has read from it."""
-        words = self.hide(f"{response.status_code} {response.reason_phrase}".strip())
-        if text := " ".join(self.hide(response.text if said is None else said).split()):
-            words += f": {text[:WORDS]}{'…' * (len(text) > WORDS)}"
-        return words
+        return statuses.words(response, self.hide, said)
 
     def failure(self, response: httpx.Response, *, repeated: bool = False, said: str | None = None) -> NoAnswer | None:
         """What the status means. None if it is an answer: a success, or a refusal of the rows."""
         if response.is_success:
             return None
-        asked = f" (Retry-After: {response.headers['retry-after']})" if "retry-after" in response.headers else ""
-        why = f"{self.endpoint} answered {self.words(response, said)}{self.hide(asked)}"
-        if (failure := statuses.failure_of(response, why, repeated=repeated)) is not None:
+        told = f" (Retry-After: {response.headers['retry-after']})" if "retry-after" in response.headers else ""
+        if response.is_redirect and "location" in response.headers:
+            told += f" (Location: {without_credentials(response.headers['location']).partition(';')[0]})"
+        why = f"{self.endpoint} answered {self.words(response, said)}{self.hide(told)}"
+        if (failure := statuses.failure_of(response, why, self.endpoint.csrf_fix, repeated=repeated)) is not None:
             failure.lead = f"{self.endpoint} answered {response.status_code}"
         return failure
 

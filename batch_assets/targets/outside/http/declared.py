@@ -22,6 +22,7 @@ class Http(Endpoint):
     """
 
     kind = "ba.Http"
+    csrf_fix = "ba.Http fetches none: use ba.OData for an OData service, or else ba.Call"
 
     def __init__(
         self,

@@ -4,15 +4,19 @@ from collections.abc import Mapping
 from typing import ClassVar, TypeAlias
 
 from batch_assets.errors import ConfigurationError
+from batch_assets.targets.outside.http.oauth2 import OAuth2
 from batch_assets.targets.outside.http.secrets import template, without_credentials
 from batch_assets.targets.outside.system import CallOptions
 
-Auth: TypeAlias = tuple[str, str]
+Auth: TypeAlias = tuple[str, str] | OAuth2
 
 
 class Endpoint:
     kind: ClassVar[str]
     """The class as messages name it, such as "ba.Http"."""
+    csrf_fix: ClassVar[str] = (
+        "Check that the server's session cookie gets through, and that one server answers all calls"
+    )
     options: CallOptions
 
     def __init__(
@@ -23,13 +27,15 @@ class Endpoint:
         self._require(
             ("url", isinstance(url, str), "a text"),
             ("headers", isinstance(headers, Mapping) and _are_texts(*headers, *headers.values()), "a dict of texts"),
-            ("auth", auth is None or is_basic, "two texts"),
+            ("auth", is_basic or isinstance(auth, OAuth2 | None), "a user and a password, or a ba.OAuth2"),
             ("timeout", isinstance(timeout, int | float) and 0 < timeout < 1e9, "a number of seconds above 0"),
             ("patience", isinstance(patience, int | float) and patience >= 0, "a number of seconds"),
         )
+        if isinstance(auth, OAuth2) and "authorization" in map(str.lower, headers):
+            raise ConfigurationError(f"{self.kind}: ba.OAuth2 sets the Authorization header. Take it out of `headers`.")
         self.url = template(url)
         self.headers = {name: template(value) for name, value in headers.items()}
-        self.auth = auth and (template(auth[0]), template(auth[1]))
+        self.auth = (template(auth[0]), template(auth[1])) if isinstance(auth, tuple) else auth
         self.timeout = timeout
         self.patience = patience
 

@@ -32,6 +32,10 @@ class Transport:
         self._cookies = CookieJar()
         self._idle: list[httpx.Client] = []
 
+    def apart(self) -> "Transport":
+        """One with the same settings and none of the cookies."""
+        return Transport(self.timeout, self.tls, self.secrets)
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
