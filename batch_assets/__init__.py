@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from batch_assets.errors import Abort, BatchAssetsError, ConfigurationError, LoadFailed, LoadHeld
-from batch_assets.model.answers import Answer
+from batch_assets.model.answers import NOT_SENT, UNKNOWN, Answer
 from batch_assets.model.context import BatchContext, current_batch, idempotency_key, load_key, warn
 from batch_assets.model.control import Control
 from batch_assets.model.hooks import Analyzer, CollectedChunk, Processor, Reader, Reducer, Writer
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from batch_assets.targets.outside.http import Http, OAuth2
 
 __all__ = [
+    "NOT_SENT",
+    "UNKNOWN",
     "Abort",
     "Analyzer",
     "Answer",

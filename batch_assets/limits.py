@@ -40,6 +40,8 @@ PATIENCE_SECONDS = 90
 
 MAX_CONCURRENCY = 500
 """The calls that one process may have under way, each in a thread."""
+REMEMBERED_CALLS = 10_000
+"""The rows that a process can put back in a journal that has lost them."""
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 """Of the body of an HTTP response, once it is decompressed."""

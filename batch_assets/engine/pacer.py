@@ -15,7 +15,7 @@ class Pacer:
     """Aims at `chunk_seconds`. Where a chunk's fixed cost takes most of that, its rows get as long as that cost."""
 
     def __init__(self, pipeline: Pipeline, suitable: int, pace: Pace) -> None:
-        self._most = pipeline.chunk_size or min(suitable, pace.rows or suitable)
+        self._most = pace.times * (pipeline.chunk_size or min(suitable, pace.rows or suitable))
         self._fewest = min(self._most, pace.first or 1)
         self.seconds = min(pipeline.chunk_seconds, pace.seconds)
         self._fixed = 0.0

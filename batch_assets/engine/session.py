@@ -16,6 +16,7 @@ from batch_assets.engine.translation.factory import Translating
 from batch_assets.errors import BatchAssetsError, TransientError
 from batch_assets.ledger import Ledger, versions
 from batch_assets.ledger.journal import CallJournal
+from batch_assets.ledger.recent_calls import RecentCalls
 from batch_assets.limits import PATIENCE_SECONDS
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.retry import Backoff
@@ -204,7 +205,7 @@ class Session(LedgerSession):
 
     @cached_property
     def target(self) -> Target:
-        journal = partial(CallJournal, self.database, self.retry, self.reconnect)
+        journal = partial(CallJournal, self.database, self.retry, self.reconnect, RecentCalls(self.database))
         return bind_target(
             self.pipeline.target, TargetContext(self.pipeline, self.databases, self.log.warning, journal)
         )

@@ -15,6 +15,7 @@ from batch_assets.ledger.calls import PAGE
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import row_to_text
 from batch_assets.ledger.rates import Rates
+from batch_assets.ledger.recent_calls import RecentCalls
 from batch_assets.ledger.schema import batches, calls
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.limits import MAX_MESSAGE_CHARS
@@ -34,6 +35,7 @@ class CallJournal(Store):
         database: Database,
         retry: Callable[[Callable[[], None]], None],
         reconnect: Callable[[], None],
+        recent: RecentCalls,
         batch: BatchContext,
         redaction: Redaction,
     ) -> None:
@@ -45,6 +47,8 @@ class CallJournal(Store):
         load = Loads(database).latest(batch.pipeline, batch.load)
         assert load is not None
         self.load = load
+        self.recent = recent
+        recent.check(load)
 
         # The statements of each call are built once: building one costs more than running it.
         b, c = batches.c, calls.c
@@ -96,16 +100,21 @@ class CallJournal(Store):
         return [[_entry(row, row.sent["key"]) for row in call] for _, call in groupby(rows, lambda row: row.call_key)]
 
     def record(self, ended: Sequence[Entry], intended: Sequence[Entry] = (), unsent: Sequence[Entry] = ()) -> None:
-        if self.database.writes_in_cte and len(ended) == len(intended) == 1 and not unsent and ended[0].answer:
-            self._record_at_once(_answered(ended[0], ended[0].answer), self._intent(intended[0], 0))
-            return
-        with self.database.transaction("journal"):
-            self._fence()
-            self._store_ends(ended)
-            if unsent:
-                self.execute(self._withdraw, [{"hash": digest(entry.source_key)} for entry in unsent])
-            if intended:
-                self.execute(self._insert, [self._intent(entry, place) for place, entry in enumerate(intended)])
+        intents = [self._intent(entry, place) for place, entry in enumerate(intended)]
+        withdrawn = [digest(entry.source_key) for entry in unsent]
+        self.recent.withdraw(self.round, withdrawn)
+        if self.database.writes_in_cte and len(ended) == len(intents) == 1 and not unsent and ended[0].answer:
+            self.recent.end(self.round, [answer := _answered(ended[0], ended[0].answer)])
+            self._record_at_once(answer, intents[0])
+        else:
+            with self.database.transaction("journal"):
+                self._fence()
+                self._store_ends(ended)
+                if withdrawn:
+                    self.execute(self._withdraw, [{"hash": hash} for hash in withdrawn])
+                if intents:
+                    self.execute(self._insert, intents)
+        self.recent.add(intents)
 
     def _record_at_once(self, answer: dict[str, Any], intent: dict[str, Any]) -> None:
         """What `record` does between two calls of one row each, in one round trip and not five."""
@@ -133,10 +142,10 @@ class CallJournal(Store):
             self.retry(lambda: self.record((), (), unsent))
 
     def _store_ends(self, ended: Sequence[Entry]) -> None:
-        if answers := [_answered(entry, entry.answer) for entry in ended if entry.answer is not None]:
-            self.execute(self._end, answers)
-        if unknown := [{"hash": digest(entry.source_key), "why": _why(entry)} for entry in ended if not entry.answer]:
-            self.execute(self._end, unknown)
+        answers = [_answered(entry, entry.answer) for entry in ended if entry.answer is not None]
+        for ends in filter(None, [answers, [_unanswered(entry) for entry in ended if entry.answer is None]]):
+            self.recent.end(self.round, ends)
+            self.execute(self._end, ends)
 
     def _intent(self, entry: Entry, place: int) -> dict[str, Any]:
         row = entry.row and self.redaction.result(entry.row, entry.secrets)
@@ -163,6 +172,14 @@ class CallJournal(Store):
             self.execute(self._doubt, [_doubted(doubt, self.redaction) for doubt in doubts])
         self.found += len(keys)
 
+    def known_results(self, keys: Sequence[str]) -> set[str]:
+        c, known = calls.c, set[str]()
+        query = sa.select(c.result_key).where(c.load_id == self.load.id, c.state == CallState.ACCEPTED)
+        for start in range(0, len(keys), PAGE):
+            some = [storable(key, 10**9) for key in keys[start : start + PAGE]]
+            known.update(self.execute(query.where(c.result_key.in_(some))).scalars())
+        return known
+
     def reserve_slot(self, interval: float) -> float:
         return Rates(self.database).reserve_slot(self.load.pipeline, interval)
 
@@ -185,6 +202,10 @@ def _entry(row: sa.Row[Any], key: str) -> Entry:
 
 def _why(entry: Entry) -> str:
     return storable(entry.why or "its process ended before the answer was recorded", MAX_MESSAGE_CHARS)
+
+
+def _unanswered(entry: Entry) -> dict[str, Any]:
+    return {"hash": digest(entry.source_key), "why": _why(entry), "call_key": entry.call_key}
 
 
 def _answered(entry: Entry, answer: Answer) -> dict[str, Any]:

@@ -79,6 +79,9 @@ class BatchJournal(Protocol):
     def close_chunk(self, keys: Sequence[str], doubts: Sequence[Doubt]) -> None:
         """Inside the chunk's transaction: these rows are now counted, some of them as in doubt."""
 
+    def known_results(self, keys: Sequence[str]) -> set[str]:
+        """Those of some result keys that rows of the load have got already."""
+
     def reserve_slot(self, interval: float) -> float:
         """Take the pipeline's next free moment for a call, and return the seconds until then."""
 

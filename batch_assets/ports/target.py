@@ -26,6 +26,8 @@ class Pace:
     """Start with so few rows, and never go below that."""
     start: int | None = None
     """Start with so few rows."""
+    times: int = 1
+    """It writes so many of the pipeline's chunks side by side, and takes them as one."""
 
 
 @dataclass(frozen=True)

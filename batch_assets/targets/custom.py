@@ -16,7 +16,7 @@ from batch_assets.ports.identity import Identity
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Target, TargetDescription
 from batch_assets.targets.outside.functions import FunctionCaller, read_answers
-from batch_assets.targets.outside.system import Caller, CallOptions, ReadBack, System
+from batch_assets.targets.outside.system import Caller, CallOptions, NoAnswer, ReadBack, System
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext, bind_target
 
@@ -101,6 +101,8 @@ class TransactionalWriter(ChunkWriter):
         outcome.written = len(rows)
         if returned:
             for position, answer in zip(positions, read_answers(returned, "chunk", len(rows)), strict=True):
+                if isinstance(answer, NoAnswer):
+                    raise ConfigurationError(f"{self.name} writes in the chunk's transaction, yet {answer}.")
                 outcome.tell(position, answer.messages)
                 outcome.target_keys[position] = answer.key
                 outcome.written -= answer.rejects

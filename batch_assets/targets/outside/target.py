@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
@@ -10,8 +11,9 @@ from batch_assets.ports.identity import Identity
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Pace, Target, TargetDescription
+from batch_assets.targets.outside.breaker import FAILS_BATCH, CircuitBreaker
 from batch_assets.targets.outside.read_back import ReadBackComparer
-from batch_assets.targets.outside.sender import FAILS_BATCH, CircuitBreaker, Sender
+from batch_assets.targets.outside.sender import Sender
 from batch_assets.targets.outside.system import System
 from batch_assets.targets.outside.writer import OutsideWriter
 from batch_assets.targets.registry import TargetContext
@@ -28,13 +30,17 @@ class OutsideTarget(Target):
         self.system = system
         self.context = context
         self.breaker = CircuitBreaker()
+        self.warn_once = cache(context.note)
 
     def describe(self) -> TargetDescription:
         options = self.system.options
         # Rows are in doubt only once their chunk commits. So where calls may be repeated, a chunk is long enough for
         # an outage to fail it first, and the resume needs no operator.
-        fewest = FAILS_BATCH + 1 if options.idempotent else 1
-        pace = Pace(options.rows_per_call) if options.per == "chunk" else Pace(MOST_CALLS, CHUNK_SECONDS, fewest)
+        fewest = options.concurrency + FAILS_BATCH * options.idempotent
+        if options.per == "chunk":
+            pace = Pace(options.rows_per_call, times=options.concurrency)
+        else:
+            pace = Pace(MOST_CALLS * options.concurrency, CHUNK_SECONDS, fewest)
         return TargetDescription(Identity("outside system", "", *self.system.address()), pace=pace, keeps_keys=True)
 
     def check(self) -> None:
@@ -50,8 +56,10 @@ class OutsideTarget(Target):
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
         journal = self.context.journal(batch, self.context.pipeline.redaction)
-        with self.system.open(batch) as caller:
-            sender = Sender(caller, self.system.options, journal, self.breaker)
+        with (
+            self.system.open(batch) as caller,
+            Sender(caller, self.system.options, journal, self.breaker, self.warn_once) as sender,
+        ):
             yield OutsideWriter(sender, self.context.pipeline, batch, source, self.describe().pace)
 
     @contextmanager

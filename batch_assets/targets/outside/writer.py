@@ -1,6 +1,8 @@
 """Sends the rows of a chunk that are new to the journal, which then says what became of each."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import ceil
 
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Row
@@ -10,7 +12,8 @@ from batch_assets.ports.chunks import Outcome, RowOutput
 from batch_assets.ports.journal import Doubt, Entry, RowSums
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter, Pace
-from batch_assets.targets.outside.sender import Sender, call_key
+from batch_assets.targets.outside.pending import PendingCall, Step
+from batch_assets.targets.outside.sender import Sender
 from batch_assets.values.codec import Redacted
 from batch_assets.values.totals import exact_sum
 
@@ -32,6 +35,7 @@ class OutsideWriter(ChunkWriter):
         self.source = source
         self.redaction = pipeline.redaction
         self._to_repeat = self.journal.unanswered() if self.options.idempotent and batch.attempt > 1 else []
+        self._call_rows = 1 if self.options.per == "row" else pipeline.chunk_size or self.options.rows_per_call
         self._fewest = pace.first
         self._entries: list[Entry] = []
         self._doubts: list[Doubt] = []
@@ -58,8 +62,8 @@ class OutsideWriter(ChunkWriter):
                 entry.row_hash = outcome.hashes.get(position)
                 entry.row, entry.secrets = row, self.redaction.secrets(picked[position][1], row)
                 new.append(entry)
-        self._send(new)
         self._take_up_dropped(outcome)
+        self.sender.send([*self._left_open(outcome, picked), *self._new_calls(new)])
         for position in outcome.output.positions():
             if (entry := entries[position]).call_key is None:
                 continue
@@ -87,25 +91,39 @@ class OutsideWriter(ChunkWriter):
         """
         pairs = zip(outcome.output.positions(), outcome.output.rows(), strict=True)
         sources, results = dict(picked), {picked[position][0]: row for position, row in pairs}
-        calls, self._to_repeat = self._to_repeat, []
-        with self.sender.sending():
-            for call in calls:
-                if _lacks(call) and not any(entry.source_key in sources for entry in call):
-                    self._to_repeat.append(call)
-                    continue
-                is_whole = not _lacks(call) or call_key(call) == call[0].call_key
-                for entry in call:
-                    entry.row = _filled(entry.row or {}, results.get(entry.source_key, {}))
-                    entry.secrets = self.redaction.secrets(sources.get(entry.source_key, {}), entry.row)
-                if is_whole and not _lacks(call):
-                    self.sender.send(call)
+        calls, self._to_repeat, repeats = self._to_repeat, [], []
+        for call in calls:
+            if _lacks(call) and not any(entry.source_key in sources for entry in call):
+                self._to_repeat.append(call)
+                continue
+            for entry in call:
+                self._restore(entry, sources.get(entry.source_key, {}), results.get(entry.source_key, {}))
+            if (repeat := PendingCall.resumed(call, Step.SEND)).is_whole and not _lacks(call):
+                repeats.append(repeat)
+        self.sender.send(repeats)
 
-    def _send(self, entries: Sequence[Entry]) -> None:
-        kinds = [[entry for entry in entries if bool(entry.updates) == updates] for updates in (False, True)]
-        calls = filter(None, kinds) if self.options.per == "chunk" else [[entry] for entry in entries]
-        with self.sender.sending():
-            for call in calls:
-                self.sender.send(call)
+    def _restore(self, entry: Entry, source_row: Row, result: Row) -> None:
+        entry.row = _filled(entry.row or {}, result)
+        entry.secrets = self.redaction.secrets(source_row, entry.row)
+
+    def _left_open(self, outcome: Outcome, picked: Sequence[tuple[str, Row]]) -> list[PendingCall]:
+        """For rows that an earlier attempt sent with no answer: a look, or an update that may be made again."""
+        steps = {False: Step.LOOK} if self.options.finds else {}
+        steps |= {True: Step.SEND} if self.options.idempotent_updates else {}
+        calls: dict[str, list[Entry]] = defaultdict(list)
+        for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
+            entry = self._entries[position]
+            if entry.call_key and not entry.answer and entry.batch_id == self.batch.id and bool(entry.updates) in steps:
+                self._restore(entry, picked[position][1], row)
+                calls[entry.call_key] += [] if _lacks([entry]) else [entry]
+        return [PendingCall.resumed(call, steps[bool(call[0].updates)]) for call in calls.values() if call]
+
+    def _new_calls(self, entries: Sequence[Entry]) -> Iterator[PendingCall]:
+        size = max(1, min(self._call_rows, ceil(len(entries) / self.options.concurrency)))
+        for updates in (False, True):
+            kind = [entry for entry in entries if bool(entry.updates) == updates]
+            for start in range(0, len(kind), size):
+                yield PendingCall.new(kind[start : start + size])
 
     def _take_up_dropped(self, outcome: Outcome) -> None:
         """A row that an earlier attempt sent stays sent, even if the processor now filters or rejects it."""

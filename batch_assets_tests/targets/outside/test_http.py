@@ -182,7 +182,7 @@ def test_a_broken_server_does_not_put_the_whole_load_in_doubt(sqlite, service, i
 
     failed = run(declared, sqlite)
     assert failed.status == "FAILED"
-    assert "seems to be down" in failed.error
+    assert "one call after the other has failed" in failed.error
     assert len(set(service.ids)) == 6
 
     service.respond = lambda request: None
