@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,11 +23,13 @@ class RecentCalls(Store):
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         self._load_uid = ""
+        self._unchecked = 0
         self._entries: OrderedDict[tuple[int, str], dict[str, Any]] = OrderedDict()
 
     def add(self, intents: Iterable[dict[str, Any]]) -> None:
         for intent in intents:
             self._entries[intent["round"], intent["key_hash"]] = intent
+            self._unchecked += 1
         while len(self._entries) > REMEMBERED_CALLS:
             self._entries.popitem(last=False)
 
@@ -44,10 +47,11 @@ class RecentCalls(Store):
         if load.uid != self._load_uid:
             self._load_uid = load.uid
             self._entries.clear()
-        if not self._entries or not self._lost(load, [next(reversed(self._entries))]):
+        # Commits are lost from some moment on, so of those that were there last time, the newest speaks for all.
+        if not self._lost(load, list(islice(reversed(self._entries), self._unchecked + 1))):
+            self._unchecked = 0
             return
-        keys = list(self._entries)
-        lost = [self._entries[key] for key in self._lost(load, keys)]
+        lost = [self._entries[key] for key in self._lost(load, list(self._entries))]
         words = (
             f"The ledger has lost commits, as after a failover to a replica that lagged. It had forgotten at least "
             f"{len(lost):,} rows that one process had sent, from the key {lost[0]['source_key']} on. Each process puts "

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections import Counter
 
+import httpx
 import pytest
 
 import batch_assets as ba
@@ -19,6 +20,7 @@ from batch_assets.targets.outside import sender
 from batch_assets_tests.support.db import Db
 from batch_assets_tests.support.forks import DIED, wait_for
 from batch_assets_tests.support.proxy import Cut, proxy
+from batch_assets_tests.support.servers import PostgresServer
 from batch_assets_tests.support.service import DROP, Reply
 from batch_assets_tests.support.tables import archived, numbers
 from batch_assets_tests.targets.outside.loads import arrived, doubts, fates, opened, result_keys, run, sending
@@ -153,3 +155,45 @@ def test_the_rate_holds_across_processes(db, service, fork):
     # The other 21 turns were all taken after the third request came. A call can be late for its turn, but not early.
     began = service.requests[2].at
     assert all(request.at - began >= turn / rate - 0.01 for turn, request in enumerate(service.requests[3:]))
+
+
+def test_a_dropped_connection_is_in_doubt_though_retry_names_its_class(sqlite, service):
+    numbers(sqlite, 3)
+    service.script({2: [DROP] * 3})
+    with httpx.Client() as client:
+        target = ba.Call(lambda row: client.post(service.url, json=row).status_code)
+        assert fates(run(sending(target, retry=ba.Retry(httpx.TransportError)), sqlite)) == ("STOPPED", 2, 0, 1)
+    assert service.ids == [1, 2, 3]
+
+
+def test_rows_on_which_the_server_always_fails_do_not_hold_up_the_load(sqlite, service):
+    numbers(sqlite, 8)
+    service.respond = lambda request: Reply(500, "division by zero") if request.id in (1, 2, 3) else None
+    declared = sending(ba.Http(service.url, idempotent=True))
+    assert "answered 500 Internal Server Error: division by zero" in run(declared, sqlite).error
+    assert fates(run(declared, sqlite)) == ("STOPPED", 5, 0, 3)
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("lost_at", [9, 10])
+@pytest.mark.usefixtures("postgres_server")
+def test_a_journal_that_goes_back_stops_the_load(lost_at):
+    """With the failover in the middle of a chunk, and at its end."""
+    with PostgresServer() as server:
+        db, ids = Db(server.new_database()), []
+        numbers(db, 14)
+
+        def call(row):
+            ids.append(row["id"])
+            if ids == [1, 2, 3]:
+                server.make_replica()
+            if len(ids) == lost_at:
+                server.fail_over()
+            return row["id"]
+
+        declared = sending(ba.Call(call, idempotent=True), chunk_size=2)
+        failed = run(declared, db)
+        assert failed.status == "FAILED"
+        assert f"forgotten at least {len(ids) - 3} rows that one process had sent, from the key 4 on" in failed.error
+        assert fates(run(declared, db)) == ("COMPLETED", 14, 0, 0)
+        assert ids == [1, 2, 3, *range(4, lost_at + 1), 3, *range(lost_at + 1, 15)]

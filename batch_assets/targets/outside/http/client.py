@@ -35,16 +35,17 @@ class Poster(Caller):
         self.per = declared.options.per
         self.connection = connection
 
-    def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Answer]:
+    def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Reply]:
         encoded = [_encode(row) for row in rows]
         texts = [each for each in encoded if isinstance(each, str)]
-        answers = iter(self._post(texts, key, repeated) if texts else ())
-        return [self.connection.hidden(next(answers)) if isinstance(each, str) else each for each in encoded]
+        replies = self._post(texts, key, repeated) if texts else ()
+        hidden = (self.connection.hidden(each) if isinstance(each, Answer) else each for each in replies)
+        return [next(hidden) if isinstance(each, str) else each for each in encoded]
 
     def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:
         return self.connection.pause(failure, tries, seconds)
 
-    def _post(self, texts: Sequence[str], key: str, repeated: bool) -> Sequence[Answer]:
+    def _post(self, texts: Sequence[str], key: str, repeated: bool) -> Sequence[Reply]:
         body = texts[0] if self.per == "row" else f"[{','.join(texts)}]"
         response = self.connection.request(
             self.declared.method, self.connection.url, headers=JSON | {"Idempotency-Key": key}, content=body
@@ -55,7 +56,7 @@ class Poster(Caller):
             raise failure from None
         return [responses.refusal(response, self.connection.words(response), self.per)] * len(texts)
 
-    def _read(self, response: httpx.Response, rows: int) -> Sequence[Answer]:
+    def _read(self, response: httpx.Response, rows: int) -> Sequence[Reply]:
         try:
             if self.declared.answer is None:
                 return responses.usual_answers(response, self.per, rows)
