@@ -13,7 +13,7 @@ from batch_assets.targets.outside.functions import read_answers
 from batch_assets.targets.outside.http import exact_json, responses
 from batch_assets.targets.outside.http.connection import Connection, Server
 from batch_assets.targets.outside.http.declared import Http
-from batch_assets.targets.outside.system import Caller, NoAnswer
+from batch_assets.targets.outside.system import Caller, NoAnswer, Reply
 
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 
