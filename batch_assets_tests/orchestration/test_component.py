@@ -38,6 +38,9 @@ def count(chunk):
     return len(chunk.written)
 
 
+SERVICE = ba.Http("${ERP}/{id}", auth=ba.OAuth2("${LOGIN}", "app", dg.EnvVar("SECRET")), find=count, concurrency=4)
+
+
 class Count(ba.Analyzer):
     def on_data(self, batch, data):
         self.state["rows"] = self.state.get("rows", 0) + data
@@ -63,6 +66,7 @@ def test_every_keyword_has_a_key():
         ("source", {"table": "t", "only": True}, ba.Table("t", only=True)),
         ("source", {"files": "{load}/*.csv", "nulls": ["0", ""]}, ba.Files("{load}/*.csv", null=["0", ""])),
         ("target", {"table": "t", "key": ["a", "b"], "mode": "update"}, ba.Table("t", key=["a", "b"], mode="update")),
+        ("target", f"{__name__}.SERVICE", SERVICE),
         ("process", {"sql": "select * from {chunk}"}, ba.Sql("select * from {chunk}")),
         ("process", {"frame": f"{__name__}.count"}, ba.Frame(count)),
         ("control", {"parallel": 3, "where": "True"}, ba.Control(parallel=3, where="True")),

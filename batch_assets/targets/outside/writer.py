@@ -18,8 +18,8 @@ from batch_assets.values.codec import Redacted
 from batch_assets.values.totals import exact_sum
 
 NO_UPDATES = (
-    "the row has changed since it was sent, and this target can only create rows. Give ba.Call an update=, or use "
-    "ba.Http with PUT or PATCH"
+    "the row has changed since it was sent, and this target can only create rows. Give ba.Call an update=, or "
+    "ba.Http an update_url="
 )
 
 

@@ -15,3 +15,9 @@ def service():
 @pytest.fixture(autouse=True)
 def _short_back_off(monkeypatch):
     monkeypatch.setattr(connection, "BACKOFF", replace(connection.BACKOFF, first=0.002))
+
+
+@pytest.fixture(scope="module")
+def shared_service():
+    with Service().start() as service:
+        yield service

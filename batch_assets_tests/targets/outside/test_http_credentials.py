@@ -31,7 +31,7 @@ def guarded(service, issuer, **options):
 
 
 def connected(target):
-    return HttpSystem(target).connect()
+    return HttpSystem(target, print).connect()
 
 
 def bearers(service):
@@ -139,7 +139,8 @@ def test_bad_credentials_are_refused_when_declared():
         ba.Http("http://127.0.0.1", headers={"authorization": "x"}, auth=ba.OAuth2("http://127.0.0.1", "a", "b"))
 
 
-def test_another_origin_gets_nothing_of_ours(service, issuer):
+def test_another_origin_gets_nothing_of_ours(service, issuer, caplog):
+    caplog.set_level(logging.DEBUG)
     service.respond = lambda request: Reply(200, "", {"Set-Cookie": "session=hush-cookie; Path=/"})
     with Service().start() as other, connected(guarded(service, issuer, headers={"X-Own": "mine"})) as connection:
         for url in (service.url, other.url, "next"):
@@ -149,6 +150,7 @@ def test_another_origin_gets_nothing_of_ours(service, issuer):
     assert ours <= set(service.requests[1].headers)
     assert not ours & set(other.requests[0].headers)
     assert other.requests[0].headers["Accept"] == "text/plain"
+    assert "hush" not in caplog.text
 
 
 def test_a_token_is_in_no_part_of_an_answer(sqlite, service, monkeypatch):
@@ -175,3 +177,16 @@ def test_a_response_is_bounded_once_it_is_decompressed(service):
         with pytest.raises(NoAnswer, match="more than 64 MiB") as raised:
             connection.request("POST", connection.url, content=str(64 * 2**20 + 1))
     assert raised.value.unknown
+
+
+def test_a_failing_find_shows_no_secret(sqlite, service, monkeypatch):
+    numbers(sqlite, 1)
+    monkeypatch.setenv("TOKEN", "hush-token")
+    service.script({1: [DROP]})
+
+    def find(row):
+        raise ValueError("refused: hush-token")
+
+    summary = run(sending(ba.Http(service.url, headers={"X-Own": "${TOKEN}"}, find=find)), sqlite)
+    assert "ValueError: refused: ***" in summary.error
+    assert "hush" not in "\n".join(sqlite.connect().iterdump())
