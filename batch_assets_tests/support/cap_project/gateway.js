@@ -9,6 +9,7 @@ const express = require('express')
 const basic = (name, secret) => `Basic ${btoa(`${name}:${secret}`)}`
 const USER = basic('alice', 'wonder-land-7')
 const CLIENT = basic('loader', 'client-secret-9')
+const withLinks = text => text.replaceAll('HTTP://127.0.0.1', 'http://127.0.0.1')
 
 const initial = () => ({
   settings: { auth: true, csrf: true, token_seconds: 3600, latency: 0 },
@@ -115,9 +116,12 @@ module.exports = function gateway(target, db) {
       if (fault.status) return res.status(fault.status).set(fault.headers ?? {}).end(fault.body)
 
       const { authorization, 'x-csrf-token': _, ...headers } = req.headers
+      // In its links the V2 adapter turns http://127.0.0.1 into another host, localhost. In capitals it stays.
+      headers['x-forwarded-proto'] = req.url.startsWith('/odata/v2') ? 'HTTP' : 'http'
       const sent = http.request(target + req.url, { method: req.method, headers }).end(body)
       const [answer] = await once(sent, 'response')
-      const content = await buffer(answer)
+      const content = Buffer.from(withLinks((await buffer(answer)).toString('latin1')), 'latin1')
+      if (answer.headers.location) answer.headers.location = withLinks(answer.headers.location)
       req.call.carried_out = true
 
       if (fault.hold === 'after') await hold()

@@ -16,7 +16,7 @@ async function main(port) {
   const model = await cds.load('*')
   cds.model = cds.compile.for.nodejs(model)
   await cds.deploy(model).to(await cds.connect.to('db'))
-  app.use(require('@cap-js-community/odata-v2-adapter')({ target, registerOnListening: false }))
+  app.use(require('@cap-js-community/odata-v2-adapter')({ target, compression: false, registerOnListening: false }))
   await cds.serve('all').in(app)
   await cds.emit('served', cds.services)
 
