@@ -14,11 +14,11 @@ def customers(name, process=None, **control):
     )
 
 
-def posted(parallel):
+def posted(parallel, concurrency=1):
     return ba.Pipeline(
-        f"posted_{parallel}",
+        f"posted_{parallel}" if concurrency == 1 else f"concurrent_{concurrency}",
         source=ba.Table("raw_customers"),
-        target=ba.Http("${SLOW_SERVICE}"),
+        target=ba.Http("${SLOW_SERVICE}", concurrency=concurrency),
         control=ba.Control(parallel=parallel),
     )
 
@@ -38,3 +38,4 @@ loops_250 = customers("loops_250", clean, max_loops=250)
 
 posted_1 = posted(1)
 posted_20 = posted(20)
+concurrent_20 = posted(1, 20)

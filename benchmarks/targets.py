@@ -89,4 +89,12 @@ TARGETS = (
     Target("growth", "memory for ten times the batches", ("ba_500", "ba_50"), memory_growth, 1.25),
     Target("memory", "our largest process", ("ba_copy", "ba_sql", "ba_frame", "ba_rows"), peak_memory, 400, " MB"),
     Target("slow", "rows a second, 20 processes / one", ("ba_slow_20", "ba_slow_1"), speed_up, 14, at_least=True),
+    Target(
+        "concurrent",
+        "rows a second, 20 calls at once / one",
+        ("ba_concurrent", "ba_slow_1"),
+        speed_up,
+        17,
+        at_least=True,
+    ),
 )
