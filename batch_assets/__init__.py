@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from batch_assets.sources.files import Files
     from batch_assets.targets.outside.call import Call
     from batch_assets.targets.outside.http import Http, OAuth2
+    from batch_assets.targets.outside.odata import OData
 
 __all__ = [
     "NOT_SENT",
@@ -50,6 +51,7 @@ __all__ = [
     "LoadHeld",
     "Message",
     "OAuth2",
+    "OData",
     "Pipeline",
     "Processor",
     "Query",
@@ -82,6 +84,7 @@ _ON_FIRST_USE = {
     "Frame": "processors.frame",
     "Http": "targets.outside.http",
     "OAuth2": "targets.outside.http",
+    "OData": "targets.outside.odata",
     "Sql": "processors.sql",
     "run": "engine.local",
     "verify": "engine.verification.local",

@@ -14,7 +14,7 @@ from batch_assets.errors import BatchAssetsError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.schema import fates, key_map
 from batch_assets.ledger.store import Store, digest, storable
-from batch_assets.values.codec import key_text, pack, unpack
+from batch_assets.values.codec import pack, target_key_text, unpack
 from batch_assets.values.tuples import RowTuple
 
 PAGE = 5_000
@@ -46,10 +46,6 @@ def entry_ids(load_id: int, keys: Sequence[str]) -> list[str]:
 
 def _hashed(load_id: int, key: str) -> str:
     return f"{load_id}:h{digest(storable(key, 10**9))[:40]}"
-
-
-def target_key_text(key: Any) -> str:
-    return key_text(key if isinstance(key, tuple) else [key])
 
 
 class KeyMap(Store):

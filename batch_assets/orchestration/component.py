@@ -106,6 +106,41 @@ class FilesSpec(_DocumentSpec):
         return ba.Files(self.files, null=self.nulls, **self.given("files", "nulls"))
 
 
+class OAuth2Spec(_Spec):
+    token_url: str = Field(repr=False)
+    client_id: str
+    client_secret: str = Field(repr=False, description="Write ${NAME}, which each worker reads from its environment.")
+    scope: str | None = None
+
+    def build(self) -> ba.OAuth2:
+        return ba.OAuth2(**self.given())
+
+
+class BasicAuthSpec(_Spec):
+    user: str
+    password: str = Field(repr=False, description="Write ${NAME}, which each worker reads from its environment.")
+
+    def build(self) -> tuple[str, str]:
+        return self.user, self.password
+
+
+class ODataSpec(_Spec):
+    odata: str = Field(repr=False, description="The URL of the service's root.")
+    entity_set: str
+    version: Literal[2, 4] | None = None
+    find: str | list[str] | None = Field(None, description="The properties by which rows in doubt are looked up.")
+    find_wait: float | None = None
+    headers: dict[str, str] | None = Field(None, repr=False)
+    auth: BasicAuthSpec | OAuth2Spec | None = None
+    rate: float | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    patience: float | None = None
+
+    def build(self) -> ba.OData:
+        return ba.OData(self.odata, auth=self.auth.build() if self.auth else None, **self.given("odata", "auth"))
+
+
 class KeyOfSpec(_Spec):
     key_of: str = Field(description="The name of a pipeline.")
     into: str | list[str] | None = None
@@ -219,7 +254,7 @@ class PipelineSpec(_Spec):
     description: str | None = None
     source: SourceTableSpec | QuerySpec | FilesSpec | DottedName
     process: DottedName | SqlSpec | FrameSpec | None = None
-    target: TargetTableSpec | DottedName
+    target: TargetTableSpec | ODataSpec | DottedName
     control: ControlSpec | None = None
     plan: RangesSpec | GroupsSpec | BatchesSpec | DottedName | None = None
     chunk_size: int | None = None

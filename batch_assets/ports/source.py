@@ -45,6 +45,8 @@ class SourceDescription:
     """The operator's subqueries whose values are stored with the plan."""
     children: "Mapping[str, SourceDescription]" = field(default_factory=dict)
     """Of documents. Their names are among `names`, and not among `columns`."""
+    on: Sequence[str] = ()
+    """Of a child: the columns that refer to its parent."""
 
     def spelling_of(self, name: str) -> Spelling:
         """Of a column, or of a child's, such as `items.amount`."""

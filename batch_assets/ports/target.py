@@ -1,7 +1,7 @@
 """What the engine asks of a target."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Protocol
@@ -42,8 +42,6 @@ class TargetDescription:
     count_id: str | None = None
     """Identifies, across loads, a target that gains exactly one row for each row written."""
     why_uncounted: str = "it is no table in this database"
-    rehearses: bool = False
-    """Whether `open` and `prepare` change nothing, so that a dry run can have its values checked."""
     table: KeyedTable | None = None
     """For work that is done inside the database."""
     children: "Mapping[str, TargetDescription]" = field(default_factory=dict)
@@ -117,10 +115,18 @@ class Target(Protocol):
         """For each of some keys from the key map, False if it is known to have no such row."""
         return [True] * len(keys)
 
+    def mapped_key(self, result_key: str) -> Any:
+        """A result key as the key map is to have it, where several values are a tuple."""
+        return result_key
+
     def comparer(self, request: CompareRequest) -> AbstractContextManager[Comparer]:
         raise Unverifiable("The target cannot be read back. `verify` needs a table, or a target with `read_back`.")
 
     def open(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter]: ...
+
+    def open_draft(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter | None]:
+        """For a dry run: a writer whose `prepare` checks the values and changes nothing."""
+        return nullcontext()
 
     def complete(self) -> None:
         """Called when the load's last batch has ended."""

@@ -1,7 +1,6 @@
 """Puts the first rows of a plan through the processor, and writes none of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -26,7 +25,7 @@ class Sampled:
 
 
 def sample(session: Session, key: str, plan: Plan, size: int, carried: Find | None = None) -> Iterator[Sampled]:
-    """A target table's column types are tried too, but not its constraints. No other target is opened."""
+    """The types that a target declares are tried too, but not its constraints."""
     source, target = session.source.describe(plan.layout), session.target.describe()
     for id, batch in enumerate(plan.batches, 1):
         if size <= 0:
@@ -37,7 +36,7 @@ def sample(session: Session, key: str, plan: Plan, size: int, carried: Find | No
             providing(BATCH, context),
             session.source.open_draft(plan.layout, batch.spec, context) as reader,
             session.processing.open_draft(context, source, target) as processor,
-            session.target.open(context, source) if target.rehearses else nullcontext() as writer,
+            session.target.open_draft(context, source) as writer,
             session.processing.around_chunk(),
         ):
             rows = Overlay(reader, carried, partial(session.source.chunk_of, plan.layout)) if carried else reader

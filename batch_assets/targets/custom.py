@@ -49,7 +49,7 @@ class CustomSystem(System):
         self.options = CallOptions("chunk", writer.idempotent, rows_per_call=ROWS_PER_WRITE)
 
     @contextmanager
-    def open(self, batch: BatchContext) -> Iterator[Caller]:
+    def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[Caller]:
         with _opened(self.writer, batch) as writer:
             yield FunctionCaller(lambda rows: writer.write(rows, None), "chunk", self.pipeline)
 

@@ -22,4 +22,6 @@ class TargetContext:
 
 @singledispatch
 def bind_target(declared: object, context: TargetContext) -> Target:
-    raise ConfigurationError(f"`target` takes ba.Table, ba.Call, ba.Http or a subclass of ba.Writer, not {declared!r}.")
+    raise ConfigurationError(
+        f"`target` takes ba.Table, ba.Call, ba.Http, ba.OData or a subclass of ba.Writer, not {declared!r}."
+    )

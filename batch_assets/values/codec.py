@@ -125,3 +125,8 @@ def key_text(values: Sequence[Any]) -> str:
     """A SOURCE_KEY: the value of a single column, or a JSON list of several."""
     plain = [split(in_utc(value) if isinstance(value, datetime) and value.tzinfo else value)[0] for value in values]
     return str(plain[0]) if len(plain) == 1 else to_json(plain)
+
+
+def target_key_text(key: Any) -> str:
+    """A TARGET_KEY, likewise. Several values come as a tuple."""
+    return key_text(key if isinstance(key, tuple) else [key])

@@ -199,7 +199,7 @@ def _pairs(family: Family) -> dict[str, str]:
 
 
 def _described(own: SourceDescription, kinds: Mapping[str, Children]) -> SourceDescription:
-    children = {name: _described(kind.own, kind.children) for name, kind in kinds.items()}
+    children = {name: _described(replace(kind.own, on=tuple(kind.on)), kind.children) for name, kind in kinds.items()}
     return replace(own, names=(*own.names, *kinds), children=children)
 
 

@@ -8,6 +8,7 @@ from batch_assets.errors import ConfigurationError, check_plain
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
 from batch_assets.model.pipeline import Pipeline
+from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import Target
 from batch_assets.targets.outside.functions import FunctionCaller
 from batch_assets.targets.outside.system import FIND_WAIT, Caller, CallOptions, Per, ReadBack, System
@@ -75,7 +76,7 @@ class CalledSystem(System):
         self.options = declared.options
         self.caller = FunctionCaller(declared.function, self.options.per, pipeline, declared.update, declared.find)
 
-    def open(self, batch: BatchContext) -> AbstractContextManager[Caller]:
+    def open(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[Caller]:
         return nullcontext(self.caller)
 
 

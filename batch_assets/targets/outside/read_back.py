@@ -1,6 +1,7 @@
-"""Compares a system outside the database, as the user's `read_back` shows it, with the rows that it should hold."""
+"""Compares a system outside the database, as it is read back by result keys, with the rows that it should hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -8,21 +9,35 @@ from batch_assets.errors import call_user
 from batch_assets.model.messages import Row
 from batch_assets.model.verification import Finding
 from batch_assets.ports.chunks import Outcome
-from batch_assets.ports.comparison import EXPECTED, Aside, Comparer, CompareRequest, Comparison, Unverifiable
+from batch_assets.ports.comparison import (
+    EXPECTED,
+    Aside,
+    Comparer,
+    CompareRequest,
+    Comparison,
+    MappedKeys,
+    Unverifiable,
+)
 from batch_assets.targets.items import Item, differences
 from batch_assets.targets.outside.system import ReadBack
+from batch_assets.values.codec import target_key_text
 from batch_assets.values.columns import loose, value_of
 from batch_assets.values.meaning import untyped_columns, untyped_meanings
 
 KEYS_PER_CALL = 100
 
 
-class ReadBackComparer(Comparer):
-    def __init__(self, read_back: ReadBack, request: CompareRequest) -> None:
-        self.read_back = read_back
-        self.keys = request.keys
-        self.children = set(map(loose, request.source.children))
-        self.ignored = set(map(loose, request.ignored))
+class KeyedComparer(Comparer):
+    def __init__(self, keys: MappedKeys | None) -> None:
+        self.keys = keys
+
+    @abstractmethod
+    def read(self, wanted: Sequence[tuple[str, Row]]) -> Sequence[Mapping[str, Any] | None]:
+        """For each result key and its row, what the system has under that key."""
+
+    @abstractmethod
+    def differences(self, key: str, row: Row, found: Mapping[str, Any]) -> Iterable[Sequence[Finding]]:
+        """The findings about a row, and those about each of its children. `key` is its SOURCE_KEY."""
 
     def compare(self, outcome: Outcome, aside: Callable[[], Mapping[int, Aside]]) -> Comparison:
         result, keys, left_out = Comparison(), outcome.chunk.keys(), aside()
@@ -39,21 +54,42 @@ class ReadBackComparer(Comparer):
             raise Unverifiable(
                 f"The target gave no result key for the row with key {unnamed[0]}, so it cannot be read back."
             )
-        held = self._read(list(dict.fromkeys(filter(None, known.values())))) if known else {}
+        wanted = {key: (target_key_text(known[key]), row) for key, row in rows.items() if key in known}
+        held = dict(zip(wanted, self.read(list(wanted.values())), strict=True)) if wanted else {}
         for key, row in rows.items():
-            if (found := held.get(known.get(key) or "")) is None:
+            if (found := held.get(key)) is None:
                 result.add(Finding("missing", key))
-                continue
-            changes, lists = [], {}
-            for name, value in self._compared(row, "").items():
-                if self._are_children(name, [value], [other := value_of(found, name)]):
-                    lists[name] = self._items([value or ()], [other or ()], f"{name}.")
-                elif (pair := untyped_meanings(value, other))[0] != pair[1]:
-                    changes.append(Finding("changed", key, name, *pair))
-            if changes:
-                result.add(*changes)
-            sent, back = ({name: each[side] for name, each in lists.items()} for side in (0, 1))
-            result.add_each(differences(key, sent, back))
+            else:
+                result.add_each(self.differences(key, row, found))
+
+
+class ReadBackComparer(KeyedComparer):
+    """By the user's `read_back`, whose values have no declared types."""
+
+    def __init__(self, read_back: ReadBack, request: CompareRequest) -> None:
+        super().__init__(request.keys)
+        self.read_back = read_back
+        self.children = set(map(loose, request.source.children))
+        self.ignored = set(map(loose, request.ignored))
+
+    def read(self, wanted: Sequence[tuple[str, Row]]) -> Sequence[Mapping[str, Any] | None]:
+        held = call_user("in `read_back`", self.read_back, list(dict(wanted)))
+        if not isinstance(held, Mapping) or not all(isinstance(row, Mapping | None) for row in held.values()):
+            raise Unverifiable("`read_back` must return a dict that has a dict of values under each key that exists.")
+        by_text = {str(key): row for key, row in held.items()}
+        return [by_text.get(key) for key, _ in wanted]
+
+    def differences(self, key: str, row: Row, found: Mapping[str, Any]) -> Iterator[Sequence[Finding]]:
+        changes, lists = [], {}
+        for name, value in self._compared(row, "").items():
+            if self._are_children(name, [value], [other := value_of(found, name)]):
+                lists[name] = self._items([value or ()], [other or ()], f"{name}.")
+            elif (pair := untyped_meanings(value, other))[0] != pair[1]:
+                changes.append(Finding("changed", key, name, *pair))
+        if changes:
+            yield changes
+        sent, back = ({name: each[side] for name, each in lists.items()} for side in (0, 1))
+        yield from differences(key, sent, back)
 
     def _compared(self, row: Mapping[str, Any], path: str) -> Row:
         return {str(name): value for name, value in row.items() if loose(f"{path}{name}") not in self.ignored}
@@ -84,9 +120,3 @@ class ReadBackComparer(Comparer):
             values = [{str(name): untyped_meanings(each, None)[0] for name, each in row.items()} for row in back]
         items = map(Item, values, children)
         return [list(islice(items, len(each))) for each in (*ours, *theirs)]
-
-    def _read(self, keys: list[str]) -> dict[str, Any]:
-        held = call_user("in `read_back`", self.read_back, keys)
-        if not isinstance(held, Mapping) or not all(isinstance(row, Mapping | None) for row in held.values()):
-            raise Unverifiable("`read_back` must return a dict that has a dict of values under each key that exists.")
-        return {str(key): row for key, row in held.items()}

@@ -10,6 +10,7 @@ from batch_assets.limits import MAX_CONCURRENCY
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Row
+from batch_assets.ports.source import SourceDescription
 
 Per: TypeAlias = Literal["row", "chunk"]
 ReadBack: TypeAlias = Callable[[list[str]], object]
@@ -119,4 +120,4 @@ class System(Protocol):
     def open_read_back(self, batch: BatchContext) -> AbstractContextManager[ReadBack | None]:
         return nullcontext(self.options.read_back)
 
-    def open(self, batch: BatchContext) -> AbstractContextManager[Caller]: ...
+    def open(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[Caller]: ...

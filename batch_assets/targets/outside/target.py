@@ -57,7 +57,7 @@ class OutsideTarget(Target):
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
         journal = self.context.journal(batch, self.context.pipeline.redaction)
         with (
-            self.system.open(batch) as caller,
+            self.system.open(batch, source) as caller,
             Sender(caller, self.system.options, journal, self.breaker, self.warn_once) as sender,
         ):
             yield OutsideWriter(sender, self.context.pipeline, batch, source, self.describe().pace)

@@ -155,6 +155,9 @@ class DocumentTarget(Target):
                 stack.enter_context(writer.database.catalog.relying_on(level.writer.relation))
             yield DocumentWriter(root, list(summed), ())
 
+    def open_draft(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter]:
+        return self.open(batch, source)
+
     def _referred(self) -> list[Column]:
         names = dict.fromkeys(name for child in self.children.values() for name in child.on.values())
         return list(map(self.table().column, names))

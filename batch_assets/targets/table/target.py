@@ -108,7 +108,6 @@ class TableTarget(Target):
             table.key_names,
             count_id=catalog.table_id(table.relation) if mode == "insert" else None,
             why_uncounted=f"mode={mode!r} does not add one row to {self.declared} for each row written",
-            rehearses=True,
             table=table,
             keeps_keys=self.keeps_keys,
         )
@@ -231,6 +230,9 @@ class TableTarget(Target):
             else:
                 loader = self.database.loader(table.relation, mode, table.key_names)
                 yield TableWriter(loader, self._matcher(batch, source), self._fitter(source), fixed)
+
+    def open_draft(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter]:
+        return self.open(batch, source)
 
     def row_writer(
         self, batch: BatchContext, source: SourceDescription, referred: Sequence[Column], summed: Sequence[Column]

@@ -12,6 +12,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.model.answers import Answer
 from batch_assets.model.context import BatchContext
 from batch_assets.model.messages import Message, Origin, Reject, Row
+from batch_assets.ports.source import SourceDescription
 from batch_assets.targets.outside.functions import find_each, read_answers
 from batch_assets.targets.outside.http import exact_json
 from batch_assets.targets.outside.http.address import Address, origin
@@ -48,7 +49,7 @@ class Service(Server):
             raise ConfigurationError("ba.Http: `update_url` must have the scheme, the host and the port of `url`.")
 
     @contextmanager
-    def open(self, batch: BatchContext) -> Iterator[Caller]:
+    def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[Caller]:
         with self.connect() as connection:
             # Only the first batch warns, or each process would.
             yield Poster(self.declared, connection, self._warn if batch.id == 1 else lambda words: None)

@@ -56,6 +56,40 @@ service Northwind {
         quantity : Decimal(13, 3);
   }
 
+  // Children with keys of their own, on two levels, and all that is not a plain property.
+  entity Contracts : Versioned {
+    key ID       : UUID;
+        legacyID : Integer;
+        signedBy : String(20) @Core.Immutable;
+        stock    : Association to Stocks;
+        tags     : many String(5);
+        contacts : many {
+          name : String(10);
+          born : Date;
+        };
+        terms    : Composition of one ContractTerms on terms.contract = $self;
+        Lines    : Composition of many {
+                     key line      : Integer;
+                         text      : String(20);
+                         Schedules : Composition of many {
+                                       key day    : Date;
+                                           amount : Decimal(8, 2) @assert.range: [0, 1000];
+                                     };
+                   };
+        Notes    : Association to many ContractNotes on Notes.contract = $self;
+  }
+
+  entity ContractTerms {
+    key contract : Association to Contracts;
+        days     : Integer;
+  }
+
+  entity ContractNotes {
+    key ID       : UUID;
+        contract : Association to Contracts;
+        text     : String(20);
+  }
+
   entity Samples {
     key ID         : UUID;
         legacyID   : String(100);

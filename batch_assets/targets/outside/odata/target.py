@@ -1,0 +1,85 @@
+"""An entity set as a target. Unlike other systems it declares its types, by which rows are checked and compared."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from batch_assets.errors import ConfigurationError
+from batch_assets.model.context import BatchContext
+from batch_assets.ports.comparison import Comparer, CompareRequest
+from batch_assets.ports.plan import Plan
+from batch_assets.ports.source import SourceDescription
+from batch_assets.ports.target import ChunkWriter
+from batch_assets.targets.outside.odata import keys
+from batch_assets.targets.outside.odata.checking import CheckingWriter
+from batch_assets.targets.outside.odata.declared import OData
+from batch_assets.targets.outside.odata.read_back import EntityComparer
+from batch_assets.targets.outside.odata.service import Service
+from batch_assets.targets.outside.odata.shape import Shape
+from batch_assets.targets.outside.target import OutsideTarget
+from batch_assets.targets.registry import TargetContext
+
+NO_FIND = (
+    "ba.OData has no find=, so after a kill or a lost answer you must look up the rows in doubt yourself, and `settle` "
+    "them. Name the properties that identify an entity, such as a legacy number, and the load does that."
+)
+
+
+class ODataTarget(OutsideTarget):
+    def __init__(self, declared: OData, context: TargetContext) -> None:
+        self.service = Service(declared, context.pipeline)
+        super().__init__(self.service, context)
+
+    def check_plan(self, plan: Plan, source: SourceDescription) -> None:
+        super().check_plan(plan, source)
+        self._foresee(source)
+
+    def notes(self, source: SourceDescription) -> Sequence[str]:
+        notes = [*super().notes(source), *self._foresee(source), *[NO_FIND] * (not self.service.find_by)]
+        if "IsActiveEntity" in self.service.type.key:
+            notes.append(
+                f"{self.service.type.name} has drafts. ba.OData activates none, so an entity is active only if its row "
+                "has IsActiveEntity true, and the service allows that."
+            )
+        return notes
+
+    def _foresee(self, source: SourceDescription) -> list[str]:
+        """Refuses the columns that are known ahead and do not fit, and says which are left out."""
+        return list(_notes(self.service.shape(source))) if self.context.pipeline.process is None else []
+
+    def mapped_key(self, result_key: str) -> Any:
+        try:
+            return keys.mapped(result_key, self.service.type)
+        except ValueError:
+            raise ConfigurationError(
+                f"A result key of {self.service.type.name} is a JSON list of its {', '.join(self.service.type.key)}."
+            ) from None
+
+    @contextmanager
+    def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:
+        with super().open(batch, source) as writer:
+            yield CheckingWriter(self.service.shape(source), writer)
+
+    def open_draft(self, batch: BatchContext, source: SourceDescription) -> AbstractContextManager[ChunkWriter]:
+        return nullcontext(CheckingWriter(self.service.shape(source)))
+
+    @contextmanager
+    def comparer(self, request: CompareRequest) -> Iterator[Comparer]:
+        with self.service.reader(request.source) as reader:
+            yield EntityComparer(reader, request.keys)
+
+
+def _notes(shape: Shape) -> Iterator[str]:
+    names = shape.foreseen()
+    fields = shape.fields(names) if names else ()
+    if names:
+        shape.check_can_find(names)
+    sent = {*(each.name for each in fields), *shape.source.on}
+    if left_out := [shape.path + name for name in names if name not in sent]:
+        yield (
+            f"{shape.type.name} lacks or computes the source's {', '.join(left_out)}, so "
+            f"{'that is' if len(left_out) == 1 else 'those are'} left out."
+        )
+    for field in fields:
+        if field.shape:
+            yield from _notes(field.shape)
