@@ -21,6 +21,9 @@ MAX_MAP_ENTRIES = 250_000
 MAX_MAP_CHARS = 20_000_000
 """Of a value map as JSON."""
 
+MAX_DECISIONS = 250_000
+"""The rows of a file that settles rows in doubt."""
+
 MAX_KEYLESS_BYTES = 4 * CHUNK_BYTES
 """Of a batch that must be one chunk, because its table has no key."""
 

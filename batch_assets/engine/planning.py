@@ -158,6 +158,7 @@ def plan_load(
     corrections = carrying.gather(session, lineage, drafted.source)
     plan, stamps, table_id = drafted.plan, drafted.plan.stamps, drafted.plan.table_id or ""
     said = [*notes.at_start(session, plan.layout), *session.processing.prepare(load.load_key, drafted.target, None)]
+    said += repeats.resend_notes(session, load.load_key, plan, drafted.source) if lineage.since is None else []
     archive = archive_name(settings.sap_object or load.pipeline)
     ledger.messages.create_archive(archive)
     count_id = drafted.target.count_id

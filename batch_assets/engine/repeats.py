@@ -1,4 +1,4 @@
-"""Refuses a new load that would insert the rows of an earlier one again. It goes by a sample of its keys."""
+"""Finds a new load that would write the rows of an earlier one again. It goes by a sample of its keys."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import LOAD, BatchContext, providing
+from batch_assets.model.summary import plural
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 
@@ -36,6 +37,31 @@ def check_is_no_repeat(session: Session, key: str, plan: Plan, source: SourceDes
                 f"would insert them again. To write only what is new or has changed, add --since {load.load_key}. "
                 "For another rehearsal, empty the target. To insert them all the same, add --again --force."
             )
+
+
+def resend_notes(session: Session, key: str, plan: Plan, source: SourceDescription) -> list[str]:
+    """For a full load into an outside system. We cannot see whether that was emptied, so this only warns."""
+    if not session.target.outside:
+        return []
+    ledger, identity = session.ledger, session.target.describe().identity
+    history = ledger.loads.history(session.pipeline.name, None)
+    earlier = [load for load in history if load.plan and (load.pins is None or load.pins.target.matches(identity))]
+    risk = "Unless the other system was emptied since, it will have them twice."
+    for load in reversed(earlier):
+        if load.load_key == key and (sent := ledger.calls.count_sent(load)):
+            return [
+                f"{load} has sent {plural(sent, 'row')} already. Planned anew, it sends all rows again, under new "
+                f"idempotency keys. {risk}"
+            ]
+    mapped = [load for load in earlier if load.planned.keeps_keys and source.key]
+    keys = _probed_keys(session, key, plan) if mapped else []
+    for load in reversed(mapped):
+        for found in ledger.key_map.find(load.chain, keys):
+            return [
+                f"Load {load.load_key} has sent rows that this load sends again, such as the one with key {found}. "
+                f"{risk} To send only what is new or has changed, use --since {load.load_key}."
+            ]
+    return []
 
 
 def check_key_spelling(session: Session, key: str, plan: Plan, ids: Sequence[int]) -> None:

@@ -170,12 +170,12 @@ class Batches(Store):
 
     # Counts
 
-    def count_as_written(
-        self, batch: StoredBatch, rows: int, updated: int, totals: Mapping[str, Mapping[str, str]] | None
+    def count_settled(
+        self, batch: StoredBatch, fate: str, rows: int, updated: int, totals: Mapping[str, Mapping[str, str]] | None
     ) -> None:
-        """For rows that were in doubt. Call it with the load locked, and not running."""
+        """For rows in doubt that are now "written" or "rejected". Call it with the load locked, and not running."""
         counts = {
-            "written": batches.c.written + rows,
+            fate: batches.c[fate] + rows,
             "in_doubt": batches.c.in_doubt - rows,
             "updated": batch.updated + updated,
         }

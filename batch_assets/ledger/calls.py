@@ -1,17 +1,18 @@
 """The journal of calls to a system outside the database, as reports and the operator see it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
 from itertools import islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from batch_assets.ledger.loads import Load
-from batch_assets.ledger.messages import row_from_text
+from batch_assets.ledger.messages import RowMessages, row_from_text
 from batch_assets.ledger.paging import pages, size_of
 from batch_assets.ledger.schema import batches, calls, rework
 from batch_assets.ledger.store import Store, digest, storable
-from batch_assets.model.messages import Row
+from batch_assets.model.messages import Message, Row
 from batch_assets.ports.journal import CallState, RowSums
 
 PAGE = 500
@@ -63,6 +64,11 @@ class Calls(Store):
         query = sa.select(calls.c.source_key).where(calls.c.state == CallState.SENT)
         return (row.source_key for row in self._pages(load, query))
 
+    def count_sent(self, load: Load) -> int:
+        """The rows that arrived or may have, also in a chunk that did not commit."""
+        sent = (calls.c.load_id == load.id) & (calls.c.state != CallState.REJECTED)
+        return self.execute(sa.select(sa.func.count()).where(sent)).scalar() or 0
+
     def result_keys(self, load: Load) -> Iterator[tuple[str, str]]:
         """The SOURCE_KEY and result key of each row that arrived and got one, in constant memory."""
         c = calls.c
@@ -97,12 +103,32 @@ class Calls(Store):
     def any_unsettled(self, load: Load) -> bool:
         return any(not doubt.resend for doubt in self.in_doubt(load))
 
-    def mark_arrived(self, load: Load, keys: Sequence[str], result_key: str | None = None) -> None:
-        cleared = dict.fromkeys(["why", "row_data", "row_types", "sums"])
-        update = calls.update().where(self._unsettled(load, keys))
-        self.execute(
-            update.values(state=CallState.ACCEPTED, result_key=result_key and storable(result_key, 10**9), **cleared)
-        )
+    def unsettled_rows(self, load: Load, keys: Sequence[str]) -> Iterator[list[RowMessages]]:
+        """Some unsettled rows as the source gave them, in its order and with no messages, a page at a time."""
+        c = calls.c
+        heads = sa.select(c.source_key, size_of(c.row_data)).where(self._unsettled(load, keys))
+        sized = self.execute(heads.order_by(c.batch_id, c.row_no)).all() if keys else ()
+        query = sa.select(c.batch_id, c.row_no, c.source_key, c.row_data, c.row_types).order_by(c.batch_id, c.row_no)
+        for some in pages((row.source_key, row.size) for row in sized):
+            found = self.execute(query.where(self._unsettled(load, some))).all()
+            yield [
+                RowMessages(r.batch_id, r.row_no, r.source_key, row_from_text(r.row_data, r.row_types), ())
+                for r in found
+            ]
+
+    def mark_arrived(self, load: Load, result_keys: Mapping[str, str | None]) -> None:
+        values = {key: {"result_key": result and storable(result, 10**9)} for key, result in result_keys.items()}
+        self._answer(load, CallState.ACCEPTED, values)
+
+    def mark_rejected(self, load: Load, messages: Mapping[str, Message]) -> None:
+        self._answer(load, CallState.REJECTED, {key: {"messages": [astuple(each)]} for key, each in messages.items()})
+
+    def _answer(self, load: Load, state: CallState, values: Mapping[str, dict[str, Any]]) -> None:
+        """The operator's word takes the place of the answers that never came."""
+        c, cleared = calls.c, dict.fromkeys(["why", "row_data", "row_types", "sums"])
+        row = (c.load_id == load.id) & (c.key_hash == sa.bindparam("hash")) & (c.state == CallState.IN_DOUBT)
+        rows = [{"hash": digest(key), "state": state.value, **cleared, **own} for key, own in values.items()]
+        self.execute(calls.update().where(row), rows)
 
     def mark_resend(self, load: Load, keys: Sequence[str], round: int, first: int) -> None:
         """Put the rows in `ba_rework`, numbered from `first` on."""

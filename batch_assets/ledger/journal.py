@@ -169,7 +169,11 @@ class CallJournal(Store):
             for start in range(0, len(keys), PAGE):
                 self.execute(waiting.where(calls.c.key_hash.in_([digest(key) for key in keys[start : start + PAGE]])))
         if doubts:
-            self.execute(self._doubt, [_doubted(doubt, self.redaction) for doubt in doubts])
+            # The source may have gained or lost rows since an earlier attempt sent these.
+            numbers = {key: {"row_no": number} for number, key in enumerate(keys, self.found + 1)}
+            self.execute(
+                self._doubt, [_doubted(each, self.redaction) | numbers[each.entry.source_key] for each in doubts]
+            )
         self.found += len(keys)
 
     def known_results(self, keys: Sequence[str]) -> set[str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from batch_assets.errors import BatchAssetsError, TransientError
+from batch_assets.errors import BatchAssetsError, ConfigurationError, TransientError
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.paging import PAGE_ROWS, pages, size_of
 from batch_assets.ledger.schema import message_table, messages
@@ -136,6 +136,25 @@ class Messages(Store):
         again = [_without_long_values(again[at]) for at in loader.load(columns, again, True).refused] if again else []
         for refusal in loader.load(columns, again, True).refused.values() if again else ():
             raise BatchAssetsError(f"A message could not be stored in {messages.name}: {refusal.text}")
+
+    def add_late(self, load: Load, rejects: Sequence[RowMessages], redaction: Redaction) -> None:
+        """Reject rows of one batch whose chunks have committed, and keep their warnings. Call it in a transaction."""
+        by_number = {each.row_no: each for each in rejects}
+        is_clear = len(by_number) == len(rejects)
+        for table, _ in self._open(load):
+            c = table.c
+            theirs = (c.LOAD_ID == load.id) & (c.BATCHID == rejects[0].batch_id) & c.ROW_NO.in_(by_number)
+            for earlier in self._read(table, theirs):
+                reject = by_number[earlier.row_no]
+                is_clear &= earlier.key == reject.key
+                by_number[earlier.row_no] = reject._replace(messages=[*reject.messages, *earlier.messages])
+            self.execute(table.delete().where(theirs))
+        if not is_clear:  # the first release kept a row's number from the attempt that sent it
+            raise ConfigurationError(
+                f"The rows of batch {rejects[0].batch_id} have changed places since they were sent, so they cannot be "
+                "rejected. Nothing was changed. Settle them with --arrived or --resend."
+            )
+        self.add(load, list(by_number.values()), redaction)
 
     def archive(self, load: Load) -> None:
         """Call it in a transaction."""

@@ -19,6 +19,7 @@ class Origin(StrEnum):
     VALUE = "BA_VALUE"
     DATABASE = "BA_DATABASE"
     EXCEPTION = "BA_EXCEPTION"
+    SETTLED = "BA_SETTLED"
 
 
 @dataclass(frozen=True)

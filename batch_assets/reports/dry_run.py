@@ -212,6 +212,8 @@ def _carry(session: Session, result: DryRun, lineage: Lineage, has_ledger: bool,
                 repeats.check_key_spelling(session, result.summary.load, result.plan, continues)
                 if lineage.since is None and is_new:
                     repeats.check_is_no_repeat(session, result.summary.load, result.plan, source)
+                if lineage.since is None:
+                    result.notes += repeats.resend_notes(session, result.summary.load, result.plan, source)
             found = carrying.gather(session, lineage, source, has_ledger=has_ledger)
             result.notes += found.notes
             result.carried = found.find if found.count else None

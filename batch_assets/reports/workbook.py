@@ -16,12 +16,12 @@ from batch_assets.model.lineage import Lineage
 from batch_assets.model.status import Status
 from batch_assets.model.verification import shown_value
 from batch_assets.reports import cells, sheets
+from batch_assets.reports.doubt_sheet import write_doubts
 from batch_assets.reports.log import log_line
 from batch_assets.reports.orphan_sheets import write_orphans
 from batch_assets.reports.reconciliation import Reconciliation, Verdict, reconcile
 from batch_assets.reports.reject_sheet import REMOVE, SHEET, write_rejects
 from batch_assets.reports.sheets import COUNT, GREEN, HEADER, PLAIN, RED, WRAPPED, YELLOW, Book, Listing, Style
-from batch_assets.values.masking import PURGED
 
 CHARTED_REASONS = 10
 BOLD: Style = {"bold": True}
@@ -104,12 +104,7 @@ def _list_reasons(book: Book, name: str, reasons: Sequence[Reason]) -> Any:
 
 
 def _write_calls(book: Book, session: Session, load: Load) -> None:
-    doubts = Listing(book, "In doubt", {"Source key": 24, "Batch": 8, "Idempotency key": 40, "Why": 70, "Row": 80})
-    for call, row in session.ledger.calls.rows_in_doubt(load):
-        why = f"{call.why} (the next run sends it again)" if call.resend else call.why
-        shown = session.pipeline.redaction.row(row) if load.purged_at is None else PURGED
-        doubts.add([call.key, call.batch_id, call.idempotency_key, why, shown], [PLAIN] * 3 + [WRAPPED, PLAIN])
-    doubts.finish()
+    write_doubts(book, session, load)
     keys = Listing(book, "Result keys", {"Source key": 30, "Result key": 30})
     for pair in session.ledger.calls.result_keys(load):
         keys.add(pair)
@@ -193,7 +188,10 @@ def write_summary(page: Page, load: Load, result: Reconciliation, lists: Sequenc
     if load.purged_at is not None:
         how = f"{load.purge_note}, so the sheet {SHEET} has their keys and reasons, and no values."
     page.entry("Rejected", rows.rejected, how if rows.rejected and lists else "")
-    page.entry("Pending", rows.pending, f"of these, {rows.in_doubt:,} are in doubt" if rows.in_doubt else "")
+    in_doubt = f"of these, {rows.in_doubt:,} are in doubt"
+    if lists and load.purged_at is None:
+        in_doubt += ". On the sheet In doubt, type arrived, resend or rejected under Outcome, and hand this file back"
+    page.entry("Pending", rows.pending, in_doubt if rows.in_doubt else "")
     if load.gone is not None:
         listed = ", and are on the sheet Gone" if load.gone and lists else ""
         page.entry("Gone from the source", load.gone, f"rows of earlier loads; they stay in the target{listed}")

@@ -28,6 +28,10 @@ class NotThere(ConfigurationError):
     """The file or the sheet has yet to be made."""
 
 
+class TooManyRows(ConfigurationError):
+    """More than the caller takes."""
+
+
 class Wanted(NamedTuple):
     """What tells the right sheet of a workbook that has several."""
 
@@ -121,7 +125,7 @@ def _sheet(path: Path, files: Files, wanted: Wanted) -> str:
 
 def _check_count(rows: int, most: int) -> None:
     if rows > most:
-        raise ConfigurationError(
+        raise TooManyRows(
             f"It has too many rows: the limit is {most:,}. Join a table of that size in ba.Sql or ba.Query."
         )
 

@@ -33,6 +33,8 @@ NAMES = re.compile(
 )
 """What a database's words take from the schema, and never from a row."""
 SHORT = 4
+TELLING_KEY = 8
+"""A result key may hold a shorter redacted value by chance."""
 TRUTHS = {"t", "f", "true", "false", "yes", "no"}
 # fmt: off
 ERROR_WORDS = frozenset({

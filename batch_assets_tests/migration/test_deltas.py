@@ -179,7 +179,7 @@ def test_an_outside_system_gets_changed_rows_only_as_updates(sqlite, flat, per):
     sqlite.execute("update old set amount = 99 where id = 3")
     assert load(updating, sqlite, load="d3", since="d2").rows.in_doubt == 1
     with opened(updating, sqlite, "d3") as both:
-        settlement.arrived(*both, None)
+        settlement.settle_all(*both, settlement.Decision(settlement.Resolution.ARRIVED))
     assert counts(load(updating, sqlite, load="d3")) == [1, 1, 5, 0, 0]
     assert key_map(sqlite, "d3") == {"3": "K2"}
     assert counts(load(updating, sqlite, load="d4", since="d3")) == [0, 0, 6, 0, 0]

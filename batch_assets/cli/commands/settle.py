@@ -1,6 +1,7 @@
 """`batch-assets settle`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from batch_assets.engine.session import LedgerSession
     from batch_assets.ledger.loads import Load
 
+SAID = {"arrived": "arrived", "resend": "to be sent again", "rejected": "rejected"}
+
 
 @click.command()
 @click.argument("name")
@@ -19,45 +22,70 @@ if TYPE_CHECKING:
 @shared_options
 @click.option("--arrived", is_flag=True, help="The other system has these rows: count them as written.")
 @click.option("--resend", is_flag=True, help="It does not have them: let the next run send them again.")
+@click.option(
+    "--rejected", is_flag=True, help="It does not have them: make them rejects, to be corrected and replayed."
+)
 @click.option("--all", "everything", is_flag=True, help="Settle every row in doubt, in place of naming their keys.")
 @click.option("--result-key", metavar="TEXT", help="With --arrived and one KEY: the key that the other system gave it.")
+@click.option("--reason", metavar="TEXT", help="With --rejected: the rejects' message.")
+@click.option(
+    "--from",
+    "path",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A report with its sheet In doubt filled in, or a CSV file or workbook with Source key and Outcome.",
+)
+@click.option("--encoding", metavar="NAME", help="Of a CSV file that is not UTF-8, such as cp1252.")
 def settle(
     options: Options,
     name: str,
     keys: Sequence[str],
-    arrived: bool,
-    resend: bool,
     everything: bool,
     result_key: str | None,
+    reason: str | None,
+    path: Path | None,
+    encoding: str | None,
+    **flags: bool,
 ) -> int:
     """List the rows that were sent with no answer, or say what became of them.
 
     Look each row up in the other system first. A KEY is a SOURCE_KEY, as the list shows it.
     """
-    if arrived and resend:
-        raise click.UsageError("Give --arrived or --resend, not both.")
-    if (keys or everything) and not (arrived or resend):
-        raise click.UsageError("Say what became of the rows, with --arrived or --resend.")
-    if (arrived or resend) and bool(keys) == everything:
-        raise click.UsageError("Name the rows by their keys, or else give --all.")
-    if result_key is not None and not (arrived and len(keys) == 1 and result_key):
+    words, ways = [word for word in SAID if flags[word]], bool(keys) + everything + bool(path)
+    if len(words) > 1:
+        raise click.UsageError("Give only one of --arrived, --resend and --rejected.")
+    if (keys or everything) and not (words or path):
+        raise click.UsageError("Say what became of the rows, with --arrived, --resend or --rejected.")
+    if ways > 1 or (words and not ways):
+        raise click.UsageError("Name the rows by their keys, or else give --all or --from.")
+    if result_key is not None and not (flags["arrived"] and len(keys) == 1 and result_key):
         raise click.UsageError("--result-key takes a text, and goes with --arrived and one key.")
-    if not (arrived or resend):
+    if reason is not None and not (flags["rejected"] and reason.strip()):
+        raise click.UsageError("--reason takes a text, and goes with --rejected.")
+    if encoding is not None and not path:
+        raise click.UsageError("--encoding goes with --from.")
+    if not ways:
         with options.access() as access:
             _show(options, access, options.find_load(access, name), None)
         return OK
 
     from batch_assets.engine import settlement
     from batch_assets.model.summary import plural
+    from batch_assets.reports.decisions import read_decisions
 
+    decision = settlement.Decision(settlement.Resolution(words[0]), result_key, reason) if words else None
     with options.session(name) as session:
         load = options.find_load(session, name)
-        if arrived:
-            settled = settlement.arrived(session, load, keys or None, {keys[0]: result_key} if result_key else None)
+        if decision is None or path:
+            assert path is not None
+            settlement.check_is_idle(session, load)
+            settled = settlement.settle(session, load, read_decisions(session, load, path, encoding, decision))
+        elif everything:
+            settled = settlement.settle_all(session, load, decision)
         else:
-            settled = settlement.resend(session, load, keys or None)
-        print(f"Settled {plural(settled, 'row')} as {'arrived' if arrived else 'to be sent again'}.")
-        _show(options, session, session.ledger.loads.refresh(load), settled)
+            settled = settlement.settle(session, load, dict.fromkeys(keys, decision))
+        parts = [f"{plural(settled[settlement.Resolution(word)], 'row')} as {SAID[word]}" for word in words or settled]
+        print(f"Settled {', '.join(parts)}.")
+        _show(options, session, session.ledger.loads.refresh(load), settled.total())
     return OK
 
 
@@ -83,7 +111,8 @@ def _show(options: Options, access: "LedgerSession", load: "Load", settled: int 
     if unanswered:
         print(_printable(f"Sent with no answer, and not yet in the counts: {', '.join(unanswered)}"))
     if left:
-        print(f"{load} has {left:,} left in doubt. Settle them with --arrived or --resend, and their keys or --all.")
+        how = "--arrived, --resend or --rejected and their keys or --all, or with --from FILE"
+        print(f"{load} has {left:,} left in doubt. Settle them with {how}.")
     else:
         go_on = " Run it again to complete it." if load.status in (Status.STOPPED, Status.FAILED) else ""
         print(f"{load} has nothing left to settle.{go_on}")

@@ -13,12 +13,10 @@ from batch_assets.targets.outside.backlog import Backlog
 from batch_assets.targets.outside.breaker import CircuitBreaker
 from batch_assets.targets.outside.pending import PendingCall, Step, call_key
 from batch_assets.targets.outside.system import Caller, CallOptions, Inconclusive, Match, NoAnswer, Reply
-from batch_assets.values.masking import Secrets
+from batch_assets.values.masking import TELLING_KEY, Secrets
 
 MOST_ABSENCES = 3
 """A row that is absent after so many calls is not sent again. It may be what breaks the server."""
-TELLING_KEY = 8
-"""A result key may hold a shorter redacted value by chance."""
 SOME_KEYS = (
     "The target gave result keys for only some rows of a call. The others count as written too. If it does not know "
     "that they were, it must answer ba.UNKNOWN or ba.NOT_SENT for them."

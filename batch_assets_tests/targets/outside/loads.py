@@ -8,6 +8,7 @@ from batch_assets.engine import accounts, settlement
 from batch_assets.engine.local import run_here
 from batch_assets.engine.processes import Process
 from batch_assets.engine.session import Session
+from batch_assets.engine.settlement import Decision, Resolution
 from batch_assets.engine.start import Start
 from batch_assets.model.status import Driver
 from batch_assets_tests.support.tables import pipeline
@@ -57,10 +58,21 @@ def sums(declared, db, name="id"):
 
 
 def arrived(declared, db, keys=None, result_keys=None):
-    with opened(declared, db) as (session, load):
-        return settlement.arrived(session, load, keys, result_keys)
+    return _settled(declared, db, keys, Resolution.ARRIVED, result_keys or {})
 
 
 def resend(declared, db, keys=None):
+    return _settled(declared, db, keys, Resolution.RESEND, {})
+
+
+def rejected(declared, db, keys=None):
+    return _settled(declared, db, keys, Resolution.REJECTED, {})
+
+
+def _settled(declared, db, keys, resolution, result_keys):
     with opened(declared, db) as (session, load):
-        return settlement.resend(session, load, keys)
+        if keys is None:
+            return settlement.settle_all(session, load, Decision(resolution)).total()
+        return settlement.settle(
+            session, load, {key: Decision(resolution, result_keys.get(key)) for key in keys}
+        ).total()
