@@ -105,14 +105,18 @@ class CapServer:
 
     def held(self):
         """How many calls wait for `release()`."""
-        return self._control("held")
+        return len(self.held_calls())
+
+    def held_calls(self, match=""):
+        return self._control("held", match=match)
 
     def busy(self):
         """How many calls are under way, held or not."""
         return self._control("busy")
 
-    def release(self):
-        self._control("release")
+    def release(self, match=""):
+        """Returns once those calls have ended."""
+        self._control("release", match=match)
 
     def calls(self):
         """Each call's method, url, headers and status, and if it passed the checks its body and `carried_out`."""

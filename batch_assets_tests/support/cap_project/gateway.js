@@ -9,6 +9,7 @@ const express = require('express')
 const basic = (name, secret) => `Basic ${btoa(`${name}:${secret}`)}`
 const USER = basic('alice', 'wonder-land-7')
 const CLIENT = basic('loader', 'client-secret-9')
+const fits = ({ method, url, body }, match) => new RegExp(match, 'm').test(`${method} ${url}\n${body}`)
 const withLinks = text => text.replaceAll('HTTP://127.0.0.1', 'http://127.0.0.1')
 
 const initial = () => ({
@@ -28,17 +29,22 @@ module.exports = function gateway(target, db) {
   const controls = {
     set: settings => Object.assign(state.settings, settings),
     fault: fault => state.faults.push(fault),
-    held: () => state.held.length,
+    held: ({ match }) => state.held.map(each => each.call).filter(call => fits(call, match)),
     busy: () => state.busy,
     calls: () => state.calls,
-    release: () => state.held.splice(0).forEach(goOn => goOn()),
+    async release({ match }) {
+      const chosen = state.held.filter(each => fits(each.call, match))
+      state.held = state.held.filter(each => !chosen.includes(each))
+      chosen.forEach(each => each.goOn())
+      while (chosen.some(each => !each.call.ended)) await sleep(2)
+    },
     clear_faults: () => (state.faults = []),
     expire_sessions: () => state.sessions.clear(),
     expire_tokens: () => state.tokens.clear(),
     sql: ({ statement, values }) => db.run(statement, values),
     async reset() {
       state.faults = []
-      for (; state.busy; await sleep(10)) controls.release()
+      for (; state.busy; await sleep(10)) await controls.release({})
       state = initial()
       for (const { name } of await db.run("select name from sqlite_master where type = 'table'"))
         await db.run(`delete from ${name}`)
@@ -93,15 +99,14 @@ module.exports = function gateway(target, db) {
     next()
   })
 
-  function faultFor({ method, url, body }) {
-    const text = `${method} ${url}\n${body}`
-    const fault = state.faults.find(({ times, match }) => times > 0 && new RegExp(match, 'm').test(text))
+  function faultFor(call) {
+    const fault = state.faults.find(({ times, match }) => times > 0 && fits(call, match))
     if (!fault || fault.skip-- > 0) return {}
     fault.times--
     return fault
   }
 
-  const hold = () => new Promise(goOn => state.held.push(goOn))
+  const hold = call => new Promise(goOn => state.held.push({ call, goOn }))
 
   // The whole request is read first, so a call is carried out even if its sender has died since.
   app.use(express.raw({ type: () => true, limit: '50mb' }), async (req, res) => {
@@ -111,7 +116,7 @@ module.exports = function gateway(target, db) {
     state.busy++
     try {
       await sleep(1000 * (state.settings.latency + (fault.delay ?? 0)))
-      if (fault.hold === 'before') await hold()
+      if (fault.hold === 'before') await hold(req.call)
       if (fault.drop === 'before') return req.socket.destroy()
       if (fault.status) return res.status(fault.status).set(fault.headers ?? {}).end(fault.body)
 
@@ -124,12 +129,13 @@ module.exports = function gateway(target, db) {
       if (answer.headers.location) answer.headers.location = withLinks(answer.headers.location)
       req.call.carried_out = true
 
-      if (fault.hold === 'after') await hold()
+      if (fault.hold === 'after') await hold(req.call)
       if (fault.drop === 'after') return req.socket.destroy()
       res.writeHead(answer.statusCode, answer.headers).end(content)
     } catch (error) {
       res.status(502).send(error.message)
     } finally {
+      req.call.ended = true
       state.busy--
     }
   })
