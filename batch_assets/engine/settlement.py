@@ -146,7 +146,8 @@ def _enter_in_key_map(session: Session, load: Load, keys: Sequence[str], result_
     key_map, hashes = session.ledger.key_map, session.ledger.calls.hashes(load, keys)
     earlier = {key: entry.target_key for key, entry in key_map.find(load.planned.continues, keys).items()}
     key_map.forget_fates(load, keys)
-    key_map.add(load, keys, list(map({**earlier, **result_keys}.get, keys)), list(map(hashes.get, keys)))
+    given = {key: session.target.mapped_key(result_keys[key]) for key in keys if key in result_keys}
+    key_map.add(load, keys, list(map({**earlier, **given}.get, keys)), list(map(hashes.get, keys)))
     return set(earlier)
 
 

@@ -86,6 +86,15 @@ def test_a_key_means_what_its_keyword_does(key, written, meant):
     assert getattr(built(**{key: written}), key) == meant
 
 
+def test_an_odata_target_keeps_its_variables_for_the_worker():
+    written = {"odata": "https://${HOST}/sales", "entity_set": "Orders", "version": 2, "find": ["a", "b"], "rate": 5}
+    target = built(target=written | {"auth": {"user": "me", "password": "${PASSWORD}"}}).target
+    assert (target.url, target.entity_set, target.version) == ("https://${HOST}/sales", "Orders", 2)
+    assert (target.find, target.options.rate, target.auth) == (("a", "b"), 5, ("me", "${PASSWORD}"))
+    client = {"token_url": "https://${HOST}/token", "client_id": "me", "client_secret": "${SECRET}"}
+    assert built(target=written | {"auth": client}).target.auth.client_secret == "${SECRET}"
+
+
 def test_the_documented_documents_and_translations():
     text = re.findall(r"^```yaml\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)[1]
     declared = BatchPipelinesComponent.resolve_from_yaml(textwrap.dedent(text.partition("attributes:\n")[2]))

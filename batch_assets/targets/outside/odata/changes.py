@@ -53,16 +53,21 @@ def _replacement(
     assert found.navigation is not None
     if not found.navigation.is_owned:
         raise _refusal(place, "has changed, and is not replaced, since the service does not declare it a composition")
-    if not found.is_list:
-        if not isinstance(held.get(found.name), dict):
-            raise _refusal(place, "is new, and a single child cannot be added to an entity that exists")
-        yield from update(_own_path(held[found.name]) or path, shape, row[field.name], held[found.name], version, place)
-        return
-    for child in held[found.name]:
-        own = _own_path(child) or path + keys.predicate(keys.of(child, shape.type) or "", shape.type)
-        yield Change(Request("DELETE", own, None, decoding.etag(child)), shape, None, place)
-    for at, child in field.rows(row[field.name]):
-        yield creation(path, shape, child, prefix + at)
+    old, new = held.get(found.name), field.rows(row[field.name])
+    if found.is_list:
+        for child in old or ():
+            yield _deletion(path + keys.predicate(keys.of(child, shape.type) or "", shape.type), shape, child, place)
+        yield from (creation(path, shape, child, prefix + at) for at, child in new)
+    elif old and new:
+        yield from update(_own_path(old) or path, shape, row[field.name], old, version, place)
+    elif old:
+        yield _deletion(path, shape, old, place)
+    elif new:
+        raise _refusal(place, "is new, and a single child cannot be added to an entity that exists")
+
+
+def _deletion(path: str, shape: Shape, held: Entity, place: str) -> Change:
+    return Change(Request("DELETE", _own_path(held) or path, None, decoding.etag(held)), shape, None, place)
 
 
 def _own_path(entity: Entity) -> str | None:
@@ -73,6 +78,10 @@ def _own_path(entity: Entity) -> str | None:
 
 
 def _differs(shape: Shape, field: Field, row: Mapping[str, Any], held: Entity) -> bool:
+    """A composition that is compared only in part may differ in the rest."""
+    navigation = field.property.navigation
+    if navigation and navigation.is_owned and shape.ignores_some(field.name):
+        return True
     return any(comparison.differences("", shape, {field.name: row[field.name]}, held))
 
 

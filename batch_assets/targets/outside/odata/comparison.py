@@ -34,7 +34,8 @@ def _wanted(shape: Shape, row: Mapping[str, Any], place: str = "") -> Item:
     for field in _compared(shape, row):
         value, found = row[field.name], field.property
         if field.shape is not None:
-            if value is not None or found.is_list or not found.navigation:  # None leaves a reference as it is
+            # None says nothing of a reference, which its foreign key may well fill.
+            if value is not None or found.is_list or not found.navigation or found.navigation.is_owned:
                 rows = field.rows(value)
                 children[field.name] = [
                     _wanted(field.shape, each, at) for at, each in rows if isinstance(each, Mapping)

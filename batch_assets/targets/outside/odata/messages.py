@@ -48,7 +48,8 @@ def warnings(response: httpx.Response) -> list[Said]:
         except (ValueError, RecursionError):
             found.append(Said(header, None, "", WARNING, None))
             continue
-        found += _all([given, *(given.get("details") or ())] if isinstance(given, dict) else given, WARNING)
+        for each in ([given], given.get("details")) if isinstance(given, dict) else [given]:
+            found += _all(each, WARNING)
     return [each._replace(severity=WARNING) for each in dict.fromkeys(found) if each.severity >= WARNING]
 
 

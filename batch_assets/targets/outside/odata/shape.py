@@ -145,3 +145,7 @@ class Shape:
     def ignores(self, name: str) -> bool:
         """Whether `verify_ignore` names a column."""
         return loose(self.path + name) in map(loose, self.pipeline.ignored_names)
+
+    def ignores_some(self, name: str) -> bool:
+        """Whether it names a column, or any below that."""
+        return any(f"{loose(each)}.".startswith(f"{loose(self.path + name)}.") for each in self.pipeline.ignored_names)

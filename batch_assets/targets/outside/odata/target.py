@@ -18,6 +18,7 @@ from batch_assets.targets.outside.odata.service import Service
 from batch_assets.targets.outside.odata.shape import Shape
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext
+from batch_assets.values.columns import meant
 
 NO_FIND = (
     "ba.OData has no find=, so after a kill or a lost answer you must look up the rows in doubt yourself, and `settle` "
@@ -45,9 +46,15 @@ class ODataTarget(OutsideTarget):
 
     def _foresee(self, source: SourceDescription) -> list[str]:
         """Refuses the columns that are known ahead and do not fit, and says which are left out."""
-        return list(_notes(self.service.shape(source))) if self.context.pipeline.process is None else []
+        shape = self.service.shape(source)
+        if self.context.pipeline.process is None:
+            return list(_notes(shape))
+        computed = tuple(name for name, each in shape.type.properties.items() if each.computed)
+        return _left_out(shape, [name for name in source.names if meant(name, computed)])
 
     def mapped_key(self, result_key: str) -> Any:
+        if not result_key.startswith("["):  # so that `settle` seldom needs the service
+            return result_key
         try:
             return keys.mapped(result_key, self.service.type)
         except ValueError:
@@ -75,11 +82,12 @@ def _notes(shape: Shape) -> Iterator[str]:
     if names:
         shape.check_can_find(names)
     sent = {*(each.name for each in fields), *shape.source.on}
-    if left_out := [shape.path + name for name in names if name not in sent]:
-        yield (
-            f"{shape.type.name} lacks or computes the source's {', '.join(left_out)}, so "
-            f"{'that is' if len(left_out) == 1 else 'those are'} left out."
-        )
+    yield from _left_out(shape, [name for name in names if name not in sent])
     for field in fields:
         if field.shape:
             yield from _notes(field.shape)
+
+
+def _left_out(shape: Shape, names: Sequence[str]) -> list[str]:
+    paths, are = ", ".join(shape.path + name for name in names), "that is" if len(names) == 1 else "those are"
+    return [f"{shape.type.name} lacks or computes the source's {paths}, so {are} left out."] if names else []

@@ -9,7 +9,8 @@ import pytest
 import batch_assets as ba
 from batch_assets.engine.session import Session
 from batch_assets.reports.dry_run import dry_run
-from batch_assets_tests.targets.outside.loads import fates, run
+from batch_assets.targets.outside.http.connection import Connection
+from batch_assets_tests.targets.outside.loads import arrived, fates, run
 from batch_assets_tests.targets.outside.odata.loads import findings, giving, key_map, said
 
 pytestmark = pytest.mark.services
@@ -86,6 +87,20 @@ def test_a_unique_violation_rejects_its_row(sqlite, cap, entities):
     ]
     held = dict(cap.rows("select name, cast(ID as text) from Northwind_Products"))
     assert key_map(sqlite) == {"1": held["Tea"], "3": held["Rum"]}
+
+
+def test_rows_behind_a_failure_are_sent_again_if_the_server_stops_there(sqlite, cap, entities, monkeypatch):
+    def without_preference(self, method, url, *, headers, content=None):
+        return request(self, method, url, headers=headers | {"Prefer": "other"}, content=content)
+
+    request = Connection.request
+    monkeypatch.setattr(Connection, "request", without_preference)
+    rows = [{"name": name} for name in "abacad"]
+
+    assert fates(run(giving(sqlite, rows, entities("Products")), sqlite)) == ("COMPLETED", 4, 2, 0)
+
+    assert cap.rows("select name from Northwind_Products order by 1") == [(name,) for name in "abcd"]
+    assert [call["body"].count("POST Products") for call in batches(cap)] == [6, 3, 1]
 
 
 def test_a_warning_is_kept(sqlite, entities):
@@ -206,10 +221,15 @@ def test_a_key_of_several_values_goes_into_a_foreign_key(sqlite, cap, entities):
         "create table old_contracts (legacy_id integer primary key, stock_no integer)",
         "insert into old_contracts values (10, 2), (11, 1), (12, null)",
     )
-    stocks = ba.Pipeline("stocks", source=ba.Table("old_stocks"), target=entities("Stocks"))
+    stocks = ba.Pipeline("stocks", source=ba.Table("old_stocks"), target=entities("Stocks"), chunk_size=1)
     translate = {"stock_no": ba.KeyOf(stocks, into=["stock_plant", "stock_material"])}
     contracts = ba.Pipeline("p", source=ba.Table("old_contracts"), target=entities("Contracts"), translate=translate)
 
+    cap.fault(match='"plant":"B"', drop="after")
+    assert fates(run(stocks, sqlite)) == ("STOPPED", 1, 0, 1)
+    with pytest.raises(ba.ConfigurationError, match="a JSON list of its plant, material"):
+        arrived(stocks, sqlite, ["2"], {"2": '["B"]'})
+    arrived(stocks, sqlite, ["2"], {"2": '["B", "8"]'})
     ba.run(stocks, sqlite.url)
     ba.run(contracts, sqlite.url)
 
@@ -220,3 +240,21 @@ def test_a_key_of_several_values_goes_into_a_foreign_key(sqlite, cap, entities):
         (12, None, None),
     ]
     assert findings(stocks, sqlite) == findings(contracts, sqlite) == []
+
+
+@pytest.mark.parametrize("process", [None, ba.Frame(lambda frame: frame)], ids=["copy", "frame"])
+def test_the_types_of_postgresql_keep_their_meaning(postgres, cap, entities, process):
+    postgres.set(timezone="Asia/Tokyo")
+    postgres.execute(
+        "create table old (legacy_id int primary key, a_decimal money, a_timestamp timestamptz, a_time interval, "
+        "a_single real, a_guid uuid, any_decimal numeric, an_int32 bit(4))",
+        f"insert into old values (1, 1234.5, '2024-01-01 09:00+09', '1:02:03', 0.1, '{UUID(int=1)}', 2.50, b'1010')",
+    )
+    declared = ba.Pipeline("p", source=ba.Table("old"), process=process, target=entities("Samples"))
+
+    assert fates(run(declared, postgres)) == ("COMPLETED", 1, 0, 0), said(postgres)
+
+    assert cap.rows(
+        "select aDecimal, aTimestamp, aTime, aSingle, aGuid, anyDecimal, anInt32 from Northwind_Samples"
+    ) == [(1234.5, "2024-01-01T00:00:00.000Z", "01:02:03", 0.1, str(UUID(int=1)), 2.5, 10)]
+    assert ba.verify(declared, postgres.url).examples == []

@@ -140,6 +140,19 @@ def test_a_delta_updates_by_key(sqlite, cap, entities):
     assert findings(declared, sqlite, load="delta") == []
 
 
+def test_an_ignored_column_of_a_child_is_still_written(sqlite, cap, entities):
+    rows = [{"legacy_id": 1, "items": [{"quantity": 1, "unit_price": 1}]}]
+    declared = giving(sqlite, rows, entities("Orders"), verify_ignore="items.unit_price")
+    ba.run(declared, sqlite.url)
+    rows[0] = {"legacy_id": 2, "items": [{"quantity": 1, "unit_price": 2}]}
+
+    assert delta(declared, sqlite) == (1, 0, 0)
+
+    assert cap.rows(ITEMS) == [(2, 1, 2)]
+    cap.rows("update Northwind_OrderItems set unitPrice = 3")
+    assert findings(declared, sqlite, load="delta") == []
+
+
 def test_an_update_whose_etag_went_stale_or_whose_answer_was_lost_is_made_again(sqlite, cap, entities):
     rows = orders(2)
     declared = giving(sqlite, rows, entities("Orders"))
@@ -191,7 +204,7 @@ def test_children_with_keys_and_children_of_their_own(sqlite, cap, entities):
     assert said(sqlite, "SOURCE_KEY, FIELD") == [("5", "lines[0].schedules[1].amount")]
     assert findings(declared, sqlite) == []
     rows[0]["lines"][0]["schedules"][1]["amount"] = 7
-    rows[1]["terms"]["days"] = 60
+    rows[0]["terms"], rows[1]["terms"] = None, {"days": 60}
     rows[2]["signed_by"] = "Bo"
     rows[3]["notes"] = [{"text": "new"}]
 
@@ -201,7 +214,7 @@ def test_children_with_keys_and_children_of_their_own(sqlite, cap, entities):
     assert cap.rows("select amount from Northwind_Contracts_Lines_Schedules order by 1") == [
         (n,) for n in (1, 1, 1, 1, 2, 2, 2, 7)
     ]
-    assert cap.rows("select days from Northwind_ContractTerms order by 1") == [(30,), (30,), (30,), (60,)]
+    assert cap.rows("select days from Northwind_ContractTerms order by 1") == [(30,), (30,), (60,)]
     assert findings(declared, sqlite, load="delta") == []
     cap.rows("update Northwind_Contracts_Lines_Schedules set amount = 8 where amount = 7")
     assert findings(declared, sqlite, load="delta", again=True) == [("changed", "1", "lines[0].schedules[1].amount")]
