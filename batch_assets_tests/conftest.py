@@ -21,6 +21,7 @@ from batch_assets_tests.support.servers import (
 # These files go first, so that no worker is left alone with one at the end.
 LONGEST = {"test_matrix", "test_browser", "test_celery", "test_benchmarks", "test_wheel", "test_shared"}
 LONGEST |= {"test_daemon", "test_run_retries", "test_run", "test_faults", "test_lost_commits", "test_chaos"}
+LONGEST |= {"test_migration", "test_kills"}
 OTHER_SERVERS = {"mysql8": MySql8Server, "mysql9": MySql9Server, "postgres18": Postgres18Server}
 
 settings.register_profile(

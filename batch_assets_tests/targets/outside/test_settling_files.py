@@ -112,3 +112,28 @@ def test_unclear_lines_change_nothing(sqlite, settle, tmp_path):
     assert "It needs a header" in settle("--from", path).data["error"]
     for misuse in (["--from", path, "--all"], ["--from", path, "12"], ["12", "--resend", "--reason", "x"]):
         assert settle(*misuse).exit_code == 2
+
+
+@pytest.mark.services
+def test_a_typed_result_key_serves_a_delta_and_verify(cap, sqlite, tmp_path):
+    sqlite.execute("create table src (legacyID integer primary key, name text)")
+    sqlite.insert("src", [(1, "Tea"), (2, "Rice"), (3, "Salt")])
+    p = sending(ba.OData(cap.url(), "Products", auth=cap.user))
+    cap.fault(drop="after")
+    assert fates(run(p, sqlite)) == ("STOPPED", 0, 0, 3)
+    cap.rows("delete from Northwind_Products where legacyID > 1")
+
+    with editing(path := report(p, sqlite, tmp_path / "r.xlsx"), "In doubt") as sheet:
+        sheet["B2"], sheet["B3"], sheet["B4"] = "arrived", "resend", "rejected"
+        sheet["C2"] = cap.value("select ID from Northwind_Products")
+    command(sqlite, "settle", "p", "--from", path, pipelines=[p])
+    assert fates(run(p, sqlite)) == ("COMPLETED", 2, 1, 0)
+
+    sqlite.execute("update src set name = upper(name)")
+    assert run(p, sqlite, load="delta", since="default").rows.updated == 2
+    assert cap.rows("select legacyID, name from Northwind_Products order by 1") == [
+        (1, "TEA"),
+        (2, "RICE"),
+        (3, "SALT"),
+    ]
+    assert ba.verify(p, sqlite.url, load="delta").verified
