@@ -115,6 +115,10 @@ class _Reader:
     def _decision(self, row: Mapping[str, Any]) -> Decision | None:
         word, reason = (str(row.get(name) or "").strip() for name in (OUTCOME, REASON))
         result_key = _key_text(row.get(RESULT_KEY), RESULT_KEY).strip()
+        if re.fullmatch(r"\d+[.,]0+", result_key):
+            raise ValueError(
+                f"{RESULT_KEY} {result_key} was saved as a number. Format the column as text, and type it again"
+            )
         if self.for_all is not None:
             word, reason = self.for_all.resolution, reason or self.for_all.reason or ""
         if not (word or result_key or reason):

@@ -94,6 +94,7 @@ def test_unclear_lines_change_nothing(sqlite, settle, tmp_path):
         (["ü,3", "arrived", "4,5E+15"], "a spreadsheet has turned Result key into 4,5E+15"),
         (["ü,3", "arrived", 1234567890123450000], "Format the column as text"),
         (["ü,3", "arrived", date(2020, 1, 2)], "Format the column as text"),
+        (["ü,3", "arrived", "4711.0"], "Result key 4711.0 was saved as a number"),
         ([None, "arrived"], "Source key is empty"),
         (["ü,3", "arrived", None, "of-another-load"], "it is about another call"),
     ]
