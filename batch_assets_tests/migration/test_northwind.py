@@ -91,7 +91,7 @@ def declare(folder, kind):
             return ba.Table(name, **options)
         return ba.Files(folder / f"{name}.csv", null="NULL", key=KEYS[name].split(", "), **options)
 
-    countries = ba.ValueMap(folder / "countries.xlsx")
+    countries = ba.ValueMap(ba.Files(folder / "countries.xlsx", sheet="land"))
     clients = ba.Pipeline(
         "clients",
         source=source("customers"),

@@ -51,7 +51,7 @@ def picture(page, name):
 def launch(page, dev, job, key):
     """From the Launchpad, for a load that does not exist yet."""
     page.goto(f"{dev.url}/locations/batch_assets.definitions/jobs/{job}/playground")
-    page.locator(".CodeMirror").get_by_text("''").click()
+    page.locator(".CodeMirror-line", has_text="load:").get_by_text("''").click()
     page.keyboard.press("End")
     page.keyboard.press("ArrowLeft")
     page.keyboard.type(key)

@@ -167,7 +167,9 @@ class FollowUp:
         options = self.options
         if not call.may_have_arrived:
             after = "It was not carried out, and a resume makes it again"
-        elif (options.idempotent and call.is_whole) or (call.is_update and options.idempotent_updates):
+        elif call.is_update and options.idempotent_updates:
+            after = "It may have been carried out, and a resume makes the same update again"
+        elif options.idempotent and call.is_whole:
             after = "It may have been carried out, and a resume makes it again under the same idempotency key"
         elif options.finds and not call.is_update:
             after = "It may have been carried out, so a resume looks it up"
