@@ -12,7 +12,7 @@ from benchmarks.workload import Job, PostgresWorkload
 ALL = pytest.mark.exhaustive
 # These differ from one that stays only in their size or their processor.
 SIMILAR = {"ba_tenth", "ba_50", "ba_500", "ba_slow_20", "ba_empty", "ba_four", "verify_sql", "verify_frame"}
-SIMILAR |= {"verify_rows", "verify_sqlite"}
+SIMILAR |= {"verify_rows", "verify_sqlite", "ba_slow_1"}
 
 
 @pytest.mark.services
