@@ -84,14 +84,19 @@ class CallJournal(Store):
                 if row.round == self.round:
                     stored[row.key_hash] = row
                 elif row.state == CallState.RESEND:
-                    resent[row.key_hash] = row.row_key
+                    resent[row.key_hash] = row
         space = UUID(self.load.uid)
-        return [
-            _entry(stored[hash], key)
-            if hash in stored
-            else Entry(key, self.batch.id, resent.get(hash) or str(uuid5(space, f"{self.round}:{hash}")), number)
-            for number, (key, hash) in enumerate(zip(keys, hashes, strict=True), self.found + 1)
-        ]
+        entries = []
+        for number, (key, hash) in enumerate(zip(keys, hashes, strict=True), self.found + 1):
+            if hash in stored:
+                entries.append(_entry(stored[hash], key))
+            elif (first := resent.get(hash)) is not None:
+                entries.append(
+                    Entry(key, self.batch.id, first.row_key, number, row_hash=first.row_hash, is_resent=True)
+                )
+            else:
+                entries.append(Entry(key, self.batch.id, str(uuid5(space, f"{self.round}:{hash}")), number))
+        return entries
 
     def unanswered(self) -> list[list[Entry]]:
         c = calls.c

@@ -41,6 +41,8 @@ class Entry:
     """Of the row as it is sent."""
     updates: Sequence[str | None] = ()
     """In a call that updates what an earlier load has sent: the result key of that, alone."""
+    is_resent: bool = False
+    """Whether the operator has settled that it is to be sent again. Until then its hash is that of the first call."""
 
 
 class RowSums(NamedTuple):

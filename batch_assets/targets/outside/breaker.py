@@ -33,5 +33,5 @@ class CircuitBreaker:
         if self.calls >= (FAILS_BATCH if batch_has_called else ENDS_CALLING):
             raise BatchAssetsError(
                 f"No more rows are sent, since one call after the other has failed. The last: {self.why.rstrip('.')}. "
-                "Run the load again to go on."
+                "Run the load again to go on. It then tells whether any rows are left in doubt."
             )

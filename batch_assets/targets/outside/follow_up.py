@@ -43,18 +43,31 @@ class FollowUp:
     def after_call(self, call: PendingCall, replies: Sequence[Reply]) -> list[PendingCall]:
         secrets = Secrets.of_all(entry.secrets for entry in call.entries)
         kinds: dict[tuple[bool, bool], list[tuple[Entry, NoAnswer]]] = defaultdict(list)
+        answers, unsure = [], {}
         for entry, reply in zip(call.entries, replies, strict=True):
-            if isinstance(reply, Answer):
-                self._answer(entry, reply, secrets)
-            else:
+            if isinstance(reply, NoAnswer) and reply.refusal is None:
                 kinds[reply.unknown, reply.transient].append((entry, reply))
-        if answers := [reply for reply in replies if isinstance(reply, Answer)]:
+                continue
+            answer = reply if isinstance(reply, Answer) else reply.refusal
+            assert answer is not None
+            answers.append(answer)
+            # To a repeat, a refusal may only mean that the first call has made the record.
+            if answer.rejects and (answer is not reply or call.may_have_arrived) and self._can_look(call):
+                unsure[entry.source_key] = answer
+            else:
+                self._answer(entry, answer, secrets)
+        if answers:
             self.breaker.reset()
             if not call.is_update and len({each.key is None for each in answers if not each.rejects}) > 1:
                 self.warn(SOME_KEYS)
         parts = [(self._failed_part(call, pairs, secrets), pairs[0][1]) for pairs in kinds.values()]
         following = [self._after_failure(part, failure, bool(answers)) for part, failure in parts]
+        if refused := [entry for entry in call.entries if entry.source_key in unsure]:
+            following.append(PendingCall(refused, call.key, Step.LOOK, repeated=True, refusals=unsure))
         return list(filter(None, following))
+
+    def _can_look(self, call: PendingCall) -> bool:
+        return self.options.finds and not call.is_update
 
     def _failed_part(self, call: PendingCall, pairs: Sequence[tuple[Entry, NoAnswer]], secrets: Secrets) -> PendingCall:
         part = replace(call, entries=[entry for entry, _ in pairs])
@@ -80,7 +93,8 @@ class FollowUp:
         if others_answered and not failure.unknown:
             return replace(call, tries=0, due=time.monotonic() + failure.wait)
         if retry := self._retry(call, failure):
-            return retry
+            may_still_run = failure.unknown and call.is_update and self.options.idempotent_updates
+            return retry.parked(self.options.find_wait) if may_still_run else retry
         if failure.unknown:
             return self._look_or_doubt(call, failure)
         self.breaker.trip(_with_tries(call, failure))  # the next batch would only wait as long again
@@ -92,7 +106,7 @@ class FollowUp:
         return None if pause is None else replace(call, due=now + pause)
 
     def _look_or_doubt(self, call: PendingCall, failure: NoAnswer) -> PendingCall | None:
-        if self.options.finds and not call.is_update:
+        if self._can_look(call):
             return replace(
                 call, step=Step.LOOK, tries=0, due=time.monotonic() + min(failure.wait, self.options.find_wait)
             )
@@ -103,6 +117,7 @@ class FollowUp:
 
     def after_look(self, call: PendingCall, matches: Sequence[Match] | NoAnswer) -> list[PendingCall]:
         secrets = Secrets.of_all(entry.secrets for entry in call.entries)
+        call.repeated = True
         if isinstance(matches, NoAnswer):
             _conceal(matches, secrets)
             if matches.transient and (retry := self._retry(call, matches)):
@@ -111,7 +126,11 @@ class FollowUp:
             raise self._error(call, matches)
         absent = []
         for entry, match in zip(call.entries, self._unclaimed(matches), strict=True):
-            if match is None:
+            if (refusal := call.refusals.get(entry.source_key)) is not None:
+                self._answer(entry, _settled(refusal, match), secrets)
+            elif match is None or (
+                isinstance(match, Inconclusive) and not match.has_looked and call.step is Step.LOOK_FIRST
+            ):
                 absent.append(entry)
             elif isinstance(match, Answer):
                 self._answer(entry, match, secrets)
@@ -133,11 +152,12 @@ class FollowUp:
 
     def _after_absence(self, call: PendingCall) -> list[PendingCall]:
         if call.step is Step.LOOK:
-            return [replace(call, step=Step.LOOK_AGAIN, due=time.monotonic() + self.options.find_wait)]
+            return [replace(call, step=Step.LOOK_AGAIN).parked(self.options.find_wait)]
         if call.failure is None or call.absences + 1 < MOST_ABSENCES:
             absences = call.absences + (call.failure is not None)
             return [replace(call, step=Step.SEND, key=call_key(call.entries), is_absent=True, absences=absences)]
-        if not (call.failure.is_up or call.is_resumed):  # more likely an outage than a fault of the rows
+        if not call.failure.is_up:  # more likely an outage than a fault of the rows
+            self.backlog.unsent += call.entries
             self.breaker.trip(str(call.failure))
             raise self._error(replace(call, step=Step.SEND, is_absent=True), call.failure)
         words = f"it was sent {MOST_ABSENCES} times, and `find` does not find it"
@@ -171,7 +191,7 @@ class FollowUp:
             after = "It may have been carried out, and a resume makes the same update again"
         elif options.idempotent and call.is_whole:
             after = "It may have been carried out, and a resume makes it again under the same idempotency key"
-        elif options.finds and not call.is_update:
+        elif self._can_look(call):
             after = "It may have been carried out, so a resume looks it up"
         else:
             after = "It may have been carried out, so a resume sets it aside as in doubt"
@@ -180,6 +200,16 @@ class FollowUp:
         error = BatchAssetsError(words) if failure.__cause__ is None else RowError(words)
         error.__cause__ = failure.__cause__
         return error
+
+
+def _settled(refusal: Answer, match: Match) -> Answer:
+    if isinstance(match, Answer):
+        warnings = [
+            replace(each, type="W", text=f"{each.text} (yet `find` has found the row)") for each in refusal.messages
+        ]
+        return Answer(match.key, [*warnings, *match.messages])
+    doubts = [Message(f"it may have arrived all the same: {match.why}", "W")] if match and match.has_looked else []
+    return Answer(None, [*refusal.messages, *doubts])
 
 
 def _with_tries(call: PendingCall, failure: NoAnswer) -> str:

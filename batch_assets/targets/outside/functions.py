@@ -115,7 +115,7 @@ def _match(returned: object) -> Match:
     if returned is None:
         return None
     if returned is UNKNOWN:
-        return Inconclusive("`find` cannot tell whether it has arrived")
+        return Inconclusive("`find` cannot tell whether it has arrived", has_looked=False)
     with suppress(ConfigurationError):
         if isinstance(returned, Answer):
             return returned

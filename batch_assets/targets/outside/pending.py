@@ -1,10 +1,12 @@
 """A call on its way to an answer, through retries and look-ups."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from uuid import NAMESPACE_OID, uuid5
 
+from batch_assets.model.answers import Answer
 from batch_assets.model.context import CALL, providing
 from batch_assets.model.messages import Row
 from batch_assets.ports.journal import Entry
@@ -15,6 +17,7 @@ class Step(Enum):
     SEND = auto()
     LOOK = auto()
     LOOK_AGAIN = auto()
+    LOOK_FIRST = auto()  # before a resend that the operator has asked for
 
 
 @dataclass(eq=False)
@@ -31,6 +34,10 @@ class PendingCall:
     absences: int = 0
     failure: NoAnswer | None = None
     """The last that left it unknown."""
+    refusals: Mapping[str, Answer] = field(default_factory=dict)
+    """By SOURCE_KEY, the answers that stand if the look does not find their rows."""
+    is_parked: bool = False
+    """Whether it waits, until `due`, for an earlier try to end."""
     tries: int = 0
     """Of this step."""
     began: float = 0
@@ -42,8 +49,8 @@ class PendingCall:
     """Whether `due` is a moment that the rate allows."""
 
     @classmethod
-    def new(cls, entries: Sequence[Entry]) -> "PendingCall":
-        return cls(entries, call_key(entries))
+    def new(cls, entries: Sequence[Entry], step: Step) -> "PendingCall":
+        return cls(entries, call_key(entries), step)
 
     @classmethod
     def resumed(cls, entries: Sequence[Entry], step: Step) -> "PendingCall":
@@ -62,6 +69,9 @@ class PendingCall:
     @property
     def is_update(self) -> bool:
         return bool(self.entries[0].updates)
+
+    def parked(self, seconds: float) -> "PendingCall":
+        return replace(self, is_parked=True, due=time.monotonic() + seconds)
 
     def send(self, caller: Caller) -> Sequence[Reply]:
         try:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
+from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ POLL_SECONDS = 0.5
 class Sender:
     """A call is queued, then holds one of `concurrency` places while it waits for its moment and while it runs.
 
-    Between its two looks it is parked, and holds none.
+    While it gives an earlier try the time to end, it is parked, and holds none.
     """
 
     def __init__(
@@ -58,7 +59,8 @@ class Sender:
 
     def send(self, calls: Iterable[PendingCall]) -> None:
         """Each row then has its `answer`, or else `why` it has none. However it ends, the journal learns all of it."""
-        self._queued.extend(calls)
+        for call in calls:
+            (self._parked if call.is_parked else self._queued).append(call)
         check_at = time.monotonic() + OVERDUE_SECONDS
         try:
             while self._queued or self._parked or self._waiting or self._running:
@@ -77,7 +79,7 @@ class Sender:
 
     def _admit(self) -> None:
         while self._parked and self._parked[0].due <= time.monotonic():
-            self._queued.appendleft(self._parked.popleft())
+            self._queued.appendleft(replace(self._parked.popleft(), is_parked=False))
         places = 1 if self.breaker.calls else self.options.concurrency
         while self._queued and len(self._waiting) + len(self._running) < places:
             self.breaker.check(self._has_called)
@@ -128,8 +130,7 @@ class Sender:
         call = self._running.pop(future)
         after = self._follow_up.after_call if call.step is Step.SEND else self._follow_up.after_look
         for following in after(call, future.result()):
-            is_parked = following.step is Step.LOOK_AGAIN and not following.tries
-            (self._parked if is_parked else self._waiting).append(following)
+            (self._parked if following.is_parked else self._waiting).append(following)
 
     def _drain(self) -> None:
         """The calls that are under way when a batch fails still get their answers."""

@@ -34,7 +34,7 @@ class CallOptions:
     updates: bool = False
     """Whether a delta may send a row that the system has already, with other values."""
     idempotent_updates: bool = False
-    """Whether an update does no harm if it is made twice, under whatever key."""
+    """Whether an update does no harm if it is made again once the first has ended, under whatever key."""
     concurrency: int = 1
     """The calls under way in each process. Above 1, several threads use the `Caller` at once."""
     finds: bool = False
@@ -74,6 +74,8 @@ class NoAnswer(Exception):
         self.is_up = is_up
         self.lead = ""
         """How the text begins, before any words of the other side."""
+        self.refusal: Answer | None = None
+        """The row's rejection, which stands unless a look shows that the failure came after the row was stored."""
 
 
 Reply: TypeAlias = Answer | NoAnswer
@@ -81,9 +83,11 @@ Reply: TypeAlias = Answer | NoAnswer
 
 
 class Inconclusive(NamedTuple):
-    """A look that found something, but not the one record that was sent."""
+    """A look that found neither the one record that was sent, nor that there is none."""
 
     why: str
+    has_looked: bool = True
+    """False where the row cannot be looked up at all."""
 
 
 Match: TypeAlias = Answer | Inconclusive | None

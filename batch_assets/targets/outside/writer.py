@@ -59,7 +59,11 @@ class OutsideWriter(ChunkWriter):
                         outcome.tell(position, [Message(NO_UPDATES, id=Origin.READER)])
                         continue
                     entry.updates = [outcome.earlier_keys[position]]
-                entry.row_hash = outcome.hashes.get(position)
+                # Under its old key, a row's new values may be dropped as a repeat. With no hash, a delta sends them.
+                is_stale = (
+                    self.options.idempotent and entry.is_resent and entry.row_hash != outcome.hashes.get(position)
+                )
+                entry.row_hash = None if is_stale else outcome.hashes.get(position)
                 entry.row, entry.secrets = row, self.redaction.secrets(picked[position][1], row)
                 new.append(entry)
         self._take_up_dropped(outcome)
@@ -114,16 +118,20 @@ class OutsideWriter(ChunkWriter):
         for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
             entry = self._entries[position]
             if entry.call_key and not entry.answer and entry.batch_id == self.batch.id and bool(entry.updates) in steps:
+                if _lacks([entry]) and entry.row_hash != outcome.hashes.get(position):
+                    continue  # its redacted values may no longer be those that were sent
                 self._restore(entry, picked[position][1], row)
                 calls[entry.call_key] += [] if _lacks([entry]) else [entry]
-        return [PendingCall.resumed(call, steps[bool(call[0].updates)]) for call in calls.values() if call]
+        resumed = [PendingCall.resumed(call, steps[bool(call[0].updates)]) for call in calls.values() if call]
+        return [call.parked(self.options.find_wait) if call.is_update else call for call in resumed]
 
     def _new_calls(self, entries: Sequence[Entry]) -> Iterator[PendingCall]:
         size = max(1, min(self._call_rows, ceil(len(entries) / self.options.concurrency)))
         for updates in (False, True):
             kind = [entry for entry in entries if bool(entry.updates) == updates]
             for start in range(0, len(kind), size):
-                yield PendingCall.new(kind[start : start + size])
+                looks = self.options.finds and kind[start].is_resent and not updates
+                yield PendingCall.new(kind[start : start + size], Step.LOOK_FIRST if looks else Step.SEND)
 
     def _take_up_dropped(self, outcome: Outcome) -> None:
         """A row that an earlier attempt sent stays sent, even if the processor now filters or rejects it."""

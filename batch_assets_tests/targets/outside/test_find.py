@@ -10,8 +10,9 @@ import batch_assets as ba
 from batch_assets.engine.stop import stop_load
 from batch_assets.targets.outside import sender
 from batch_assets_tests.support.forks import DIED
+from batch_assets_tests.support.service import DROP, Reply
 from batch_assets_tests.support.tables import archived, numbers
-from batch_assets_tests.targets.outside.loads import doubts, fates, opened, result_keys, run, sending
+from batch_assets_tests.targets.outside.loads import doubts, fates, opened, resend, result_keys, run, sending
 
 
 class System:
@@ -95,14 +96,70 @@ def test_a_look_that_fails_sends_nothing_and_the_resume_looks_again(sqlite, brok
     assert system.records == [1, 2, 3]
 
 
-def test_a_row_that_never_arrives_fails_its_batch_once_and_is_then_rejected(sqlite):
+def test_an_outage_fails_the_batch_and_costs_no_row(sqlite):
     numbers(sqlite, 3)
-    system = System({2: ["lost"] * 9})
+    system = System({2: ["lost"] * 6})
     declared = sending(system.target())
-    assert "It was not carried out" in run(declared, sqlite).error
-    assert fates(run(declared, sqlite)) == ("COMPLETED", 2, 1, 0)
-    assert archived(sqlite, "MESSAGE") == [("TimeoutError: no word; it was sent 3 times, and `find` does not find it",)]
-    assert system.about(2).count("call") == 6
+    for _ in range(2):
+        assert "It was not carried out" in run(declared, sqlite).error
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 3, 0, 0)
+    assert sorted(system.records) == [1, 2, 3]
+
+
+def test_a_row_on_which_the_server_always_fails_is_rejected_with_its_words(sqlite, service):
+    numbers(sqlite, 3)
+    service.respond = lambda request: Reply(500, "division by zero") if request.id == 2 else None
+    assert fates(run(sending(ba.Http(service.url, find=lambda row: None, find_wait=0)), sqlite)) == (
+        "COMPLETED",
+        2,
+        1,
+        0,
+    )
+    assert "division by zero; it was sent 3 times" in archived(sqlite, "MESSAGE")[0][0]
+    assert sorted(service.ids) == [1, 2, 2, 2, 3]
+
+
+def test_the_refusal_of_a_repeat_is_looked_up(sqlite, service):
+    numbers(sqlite, 2)
+    service.script({1: [DROP, Reply(400, "it exists")], 2: [DROP, Reply(400, "it is wrong")]})
+    declared = sending(ba.Http(service.url, idempotent=True, find=lambda row: "K1" if row["id"] == 1 else None))
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 1, 1, 0)
+    assert archived(sqlite, "SOURCE_KEY, MSG_TYPE") == [("1", "W"), ("2", "E")]
+    assert result_keys(declared, sqlite) == [("1", "K1")]
+
+
+def test_a_resend_looks_first(sqlite):
+    numbers(sqlite, 6)
+    system = System({1: ["unheard"], 3: ["lost"], 5: ["lost"]})
+    declared = sending(system.target(find=None))
+    assert fates(run(declared, sqlite)) == ("STOPPED", 3, 0, 3)
+    resend(declared, sqlite)
+
+    target = system.target(find=lambda row: ba.UNKNOWN if row["id"] == 5 else system.find(row), find_wait=3600)
+    assert fates(run(sending(target), sqlite)) == ("COMPLETED", 6, 0, 0)
+    assert sorted(system.records) == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_row_that_changed_before_its_resend_is_sent_by_the_next_delta(sqlite):
+    numbers(sqlite, 3)
+    system, updated = System({1: ["unheard"] * 3, 3: ["unheard"] * 3}), []
+    target = system.target(find=None, idempotent=True, update=lambda key, row: updated.append(row["name"]))
+    declared = sending(target, retry=ba.Retry(OSError, delay=0))
+    assert fates(run(declared, sqlite)) == ("STOPPED", 1, 0, 2)
+    sqlite.execute("update src set name = 'new' where id = 1")
+    resend(declared, sqlite)
+    ba.run(declared, sqlite.url)
+    ba.run(declared, sqlite.url, load="delta", since="default")
+    assert updated == ["new"]
+
+
+def test_a_row_whose_redacted_value_may_have_changed_is_not_looked_up(sqlite):
+    numbers(sqlite, 1)
+    system = System({1: ["unheard"]})
+    run(sending(system.target(find=lambda row: 1 / 0), redact="name"), sqlite)
+    sqlite.execute("update src set name = 'other'")
+    assert fates(run(sending(system.target(), redact="name"), sqlite)) == ("STOPPED", 0, 0, 1)
+    assert system.events == [("call", 1)]
 
 
 def test_a_stop_does_not_wait_for_the_second_look(sqlite, monkeypatch):

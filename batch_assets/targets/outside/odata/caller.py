@@ -97,7 +97,7 @@ class ODataCaller(Caller):
     def _match(self, row: Row, found: Sequence[Entity] | None) -> Match:
         by = ", ".join(self.shape.find)
         if found is None:
-            return Inconclusive(f"it has no value for {by}, so it cannot be looked up")
+            return Inconclusive(f"it has no value for {by}, so it cannot be looked up", has_looked=False)
         if not found:
             return None
         if len(found) > 1:

@@ -15,9 +15,7 @@ from batch_assets.targets.outside.odata.decoding import Entity
 from batch_assets.targets.outside.odata.messages import Said
 from batch_assets.targets.outside.system import NoAnswer, Reply
 
-REFUSALS = (404, 500)
-"""Of a changeset, with an error document. For a whole request they would say nothing about its rows."""
-UNAVAILABLE, STALE = 503, 412
+NOT_FOUND, STALE, UNAVAILABLE = 404, 412, 503
 
 
 class Postponed(NoAnswer):
@@ -111,9 +109,11 @@ class Writer:
         if status == STALE and any(each.request.etag for each in changes.values()):
             why = "the entity changed between our reading and our update"
             return NoAnswer(why, unknown=False, transient=True, is_up=True)
-        if (failure := self.client.failure(response)) is None or (status in REFUSALS and messages.errors(response)):
+        if (failure := self.client.failure(response)) is None or (status == NOT_FOUND and messages.errors(response)):
             return self._refusal(response, changes)
         failure.is_up = True
+        if status == httpx.codes.INTERNAL_SERVER_ERROR and messages.errors(response):
+            failure.refusal = self.client.connection.hidden(self._refusal(response, changes))
         if status in (UNAVAILABLE, httpx.codes.NOT_IMPLEMENTED) and messages.errors(response):
             failure.unknown, failure.transient = False, status == UNAVAILABLE
         return failure

@@ -17,6 +17,7 @@ module.exports = class Northwind extends cds.ApplicationService {
       const refuse = (code, message, target) => req.error({ status: 400, code, message, target })
       if (orderDate && shippedDate && shippedDate < orderDate)
         refuse('SHIPPED_EARLY', 'The order was shipped before it was placed', 'shippedDate')
+      if (Number(req.data.freight) === 666) req.on('succeeded', () => req.reject(500, 'The mail server is down'))
       Items?.forEach((item, i) => {
         if (item.discount > 0.5) refuse('DISCOUNT', 'A discount above 50% needs approval', `Items[${i}]/discount`)
       })

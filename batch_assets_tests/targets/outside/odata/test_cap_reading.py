@@ -1,5 +1,6 @@
 """Look-ups, deltas and verification, which all read entities back from SAP's CAP server."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
@@ -155,7 +156,7 @@ def test_an_ignored_column_of_a_child_is_still_written(sqlite, cap, entities):
 
 def test_an_update_whose_etag_went_stale_or_whose_answer_was_lost_is_made_again(sqlite, cap, entities):
     rows = orders(2)
-    declared = giving(sqlite, rows, entities("Orders"))
+    declared = giving(sqlite, rows, entities("Orders", find_wait=0))
     ba.run(declared, sqlite.url)
     for row in rows:
         row |= {"freight": 2, "items": [{"quantity": 7}]}
@@ -171,6 +172,27 @@ def test_an_update_whose_etag_went_stale_or_whose_answer_was_lost_is_made_again(
     assert running.result() == (2, 0, 0)
     assert cap.rows(ITEMS) == [(1, 7, None), (2, 7, None)]
     assert sum("If-Match" in call.get("body", "") for call in cap.calls()) == 3
+
+
+def test_an_update_that_may_still_be_running_is_given_time_to_end(sqlite, cap, entities):
+    rows = [{"legacy_id": 1, "items": []}]
+    declared = giving(sqlite, rows, entities("Orders", find_wait=1))
+    ba.run(declared, sqlite.url)
+    rows[0]["items"] = [{"quantity": 7}]
+    cap.fault(match="^(PATCH|MERGE) ", drop="after")
+    began = time.monotonic()
+
+    assert delta(declared, sqlite) == (1, 0, 0)
+    assert time.monotonic() - began > 1
+    assert cap.rows(ITEMS) == [(1, 7, None)]
+
+
+def test_a_failure_after_the_commit_is_no_rejection(sqlite, cap, entities):
+    rows = [{"legacy_id": 1, "freight": 666}]
+    declared = giving(sqlite, rows, entities("Orders", find="legacyID"))
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 1, 0, 0)
+    assert cap.rows("select ID from Northwind_Orders") == [(key_map(sqlite)["1"],)]
+    assert "yet `find` has found the row" in str(said(sqlite))
 
 
 def test_any_text_can_be_a_key_but_cannot_change(sqlite, cap, entities):
