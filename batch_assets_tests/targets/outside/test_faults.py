@@ -63,7 +63,7 @@ def test_kills_during_calls(db, service, fork, idempotent):
         assert (fates(summary), repeated) == (("COMPLETED", 11, 1, 0), [4, 9])
     else:
         assert (fates(summary), repeated, list(doubts(declared, db))) == (("STOPPED", 9, 1, 2), [], ["4", "9"])
-        arrived(declared, db, None, {"4": "K4", "9": "K9"})
+        arrived(declared, db, ["4", "9"], {"4": "K4", "9": "K9"})
         assert fates(run(declared, db)) == ("COMPLETED", 11, 1, 0)
     assert result_keys(declared, db) == [(str(id), f"K{id}") for id in range(1, 13) if id != 2]
 
