@@ -5,6 +5,8 @@ import httpx
 import pytest
 
 import batch_assets as ba
+from batch_assets.ports.identity import Identity
+from batch_assets.ports.source import SourceDescription
 from batch_assets.targets.outside.http.client import Service as HttpSystem
 from batch_assets.targets.outside.system import NoAnswer
 from batch_assets_tests.support.service import DROP, Reply
@@ -28,7 +30,7 @@ def reply_to(shared_service, monkeypatch):
     def call(reply, rows=(ROW,), repeated=False, **options):
         shared_service.respond = lambda request: reply
         system = HttpSystem(ba.Http(shared_service.url, **options), print)
-        with system.open(ba.BatchContext("p", "l", 2)) as caller:
+        with system.open(ba.BatchContext("p", "l", 2), SourceDescription(Identity("table", "s"))) as caller:
             try:
                 replies = caller.call(rows, "key", repeated)
             except NoAnswer as failure:

@@ -11,6 +11,7 @@ import pytest
 import batch_assets as ba
 from batch_assets.targets.outside.http import tokens
 from batch_assets.targets.outside.http.client import Service as HttpSystem
+from batch_assets.targets.outside.http.secrets import Secrets
 from batch_assets.targets.outside.system import NoAnswer
 from batch_assets_tests.support.service import DROP, Reply, Service
 from batch_assets_tests.support.tables import archived, numbers
@@ -190,3 +191,22 @@ def test_a_failing_find_shows_no_secret(sqlite, service, monkeypatch):
     summary = run(sending(ba.Http(service.url, headers={"X-Own": "${TOKEN}"}, find=find)), sqlite)
     assert "ValueError: refused: ***" in summary.error
     assert "hush" not in "\n".join(sqlite.connect().iterdump())
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "to+k/é n😀=",
+        r"to\u002Bk\/\u00e9 n\ud83d\ude00\u003d",
+        r"to\\u002Bk\\\/é n😀=",
+        "to%2Bk/%C3%A9%20n%F0%9F%98%80%3D",
+        "to%2bk%2f%c3%a9+n%f0%9f%98%80%253d",
+        "to&#43;k&#x2F;&eacute; n&#128512;&equals;",
+        r"to%2Bk\u0026#047;\u00E9+n😀&amp;#61;",
+    ],
+)
+def test_a_secret_is_hidden_in_any_mix_of_escapes(echo):
+    secrets = Secrets("ba.Http")
+    secrets.add_issued("to+k/é n😀=")
+    assert secrets.hide(f"bad <{echo}>, not to+k") == "bad <***>, not to+k"
+    assert secrets.has_credential(echo)
