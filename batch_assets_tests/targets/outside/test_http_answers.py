@@ -1,4 +1,5 @@
 import json
+import re
 import ssl
 
 import httpx
@@ -249,7 +250,7 @@ def test_a_login_page_writes_nothing(sqlite, service):
     service.script({2: [ok({"success": False})], 3: [ok("<html><form>")]})
     declared = sending(ba.Http(service.url))
 
-    assert "a page of HTML" in run(declared, sqlite).error
+    assert re.search("a page of HTML.*check the credentials", run(declared, sqlite).error)
     assert fates(run(declared, sqlite)) == ("STOPPED", 2, 1, 1)
 
     assert (service.ids, list(doubts(declared, sqlite))) == ([1, 2, 3, 4], ["3"])
@@ -303,3 +304,17 @@ def test_find_settles_lost_answers_among_concurrent_calls(sqlite, service):
     assert fates(run(sending(target), sqlite)) == ("COMPLETED", 12, 0, 0)
     assert sorted(held) == list(range(1, 13))
     assert dict(result_keys(sending(target), sqlite)) == {str(id): f"K{id}" for id in range(1, 13)}
+
+
+def test_a_forbidden_row_can_be_rejected_by_the_processor(sqlite, service):
+    numbers(sqlite, 3)
+    service.respond = lambda request: Reply(403 if request.id == 2 else 201)
+
+    def process(row):
+        if row["id"] == 2:
+            raise ba.Reject("no access")
+        return row
+
+    assert "raise ba.Reject for them in the pipeline's `process`" in run(sending(ba.Http(service.url)), sqlite).error
+    assert fates(run(sending(ba.Http(service.url), process=process), sqlite)) == ("COMPLETED", 2, 1, 0)
+    assert service.ids == [1, 2, 3]

@@ -23,6 +23,7 @@ HTML = re.compile(
     r"<(!doctype html|html|head|body|title|meta|link|script|style|form|div|span|center|font|pre|h[1-6]|p|b|br|a)[\s/>]",
     re.I,
 )
+LOGIN = re.compile(r"(log|sign)[ _-]?[io]n|unauthori[sz]ed|authenticat|session", re.I)
 PROLOGUE = re.compile(r"(\s*(<\?.*?\?>|<!--.*?-->))*+\s*", re.S)
 SHORT = 200
 """The characters of a plain text that may be taken for an "OK"."""
@@ -34,6 +35,11 @@ class Unclear(Exception):
 
 def says_failure(text: str) -> bool:
     return NOT_OK.search(NO_ERRORS.sub("", text[: 10 * SHORT]).replace("_", " ")) is not None
+
+
+def may_want_login(response: httpx.Response) -> bool:
+    start = response.text[: 10 * SHORT]
+    return bool(HTML.search(start) or LOGIN.search(start))
 
 
 def read(response: httpx.Response) -> Any:

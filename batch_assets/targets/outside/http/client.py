@@ -16,7 +16,7 @@ from batch_assets.ports.source import SourceDescription
 from batch_assets.targets.outside.functions import find_each, read_answers
 from batch_assets.targets.outside.http import exact_json
 from batch_assets.targets.outside.http.address import Address, origin
-from batch_assets.targets.outside.http.bodies import Unclear
+from batch_assets.targets.outside.http.bodies import Unclear, may_want_login
 from batch_assets.targets.outside.http.connection import Connection, Server
 from batch_assets.targets.outside.http.declared import KEY, RESULT_KEY, Http
 from batch_assets.targets.outside.http.responses import ACCEPTED, Reading
@@ -182,6 +182,8 @@ class Poster(Caller):
 
     def _unclear(self, reading: Reading, unclear: Unclear) -> NoAnswer:
         fix = "Give ba.Http an `answer` function (answer=) if such a response is to be expected"
+        if may_want_login(reading.response):
+            fix = f"If it asks for a login, check the credentials and the URL. {fix}"
         return self._unknown(reading.response, f", but {unclear} ({reading.words()}). {fix}")
 
     def _unknown(self, response: httpx.Response, why: str) -> NoAnswer:

@@ -20,6 +20,10 @@ ABOUT_THE_FIRST_CALL = {409, 412, 422}
 CSRF = re.compile(
     r"[cx]srf[\w -]{0,30}(fail|missing|invalid|required|mismatch|expired)|(invalid|missing) [cx]srf", re.I
 )
+ONLY_SOME_ROWS = (
+    ". If only some rows are forbidden, get the permission, or raise ba.Reject for them in the pipeline's `process`, "
+    "and then resume"
+)
 WORDS = 1_000
 
 
@@ -40,7 +44,8 @@ def failure_of(response: httpx.Response, why: str, csrf_fix: str, *, repeated: b
     if headers.get("x-csrf-token", "").lower() == "required" or (status in (403, 419) and CSRF.search(response.text)):
         return NoAnswer(f"{why}. The server wants a valid CSRF token. {csrf_fix}", unknown=False, transient=False)
     if status in (401, 403, 407):
-        return NoAnswer(f"{why}. Check the credentials", unknown=False, transient=False)
+        other_fix = ONLY_SOME_ROWS if status == 403 and writes else ""
+        return NoAnswer(f"{why}. Check the credentials{other_fix}", unknown=False, transient=False)
     if status in NOT_ABOUT_THE_ROW:
         return NoAnswer(f"{why}. Check the URL, the method and the headers", unknown=False, transient=False)
     return None
