@@ -108,3 +108,15 @@ def test_a_delta_reaches_a_record_by_its_result_key(sqlite, service):
     assert [(each.method, each.path, each.body) for each in service.requests[3:]] == [
         ("PATCH", "/customers/K%2F2", {"id": 2, "name": "new"})
     ]
+
+
+@pytest.mark.parametrize(("column", "lacking", "sent"), [("NAME", 1, 2), ("made", 2, 1)])
+def test_a_row_that_lacks_its_column_is_rejected(sqlite, service, column, lacking, sent):
+    numbers(sqlite, 2)
+    target = ba.Http(service.url + f"/{{{column}}}", method="PUT")
+    declared = sending(target, 1, process=lambda row: {"id": row["id"]} | ({column: "x"} if row["id"] == sent else {}))
+
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 1, 1, 0)
+
+    assert [request.path for request in service.requests] == ["/customers/x"]
+    assert archived(sqlite, "SOURCE_KEY, FIELD") == [(str(lacking), column)]

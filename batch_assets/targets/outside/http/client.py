@@ -26,6 +26,7 @@ from batch_assets.targets.outside.system import Caller, Match, NoAnswer, Reply
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 NO_SUCH_RECORD = {404, 410, 414}
 """About the rows, where their values are in the URL."""
+LACKS_COLUMN = "the URL needs this value, but the processed row lacks it"
 NO_KEY = (
     "has given no result key that ba.Http can find. Without one, the key map, `verify` and `{result_key}` cannot "
     "name the row's record. If the response has it, give ba.Http an `answer` function."
@@ -40,6 +41,8 @@ class Service(Server):
         self._note = note
         self._said: set[str] = set()
         self._lock = Lock()
+        self.columns: set[str] = set()
+        """The placeholders that name a column of the source, or of some row so far."""
 
     def check(self) -> None:
         address = Address(self.declared)
@@ -52,7 +55,7 @@ class Service(Server):
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[Caller]:
         with self.connect() as connection:
             # Only the first batch warns, or each process would.
-            yield Poster(self.declared, connection, self._warn if batch.id == 1 else lambda words: None)
+            yield Poster(self, connection, source, self._warn if batch.id == 1 else lambda words: None)
 
     def _warn(self, words: str) -> None:
         with self._lock:
@@ -75,8 +78,11 @@ class Request(NamedTuple):
 
 
 class Poster(Caller):
-    def __init__(self, declared: Http, connection: Connection, warn: Callable[[str], None]) -> None:
-        self.declared = declared
+    def __init__(
+        self, service: Service, connection: Connection, source: SourceDescription, warn: Callable[[str], None]
+    ) -> None:
+        self.service = service
+        declared = self.declared = service.declared
         self.per = declared.options.per
         self.connection = connection
         self.warn = warn
@@ -85,11 +91,14 @@ class Poster(Caller):
         if declared.update_url is not None:
             template = UrlTemplate(declared.update_url, connection.secrets, "update_url")
             self._update = Route(declared.update_method, template, False)
+        self._learn_columns([dict.fromkeys(source.names)])
 
     def call(self, rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Reply]:
+        self._learn_columns(rows)
         return self._send(self._create, [self._prepare(self._create, row, row) for row in rows], key, repeated)
 
     def update(self, keys: Sequence[str | None], rows: Sequence[Row], key: str, repeated: bool) -> Sequence[Reply]:
+        self._learn_columns(rows)
         prepared = [self._prepare_update(own, row) for own, row in zip(keys, rows, strict=True)]
         return self._send(self._update, prepared, key, repeated)
 
@@ -106,6 +115,11 @@ class Poster(Caller):
     def pause(self, failure: NoAnswer, tries: int, seconds: float) -> float | None:
         return self.connection.pause(failure, tries, seconds)
 
+    def _learn_columns(self, rows: Sequence[Row]) -> None:
+        for template in {self._create.template, self._update.template}:
+            for row in rows:
+                self.service.columns.update(template.columns(row))
+
     def _prepare_update(self, result_key: str | None, row: Row) -> Request | Answer:
         if self.declared.update_url is None or RESULT_KEY not in self._update.template.names:
             return self._prepare(self._update, row, row)
@@ -116,6 +130,8 @@ class Poster(Caller):
 
     def _prepare(self, route: Route, row: Row, values: Row) -> Request | Answer:
         for name in set(route.template.names).difference(route.template.columns(values)):
+            if name in self.service.columns:
+                return Answer(None, Message(LACKS_COLUMN, field=name, id=Origin.VALUE))
             if name.isidentifier():
                 self.warn(f"{{{name}}} in the URL of ba.Http names no column of the row, so it is sent as it is.")
         try:
