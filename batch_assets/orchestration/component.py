@@ -130,6 +130,7 @@ class ODataSpec(_Spec):
     version: Literal[2, 4] | None = None
     find: str | list[str] | None = Field(None, description="The properties by which rows in doubt are looked up.")
     find_wait: float | None = None
+    may_omit: str | list[str] | None = None
     headers: dict[str, str] | None = Field(None, repr=False)
     auth: BasicAuthSpec | OAuth2Spec | None = None
     rate: float | None = None

@@ -16,6 +16,7 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.documents import ROWS, child_paths, source_steps
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import RowCounts, Summary, plural
+from batch_assets.model.table import Table
 from batch_assets.model.verification import Verification
 from batch_assets.ports.source import Recount
 from batch_assets.reports.arrivals import Arrivals, arrivals, updates_itself
@@ -148,6 +149,7 @@ def reconcile(session: Session, load: Load, *, deep: bool = False) -> Reconcilia
             _check_rows(summary.rows),
             _check_rejects(session, load, summary.rows),
             *(_check_total(total, summary.rows, all_read, in_use) for total in totals),
+            *_check_sent_children(session, totals),
             *_check_target(session, load),
             *(Check("parent keys", False, said) for said in stale_keys(session.ledger, load)),
         ]
@@ -227,6 +229,18 @@ def _check_total(total: Total, rows: RowCounts, all_read: bool, in_use: bool) ->
     why = "the source has gained or lost rows since" if all_read else "not all rows have been read"
     why = "the table's values have changed since" if all_read and not rows.drift else why
     return Check(name, None, f"{sentence} The {total.planned:,f} at planning cannot be compared, because {why}.")
+
+
+def _check_sent_children(session: Session, totals: Sequence[Total]) -> Iterator[Check]:
+    """Children count as written with their parent, and only a table's are counted again in the target."""
+    for total in () if isinstance(session.pipeline.target, Table) else totals:
+        if total.column.endswith(ROWS) and total.target < total.written:
+            yield Check(
+                f"sent {total.title}",
+                None,
+                f"Only {total.target:,f} of the {total.written:,f} that count as written were sent as "
+                f"{total.column.removesuffix(ROWS)}. The processor has renamed, flattened or dropped the others.",
+            )
 
 
 def _check_target(session: Session, load: Load) -> Iterator[Check]:

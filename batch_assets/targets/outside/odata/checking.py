@@ -6,7 +6,7 @@ from typing import Any
 from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Outcome, RowOutput
 from batch_assets.ports.target import ChunkWriter
-from batch_assets.targets.outside.odata import keys
+from batch_assets.targets.outside.odata import keys, omissions
 from batch_assets.targets.outside.odata.bodies import body_of
 from batch_assets.targets.outside.odata.shape import Shape
 from batch_assets.values.codec import target_key_text
@@ -31,6 +31,7 @@ class CheckingWriter(ChunkWriter):
                 continue
             filled.update(_filled(self.shape, row, ""))
             is_update = position in outcome.earlier_keys
+            omissions.check(self.shape, row, outcome.earlier_columns if is_update else ())
             rows.append(_with_nulls(self.shape, row, outcome.earlier_columns, "") if is_update else row)
             positions.append(position)
         outcome.output, outcome.filled = RowOutput(rows, positions), filled

@@ -14,7 +14,8 @@ class OData(Endpoint):
     """Creates an entity for each row, with its children, and sends a chunk as one `$batch`.
 
     `url` is the service's root. `find` names the properties that identify an entity, by which rows in doubt are looked
-    up; one that is still absent after `find_wait` seconds is sent again. The other keywords are those of `Http`.
+    up; one that is still absent after `find_wait` seconds is sent again. `may_omit` names the children that the
+    processor means to leave out of a row. The other keywords are those of `Http`.
     """
 
     kind = "ba.OData"
@@ -27,6 +28,7 @@ class OData(Endpoint):
         version: Literal[2, 4] = 4,
         find: str | Sequence[str] | None = None,
         find_wait: float = FIND_WAIT,
+        may_omit: str | Sequence[str] = (),
         headers: Mapping[str, str] | None = None,
         auth: Auth | None = None,
         rate: float | None = None,
@@ -36,7 +38,9 @@ class OData(Endpoint):
     ) -> None:
         super().__init__(url, headers, auth, timeout, patience)
         names = [find] if isinstance(find, str) else find
+        omitted = [may_omit] if isinstance(may_omit, str) else may_omit
         self._require(
+            ("may_omit", omitted in ([], ()) or _are_names(omitted), "the name of some children, or a list of several"),
             ("entity_set", _are_names([entity_set]), "a name, such as 'Orders'"),
             ("version", version in (2, 4), "2 or 4"),
             ("find", names is None or _are_names(names), "the name of a property, or a list of several"),
@@ -49,6 +53,7 @@ class OData(Endpoint):
         self.entity_set = entity_set
         self.version = version
         self.find = tuple(names or ())
+        self.may_omit = tuple(omitted)
         self.options = CallOptions(
             "chunk",
             idempotent=False,

@@ -85,7 +85,7 @@ class Service(Server):
         return names
 
     def shape(self, source: SourceDescription) -> Shape:
-        return Shape(self.type, source, self.pipeline, find=self.find_by)
+        return Shape(self.type, source, self.pipeline, find=self.find_by, may_omit=self.declared.may_omit)
 
     @contextmanager
     def reader(self, source: SourceDescription) -> Iterator[Reader]:

@@ -46,6 +46,8 @@ class Shape:
     """The properties that get their values from the parent."""
     find: Sequence[str] = ()
     """The properties by which an entity is looked up."""
+    may_omit: Sequence[str] = ()
+    """The paths of the children that a row need not have."""
     _known: dict[tuple[Any, ...], Sequence[Field]] = field(default_factory=dict)
 
     def fields(self, names: Iterable[Any]) -> Sequence[Field]:
@@ -59,6 +61,10 @@ class Shape:
             raise ConfigurationError(
                 f"`find` names {', '.join(sorted(lacking))}, but the rows have no such column. Have them fill it."
             )
+
+    def omits(self, name: str) -> bool:
+        """Whether `may_omit` names some children."""
+        return loose(self.path + name) in map(loose, self.may_omit)
 
     def _match(self, names: tuple[Any, ...]) -> Iterator[Field]:
         candidates: dict[Property, list[str]] = {}
@@ -117,7 +123,7 @@ class Shape:
         made = SourceDescription(self.source.identity, spelling=self.source.spelling)
         source = self.source.children[theirs] if theirs else made
         links = found.navigation.links if found.navigation else frozenset()
-        return Shape(found.type, source, self.pipeline, f"{self.path}{name}.", links)
+        return Shape(found.type, source, self.pipeline, f"{self.path}{name}.", links, may_omit=self.may_omit)
 
     @cached_property
     def _translations(self) -> list[tuple[list[str], list[str]]]:

@@ -1,0 +1,61 @@
+"""What would be lost, doubled or left as a draft in silence, against SAP's CAP server."""
+
+import pytest
+
+import batch_assets as ba
+from batch_assets_tests.targets.outside.odata.loads import giving
+from batch_assets_tests.targets.outside.odata.test_cap_creating import ITEMS
+from batch_assets_tests.targets.outside.odata.test_cap_reading import contract, delta
+
+pytestmark = pytest.mark.services
+
+only_v4 = pytest.mark.parametrize("version", [4])
+
+
+def heads(db, name="lines"):
+    db.execute(
+        "create table heads (id integer primary key, legacy_id int)",
+        "create table lines (id integer primary key, head int, quantity int)",
+        "insert into heads values (1, 71), (2, 72)",
+        "insert into lines values (1, 1, 5), (2, 1, 6), (3, 2, 7)",
+    )
+    return ba.Table("heads", children={name: ba.Table("lines", on={"head": "id"})})
+
+
+@only_v4
+def test_a_row_that_lacks_the_sources_children_fails_unless_that_is_meant(sqlite, cap, entities):
+    source = heads(sqlite)
+
+    def pipeline(name, process, **options):
+        return ba.Pipeline(name, source=source, process=process, target=entities("Orders", **options))
+
+    def bare(row):
+        return {"legacy_id": row["legacy_id"]}
+
+    def renamed(row):
+        return bare(row) | {"Items": [{"quantity": each["quantity"]} for each in row["lines"]]}
+
+    with pytest.raises(ba.LoadFailed, match=r"has the children lines, but a row has no list.*may_omit=\['lines'\]"):
+        ba.run(pipeline("lost", bare), sqlite.url)
+    assert cap.rows("select * from Northwind_Orders") == []
+
+    assert ba.run(pipeline("meant", bare, may_omit="lines"), sqlite.url).rows.written == 2
+    assert ba.run(pipeline("renamed", renamed), sqlite.url).rows.written == 2
+    assert cap.rows(ITEMS) == [(71, 5, None), (71, 6, None), (72, 7, None)]
+
+
+@only_v4
+@pytest.mark.parametrize("path", ["Lines", "terms", "lines.Schedules"])
+def test_a_changed_row_that_lacks_the_children_it_had_fails_unless_that_is_meant(sqlite, cap, entities, path):
+    rows = [contract(1)]
+    declared = giving(sqlite, rows, entities("Contracts"))
+    ba.run(declared, sqlite.url)
+    del (rows[0]["lines"][0] if "." in path else rows[0])[path.rpartition(".")[2].lower()]
+
+    with pytest.raises(ba.LoadFailed, match=f"An earlier load has sent {path}, but a changed row lacks"):
+        delta(declared, sqlite)
+
+    target = entities("Contracts", may_omit=path)
+    meant = ba.Pipeline(declared.name, source=declared.source, process=declared.process, target=target)
+    assert delta(meant, sqlite) == (1, 0, 0)
+    assert cap.value("select count(*) from Northwind_Contracts_Lines_Schedules") == 2
