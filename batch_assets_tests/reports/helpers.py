@@ -84,7 +84,7 @@ def values(path, sheet):
     return list(openpyxl.load_workbook(path)[sheet].values)
 
 
-def command(db, *arguments, pipelines=()):
+def command(db, *arguments, pipelines=(), as_json=True):
     """The result, with its JSON as `.data`. With no `pipelines`, the command is given no code."""
     PIPELINES[:] = pipelines
     code = ["-m", __name__] if pipelines else []
@@ -92,10 +92,10 @@ def command(db, *arguments, pipelines=()):
     logged = logger.handlers, logger.propagate
     try:
         result = CliRunner().invoke(
-            main, [*map(str, arguments), "--db", db.url, "--json", *code], catch_exceptions=False
+            main, [*map(str, arguments), "--db", db.url, *["--json"] * as_json, *code], catch_exceptions=False
         )
     finally:
         sys.path[:] = path
         logger.handlers, logger.propagate = logged
-    result.data = json.loads(result.stdout or "null")
+    result.data = json.loads(result.stdout or "null") if as_json else None
     return result

@@ -90,12 +90,18 @@ def settle(
 
 
 def _show(options: Options, access: "LedgerSession", load: "Load", settled: int | None) -> None:
+    from batch_assets.engine import liveness
     from batch_assets.engine.accounts import summarize
+    from batch_assets.model.summary import plural
 
     calls = access.ledger.calls
     with access.database.snapshot():
-        # While the load runs, an intent with no answer is just a call under way.
-        unanswered = [] if load.status is Status.RUNNING else list(calls.unanswered(load))
+        # While somebody works on the load, an intent with no answer is just a call under way.
+        is_at_work = load.status is Status.RUNNING and (
+            liveness.holder(access, load) is not None
+            or any(liveness.is_alive(access, worker) for worker in access.ledger.workers.all(load))
+        )
+        unanswered = [] if is_at_work else list(calls.unanswered(load))
         if options.json:
             shown = ("key", "batch_id", "idempotency_key", "why", "resend")
             doubts = [{name: getattr(doubt, name) for name in shown} for doubt in calls.in_doubt(load)]
@@ -110,11 +116,19 @@ def _show(options: Options, access: "LedgerSession", load: "Load", settled: int 
                 print(_printable(f"{doubt.key}  batch {doubt.batch_id}  {doubt.idempotency_key}  {why}"))
     if unanswered:
         print(_printable(f"Sent with no answer, and not yet in the counts: {', '.join(unanswered)}"))
+    if unanswered and load.status is not Status.ABANDONED:
+        print(
+            f"{load} has {plural(len(unanswered), 'row')} that cannot be settled yet. First resume it with "
+            f"`batch-assets {'replay' if load.replaying else 'run'}`, which sends no row twice unless that is safe. "
+            "Then settle what it leaves in doubt."
+        )
     if left:
         how = "--arrived, --resend or --rejected and their keys or --all, or with --from FILE"
         print(f"{load} has {left:,} left in doubt. Settle them with {how}.")
-    else:
-        go_on = " Run it again to complete it." if load.status in (Status.STOPPED, Status.FAILED) else ""
+    elif is_at_work:
+        print(f"{load} is running, and has no row in doubt so far.")
+    elif not unanswered:
+        go_on = "" if load.status in (Status.COMPLETED, Status.ABANDONED) else " Run it again to complete it."
         print(f"{load} has nothing left to settle.{go_on}")
 
 

@@ -1,6 +1,8 @@
 import json
 import logging
 import shlex
+import signal
+import threading
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +12,8 @@ from batch_assets.cli import main
 from batch_assets.engine import settlement
 from batch_assets.engine.stop import abandon_load
 from batch_assets.ledger import calls
+from batch_assets_tests.reports.helpers import command
+from batch_assets_tests.support.forks import DIED, wait_for
 from batch_assets_tests.support.service import DROP, Reply
 from batch_assets_tests.support.tables import numbers
 from batch_assets_tests.targets.outside.loads import (
@@ -132,3 +136,24 @@ def test_the_command(sqlite, service, tmp_path, monkeypatch):
     assert "Run it again" in settle("--resend --all")
     assert fates(run(declared, sqlite)) == ("COMPLETED", 4, 0, 0)
     assert result_keys(declared, sqlite) == [("1", "A")]
+
+
+@pytest.mark.services
+def test_right_after_a_kill_the_rows_with_no_answer_are_named(sqlite, service, fork):
+    numbers(sqlite, 3)
+    killed = threading.Event()
+    service.respond = lambda request: request.id == 2 and killed.wait(60) and None
+    declared = sending(ba.Http(service.url))
+    child = fork(ba.run, declared, sqlite.url)
+    wait_for(lambda: len(service.ids) == 2)
+    assert command(sqlite, "settle", "p").data["unanswered"] == []
+    assert "is running" in command(sqlite, "settle", "p", as_json=False).stdout
+    child.signal(signal.SIGKILL)
+    assert child.result() == DIED
+    killed.set()
+
+    assert command(sqlite, "settle", "p").data["unanswered"] == ["2"]
+    named, advice = command(sqlite, "settle", "p", as_json=False).stdout.splitlines()
+    assert named.endswith("not yet in the counts: 2")
+    assert "1 row that cannot be settled yet. First resume it with `batch-assets run`" in advice
+    assert fates(run(declared, sqlite)) == ("STOPPED", 2, 0, 1)
