@@ -1,9 +1,10 @@
 """Finds rows by their SOURCE_KEYs in a source that does not change, by reading its batches once more."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 
 from batch_assets.engine.analysis import context_of
 from batch_assets.engine.session import Session
+from batch_assets.ledger.batches import StoredBatch
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.store import storable
 from batch_assets.model.messages import Row
@@ -46,11 +47,26 @@ class Rereader:
         planned = [each for each in session.ledger.batches.all(load) if each.kind is BatchKind.PLANNED]
         for batch in sorted(planned, key=lambda each: each.id < first):
             if batch.rejected or batch.in_doubt:
-                with session.source.open(load.planned.layout, batch.spec, context_of(load, batch)) as reader:
-                    checkpoint = None
-                    while (chunk := reader.read(checkpoint, CHUNK_ROWS)) is not None:
-                        yield chunk
-                        checkpoint = chunk.checkpoint(len(chunk))
+                yield from _chunks(session, load, batch)
+
+
+def find_anywhere(session: Session, load_ids: Sequence[int], key: str) -> Row | None:
+    """A row of which the ledger has only the key, as the first of these loads that can still read it finds it."""
+    for load in filter(None, map(session.ledger.loads.get, load_ids)):
+        for batch in session.ledger.batches.all(load):
+            if batch.kind is BatchKind.PLANNED:
+                for chunk in _chunks(session, load, batch):
+                    if found := _picked(chunk, [key]):
+                        return found[key]
+    return None
+
+
+def _chunks(session: Session, load: Load, batch: StoredBatch) -> Generator[Chunk, None, None]:
+    with session.source.open(load.planned.layout, batch.spec, context_of(load, batch)) as reader:
+        checkpoint = None
+        while (chunk := reader.read(checkpoint, CHUNK_ROWS)) is not None:
+            yield chunk
+            checkpoint = chunk.checkpoint(len(chunk))
 
 
 def _picked(chunk: Chunk, wanted: Collection[str]) -> dict[str, Row]:

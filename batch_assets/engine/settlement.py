@@ -8,7 +8,8 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from batch_assets.engine import liveness, rework
-from batch_assets.engine.rereading import Rereader
+from batch_assets.engine.rereading import Rereader, find_anywhere
+from batch_assets.engine.result_keys import ResultKeys
 from batch_assets.engine.session import Session
 from batch_assets.errors import ConfigurationError, LoadHeld
 from batch_assets.ledger.calls import PAGE, InDoubt
@@ -42,42 +43,39 @@ Decided = Sequence[tuple[InDoubt, Decision]]
 
 
 def settle(session: Session, load: Load, decisions: Mapping[str, Decision]) -> Counter[Resolution]:
-    """Settle the rows with these SOURCE_KEYs, all or none. Returns how many in each way."""
-    return _settle(session, load, _named(session, load, decisions))
+    """Settle the rows with these SOURCE_KEYs, all or none. Returns how many in each way.
+
+    A row that has arrived already may be given the result key that it lacks, or another for one that was typed.
+    """
+    pairs = iter(decisions.items())
+    return _settle(session, load, iter(lambda: dict(islice(pairs, PAGE)), {}))
 
 
 def settle_all(session: Session, load: Load, decision: Decision) -> Counter[Resolution]:
-    unsettled = ((doubt, decision) for doubt in session.ledger.calls.in_doubt(load) if not doubt.resend)
-    return _settle(session, load, iter(lambda: list(islice(unsettled, PAGE)), []))
+    unsettled = (doubt.key for doubt in session.ledger.calls.in_doubt(load) if not doubt.resend)
+    return _settle(session, load, iter(lambda: dict.fromkeys(islice(unsettled, PAGE), decision), {}))
 
 
-def _named(session: Session, load: Load, decisions: Mapping[str, Decision]) -> Iterator[Decided]:
-    keys = list(decisions)
-    for start in range(0, len(keys), PAGE):
-        some = keys[start : start + PAGE]
-        found = {doubt.key: doubt for doubt in session.ledger.calls.unsettled(load, some)}
-        if lacking := [key for key in some if key not in found]:
-            raise ConfigurationError(
-                f"{load} has no row in doubt with the key {lacking[0]!r}, or it is settled already. Nothing was "
-                f"changed. `batch-assets settle {load.pipeline}` lists the keys."
-            )
-        yield [(found[key], decisions[key]) for key in some]
-
-
-def _settle(session: Session, load: Load, pages: Iterator[Decided]) -> Counter[Resolution]:
+def _settle(session: Session, load: Load, pages: Iterator[Mapping[str, Decision]]) -> Counter[Resolution]:
     settled, ledger = Counter[Resolution](), session.ledger
     with _settling(session, load) as load, closing(Rereader(session, load)) as rereader:
-        round = ledger.rework.next_round(load)
-        for page in pages:
+        round, result_keys = ledger.rework.next_round(load), ResultKeys(session, load)
+        for decisions in pages:
+            doubts = {doubt.key: doubt for doubt in ledger.calls.unsettled(load, list(decisions))}
+            for key in (key for key in decisions if key not in doubts):
+                _supply(session, load, result_keys, key, decisions[key])
+            page = _with_keys_read(result_keys, [(doubts[key], decisions[key]) for key in decisions if key in doubts])
             page = _without_secrets(session, load, rereader, page)
             those = {each: [pair for pair in page if pair[1].resolution is each] for each in Resolution}
             if arrived := those[Resolution.ARRIVED]:
+                result_keys.note({doubt.key: decision.result_key for doubt, decision in arrived})
                 _arrive(session, load, arrived)
             if rejected := those[Resolution.REJECTED]:
                 _reject(session, load, rejected)
             if keys := [doubt.key for doubt, _ in those[Resolution.RESEND]]:
                 ledger.calls.mark_resend(load, keys, round, settled[Resolution.RESEND] + 1)
-            settled.update(decision.resolution for _, decision in page)
+            settled.update(decision.resolution for decision in decisions.values())
+        result_keys.check()
         if resent := settled[Resolution.RESEND]:
             rework.add_batches(session, load, ledger.control.settings(load.pipeline), BatchKind.RESEND, round, resent)
         ledger.messages.archive(load)
@@ -105,6 +103,34 @@ def check_is_idle(session: Session, load: Load) -> None:
     if load.status is Status.RUNNING:
         # Between two runs of the sensor, or with workers that outlived their driver and still add to the counts.
         raise LoadHeld(f"{load} has not ended. Run it to its end, or stop it with `batch-assets stop`.")
+
+
+def _supply(session: Session, load: Load, result_keys: ResultKeys, key: str, decision: Decision) -> None:
+    """A row that is not in doubt can only be given its result key."""
+    if not (decision.result_key and key in result_keys.held([key])):
+        raise ConfigurationError(
+            f"{load} has no row in doubt with the key {key!r}, or it is settled already. Nothing was "
+            f"changed. `batch-assets settle {load.pipeline}` lists the keys."
+        )
+    result_key = result_keys.read(key, decision.result_key) or ""
+    if redaction := session.pipeline.redaction:
+        row = find_anywhere(session, result_keys.chain, key)
+        if row is None or redaction.secrets(row).are_in(result_key, TELLING_KEY):
+            why = "holds a redacted value" if row else "may hold a redacted value, as the source lacks the row by now"
+            raise ConfigurationError(f"Nothing was changed. The result key for the row with key {key!r} {why}.")
+    result_keys.supply(key, result_key)
+
+
+def _with_keys_read(result_keys: ResultKeys, page: Decided) -> Decided:
+    """An update needs no result key, since its row has one."""
+    held = result_keys.held([doubt.key for doubt, decision in page if decision.resolution is Resolution.ARRIVED])
+
+    def read(key: str, decision: Decision) -> Decision:
+        if decision.resolution is not Resolution.ARRIVED or (held.get(key) and not decision.result_key):
+            return decision
+        return decision._replace(result_key=result_keys.read(key, decision.result_key))
+
+    return [(doubt, read(doubt.key, decision)) for doubt, decision in page]
 
 
 def _without_secrets(session: Session, load: Load, rereader: Rereader, page: Decided) -> Decided:

@@ -1,6 +1,6 @@
 """The journal of calls to a system outside the database, as reports and the operator see it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,9 +16,12 @@ from batch_assets.model.messages import Message, Row
 from batch_assets.ports.journal import CallState, RowSums
 
 PAGE = 500
+KEYS_PER_PASS = 5_000
 IS_IN_DOUBT = calls.c.state.in_([CallState.IN_DOUBT, CallState.RESEND])
 DOUBTS = sa.select(*(calls.c[name] for name in ("source_key", "batch_id", "call_key", "why", "state", "sums")))
 """Without the row and what was sent, which may be large."""
+TYPED = "its result key was typed"
+"""The `why` of a row that arrived, where the key is the operator's word and not the other system's."""
 
 
 class InDoubt(NamedTuple):
@@ -87,6 +90,27 @@ class Calls(Store):
         rows = self._pages(load, sa.select(c.source_key, c.result_key, c.row_hash).where(c.state == CallState.ACCEPTED))
         return iter(lambda: {row.source_key: (row.result_key, row.row_hash) for row in islice(rows, PAGE)}, {})
 
+    def holders(self, load: Load, result_keys: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Like `result_keys`, for some of them."""
+        c, keys = calls.c, list(result_keys)
+        query = sa.select(c.source_key, c.result_key).where(c.load_id == load.id, c.state == CallState.ACCEPTED)
+        for start in range(0, len(keys), KEYS_PER_PASS):
+            found = self.execute(query.where(c.result_key.in_(keys[start : start + KEYS_PER_PASS]))).all()
+            yield from ((row.source_key, row.result_key) for row in found if row.result_key in result_keys)
+
+    def _arrived_in(self, load_ids: Sequence[int], key: str) -> sa.ColumnElement[bool]:
+        c = calls.c
+        return c.load_id.in_(load_ids) & (c.key_hash == digest(key)) & (c.state == CallState.ACCEPTED)
+
+    def is_typed(self, load_ids: Sequence[int], key: str, result_key: str) -> bool:
+        """Whether it was the operator who gave a row this result key, in one of these loads."""
+        query = sa.select(calls.c.result_key).where(self._arrived_in(load_ids, key), calls.c.why == TYPED)
+        return result_key in self.execute(query).scalars().all()
+
+    def set_result_key(self, load_ids: Sequence[int], key: str, result_key: str) -> None:
+        """In those of the loads in which the row arrived."""
+        self.execute(calls.update().where(self._arrived_in(load_ids, key)).values(_typed(result_key)))
+
     def _unsettled(self, load: Load, keys: Sequence[str]) -> sa.ColumnElement[bool]:
         named = calls.c.key_hash.in_([digest(key) for key in keys])
         return (calls.c.load_id == load.id) & named & (calls.c.state == CallState.IN_DOUBT)
@@ -117,7 +141,7 @@ class Calls(Store):
             ]
 
     def mark_arrived(self, load: Load, result_keys: Mapping[str, str | None]) -> None:
-        values = {key: {"result_key": result and storable(result, 10**9)} for key, result in result_keys.items()}
+        values = {key: _typed(result) for key, result in result_keys.items()}
         self._answer(load, CallState.ACCEPTED, values)
 
     def mark_rejected(self, load: Load, messages: Mapping[str, Message]) -> None:
@@ -139,6 +163,10 @@ class Calls(Store):
         )
         self.execute(rework.insert().from_select(rework.c.keys(), rows.where(chosen)))
         self.execute(calls.update().where(chosen).values(state=CallState.RESEND))
+
+
+def _typed(result_key: str | None) -> dict[str, Any]:
+    return {"result_key": result_key and storable(result_key, 10**9), "why": TYPED if result_key else None}
 
 
 def _in_doubt(found: Any) -> InDoubt:

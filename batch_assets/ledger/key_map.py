@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from itertools import repeat
+from itertools import product, repeat
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -109,6 +109,21 @@ class KeyMap(Store):
                 rows = self.database.queries.fetch_raw(query.where(_among(table, list(by_id))))
                 found.update({by_id[row[0]]: row[1:] for row in rows})
         return found
+
+    def holders(self, load_ids: Sequence[int], target_keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The SOURCE_KEY and TARGET_KEY of these loads' entries with such a key. It takes a pass over them."""
+        c = key_map.c
+        for load_id, start in product(load_ids, range(0, len(target_keys), PAGE)):
+            some, of_load = set(target_keys[start : start + PAGE]), (c.ID > f"{load_id}:") & (c.ID < f"{load_id};")
+            query = sa.select(c.SOURCE_KEY, c.TARGET_KEY).where(of_load, c.TARGET_KEY.in_(some))
+            # A collation may take other texts for equal.
+            yield from ((row[0], row[1]) for row in self.database.queries.fetch_raw(query) if row[1] in some)
+
+    def set_target_key(self, load_ids: Sequence[int], key: str, target_key: Any) -> None:
+        """In those of the loads that have an entry for this SOURCE_KEY."""
+        text, typed = _stored(target_key)
+        theirs = _among(key_map, [entry_ids(load_id, [key])[0] for load_id in load_ids])
+        self.execute(key_map.update().where(theirs).values(TARGET_KEY=text, TYPED_KEY=typed))
 
     def entries(self, load_id: int) -> Iterator[dict[str, Any]]:
         """A load's own target keys by SOURCE_KEY, a page at a time."""

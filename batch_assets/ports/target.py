@@ -115,6 +115,14 @@ class Target(Protocol):
         """For each of some keys from the key map, False if it is known to have no such row."""
         return [True] * len(keys)
 
+    def key_users(self) -> Sequence[str]:
+        """What finds a record by its result key, in the user's words. With any, no two rows may share a key."""
+        return ()
+
+    def typed_key(self, text: str | None) -> str | None:
+        """The result key that an operator means. ValueError says why a row cannot have arrived with that, or none."""
+        return text
+
     def mapped_key(self, result_key: str) -> Any:
         """A result key as the key map is to have it, where several values are a tuple."""
         return result_key

@@ -12,6 +12,7 @@ from batch_assets.errors import ConfigurationError
 from batch_assets.ledger.calls import InDoubt
 from batch_assets.ledger.loads import Load
 from batch_assets.limits import MAX_DECISIONS
+from batch_assets.ports.target import Target
 from batch_assets.reports import cells
 from batch_assets.sources.files import Files
 from batch_assets.sources.listing import Listing, NotThere, TooManyRows, Wanted, locate, read_listing
@@ -40,7 +41,8 @@ def read_decisions(
     listing = _read(session, path, encoding)
     columns = _columns(path, listing.columns, has_outcome=for_all is None)
     with session.database.snapshot():
-        reader = _Reader(load, [doubt for doubt in session.ledger.calls.in_doubt(load) if not doubt.resend], for_all)
+        doubts = [doubt for doubt in session.ledger.calls.in_doubt(load) if not doubt.resend]
+    reader = _Reader(load, session.target, doubts, for_all)
     faults = []
     for place, row in listing.rows:
         line = f"line {place.rpartition(':')[2]}"
@@ -89,7 +91,8 @@ def _columns(path: Path, names: Sequence[str], *, has_outcome: bool) -> dict[str
 
 
 class _Reader:
-    def __init__(self, load: Load, doubts: Sequence[InDoubt], for_all: Decision | None) -> None:
+    def __init__(self, load: Load, target: Target, doubts: Sequence[InDoubt], for_all: Decision | None) -> None:
+        self.target = target
         self.load = load
         self.for_all = for_all
         self.decisions: dict[str, Decision] = {}
@@ -108,9 +111,8 @@ class _Reader:
             raise ValueError(f"{self._lines[key]} says something else of the key {key!r}. Delete one of the two")
         self._lines.setdefault(key, line)
         if decision.result_key and (owner := self._owners.setdefault(decision.result_key, key)) != key:
-            raise ValueError(
-                f"{self._lines[owner]} has the same {RESULT_KEY}. If that is right, settle the two rows one by one"
-            )
+            fix = "Look the two up again" if self.target.key_users() else "If that is right, settle the two one by one"
+            raise ValueError(f"{self._lines[owner]} has the same {RESULT_KEY}. {fix}")
 
     def _decision(self, row: Mapping[str, Any]) -> Decision | None:
         word, reason = (str(row.get(name) or "").strip() for name in (OUTCOME, REASON))

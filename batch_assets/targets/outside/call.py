@@ -64,6 +64,7 @@ class Call:
             concurrency=concurrency,
             finds=find is not None,
             find_wait=find_wait,
+            keyed_update=None if update is None else "update",
         )
 
     def __repr__(self) -> str:

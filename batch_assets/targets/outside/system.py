@@ -41,6 +41,8 @@ class CallOptions:
     """Whether the `Caller` can look rows up."""
     find_wait: float = FIND_WAIT
     """The seconds between two looks at an absent row, in which a call that is still running can end."""
+    keyed_update: str | None = None
+    """The keyword of the update, if that takes a result key."""
 
     def __post_init__(self) -> None:
         rate, calls, wait = self.rate, self.concurrency, self.find_wait

@@ -1,6 +1,6 @@
 """A system outside the database as a target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
@@ -52,6 +52,10 @@ class OutsideTarget(Target):
                 "The source has no key, so after a crash nobody could tell which of its rows were sent already. "
                 "Give the table a primary key, or name unique columns with ba.Table(..., key=)."
             )
+
+    def key_users(self) -> Sequence[str]:
+        options = self.system.options
+        return [f"`{name}`" for name in ("read_back" if options.read_back else None, options.keyed_update) if name]
 
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:

@@ -63,7 +63,8 @@ class Http(Endpoint):
         )
         check_plain(answer, "The `answer` of ba.Http")
         check_plain(find, "The `find` of ba.Http")
-        if per == "chunk" and f"{{{RESULT_KEY}}}" in (update_url or ""):
+        is_keyed = f"{{{RESULT_KEY}}}" in (update_url or "")
+        if per == "chunk" and is_keyed:
             raise ConfigurationError('ba.Http: {result_key} names a single record, so it needs per="row".')
         self.key_format = self._take_key_format()
         self.method = method
@@ -80,6 +81,7 @@ class Http(Endpoint):
             concurrency=concurrency,
             finds=find is not None,
             find_wait=find_wait,
+            keyed_update="update_url" if is_keyed else None,
         )
 
     def _take_key_format(self) -> str:

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter
-from batch_assets.targets.outside.odata import keys
+from batch_assets.targets.outside.odata import keys, typed_keys
 from batch_assets.targets.outside.odata.checking import CheckingWriter
 from batch_assets.targets.outside.odata.declared import OData
 from batch_assets.targets.outside.odata.read_back import EntityComparer
@@ -52,15 +51,14 @@ class ODataTarget(OutsideTarget):
         computed = tuple(name for name, each in shape.type.properties.items() if each.computed)
         return _left_out(shape, [name for name in source.names if meant(name, computed)])
 
+    def key_users(self) -> Sequence[str]:
+        return ["`verify`", "a delta"]
+
+    def typed_key(self, text: str | None) -> str:
+        return typed_keys.read(text, self.service.type, self.service.declared.entity_set)
+
     def mapped_key(self, result_key: str) -> Any:
-        if not result_key.startswith("["):  # so that `settle` seldom needs the service
-            return result_key
-        try:
-            return keys.mapped(result_key, self.service.type)
-        except ValueError:
-            raise ConfigurationError(
-                f"A result key of {self.service.type.name} is a JSON list of its {', '.join(self.service.type.key)}."
-            ) from None
+        return keys.mapped(result_key, self.service.type)
 
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[ChunkWriter]:

@@ -227,7 +227,7 @@ def test_a_key_of_several_values_goes_into_a_foreign_key(sqlite, cap, entities):
 
     cap.fault(match='"plant":"B"', drop="after")
     assert fates(run(stocks, sqlite)) == ("STOPPED", 1, 0, 1)
-    with pytest.raises(ba.ConfigurationError, match="a JSON list of its plant, material"):
+    with pytest.raises(ba.ConfigurationError, match="no JSON list of 2 values"):
         arrived(stocks, sqlite, ["2"], {"2": '["B"]'})
     arrived(stocks, sqlite, ["2"], {"2": '["B", "8"]'})
     ba.run(stocks, sqlite.url)
