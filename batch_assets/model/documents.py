@@ -37,12 +37,25 @@ def counterpart(name: str, written: Collection[str], read: Collection[str]) -> s
     return left[0] if is_renamed else meant(name, tuple(read))
 
 
-def source_steps(names: Sequence[str], target: object, source: object) -> list[str]:
-    """The children that lead somewhere in the target, as the source calls them. Some may have no other name."""
-    written, read = children_of(target), children_of(source)
-    if not names or (found := counterpart(names[0], written, read)) is None:
+def source_steps(names: Sequence[str], written: Collection[str], source: object) -> list[str]:
+    """The children that lead somewhere in the target, as the source calls them. Some may have no other name.
+
+    `written` has the paths of the target's lists.
+    """
+    read = children_of(source)
+    if not names or (found := counterpart(names[0], [path for path in written if "." not in path], read)) is None:
         return list(names)
-    return [found, *source_steps(names[1:], value_of(written, names[0]), read[found])]
+    parted = (path.partition(".") for path in written)
+    below = [rest for first, _, rest in parted if rest and loose(first) == loose(names[0])]
+    return [found, *source_steps(names[1:], below, read[found])]
+
+
+def list_names(row: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Such as `items[]` and `items.schedules[]`, for the lists in which a row has children."""
+    for name, value in row.items():
+        for child in descendants(value, ()):
+            yield f"{prefix}{name}{ROWS}"
+            yield from list_names(child, f"{prefix}{name}.")
 
 
 def cell_path(steps: Sequence[tuple[str, int]], column: str | None = None) -> str:

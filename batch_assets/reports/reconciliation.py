@@ -274,7 +274,8 @@ def _check_target(session: Session, load: Load) -> Iterator[Check]:
     yield _compared("target rows", f"The row count of {target} is", foreign.rows + by_all, ours, others, verb)
 
     sums = {each.id: load_sums(session, each) for each in loads}
-    steps = (source_steps(path.split("."), target, session.pipeline.source) for path in child_paths(target))
+    written = list(child_paths(target))
+    steps = (source_steps(path.split("."), written, session.pipeline.source) for path in written)
     taken = {".".join(each) + ROWS for each in steps}
     for column in session.pipeline.summed_names:
         if column in taken and column not in foreign.totals:  # they are counted under the target's name

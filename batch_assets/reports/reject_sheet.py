@@ -18,7 +18,7 @@ from batch_assets.ledger.store import digest
 from batch_assets.model.documents import ROWS, child_paths
 from batch_assets.model.messages import Message, Row
 from batch_assets.reports import cells, sheets
-from batch_assets.reports.child_rows import Annotations, child_rows, in_source, own_cells
+from batch_assets.reports.child_rows import Annotations, child_rows, in_source, own_cells, written_lists
 from batch_assets.values.codec import pack, unpack
 from batch_assets.values.columns import loose
 
@@ -112,12 +112,16 @@ def write_rejects(book: sheets.Book, session: Session, load: Load) -> list[str]:
         record.add(["kind", *_parts(pack([kind, sheet.listing.name, sheet.headers]).encode().hex())])
     numbers = {kind: str(number) for number, kind in enumerate(below, 1)}
 
+    lists = written_lists(session, load)
     for stored, corrections in _corrected_rejects(session, load):
         # It may have been stored before the pipeline had `redact`.
         reject = stored.redacted(redaction) if redaction.secrets(stored.row) else stored
-        notes = Annotations(row := redaction.row(reject.row), corrections, in_source(reject.messages, session.pipeline))
-        changes = notes.corrections(row)
-        key, _, _, *written = top.add(_own_cells(reject), redaction.row({**row, **changes}), changes, notes.blamed(row))
+        messages = in_source(reject.messages, lists, session.pipeline)
+        notes = Annotations(row := redaction.row(reject.row), corrections, messages)
+        changes, blamed = notes.corrections(row), notes.blamed(row)
+        has_cells = blamed <= {"", *(loose(str(name)) for name in own(row))}
+        styles = [OWN, OWN, OWN if has_cells else {**OWN, **sheets.RED}]
+        key, _, _, *written = top.add(_own_cells(reject), redaction.row({**row, **changes}), changes, blamed, styles)
         record.add(["row", key, *_fingerprints(written)])
         for child in child_rows(row, keys):
             changes, blamed = notes.corrections(child.row), notes.blamed(child.row)
@@ -171,9 +175,9 @@ class _Sheet:
         row: Row,
         corrected: Container[str],
         blamed: set[str],
-        own_styles: Sequence[sheets.Style] = (),
+        own_styles: Sequence[sheets.Style],
     ) -> list[cells.Cell]:
-        styles = list(own_styles or [OWN] * len(own))
+        styles = list(own_styles)
         for name in self._widths:
             colour = (
                 sheets.RED if blamed and loose(name) in blamed - {""} else sheets.YELLOW if name in corrected else {}

@@ -331,3 +331,35 @@ def test_the_cell_is_red_though_the_processor_renames_the_list(sqlite, tmp_path)
     load(declared, sqlite)
     assert coloured(report(declared, sqlite, tmp_path / "r.xlsx"), RED) == [("items", -31)]
     assert set(checks(declared, sqlite).values()) == {True}
+
+
+@pytest.mark.parametrize(
+    ("field", "more", "red"),
+    [
+        ("to_Item[1].Amount", {}, [("items", "items[1]")]),
+        ("to_Item[1].Quantity", {}, [("items", 21)]),
+        ("PostalCode", {}, [("Rejects", "PostalCode")]),
+        ("to_Text[0].Line", {"to_Text": [{"Line": "x"}]}, [("Rejects", "to_Text[0].Line")]),
+    ],
+)
+def test_renamed_for_an_outside_target(sqlite, tmp_path, field, more, red):
+    def create(row):
+        if len(row["to_Item"]) == 2:
+            raise ba.Reject("refused", field=field)
+
+    migration.create(sqlite, orders=2)
+    source = migration.pipeline().source
+    declared = pipeline(source=source, process=lambda row: {"to_Item": row["items"], **more}, target=ba.Call(create))
+    load(declared, sqlite)
+    assert coloured(path := report(declared, sqlite, tmp_path / "r.xlsx"), RED) == red
+    assert [row[2] for row in values(path, "items")[1:]] == [None, "refused" if red[0][0] == "items" else None]
+
+
+@pytest.mark.services
+def test_a_renamed_list_whose_only_document_does_not_fit_odata(sqlite, cap, tmp_path):
+    migration.create(sqlite, orders=1)
+    source = ba.Table("old_orders", children={"vbap": ba.Table("old_items", on={"order_id": "id"})})
+    target = ba.OData(cap.url(), "Orders", auth=cap.user)
+    declared = pipeline(source=source, process=lambda row: {"Items": [{"UnitPrice": "dear"}]}, target=target)
+    load(declared, sqlite)
+    assert coloured(report(declared, sqlite, tmp_path / "r.xlsx"), RED) == [("vbap", "vbap[0]")]

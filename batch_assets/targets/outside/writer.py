@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from batch_assets.model.context import BatchContext
+from batch_assets.model.documents import list_names
 from batch_assets.model.messages import Message, Origin, Row
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.redaction import is_masked
@@ -48,6 +49,8 @@ class OutsideWriter(ChunkWriter):
 
     def prepare(self, outcome: Outcome) -> None:
         picked = outcome.chunk.pick(range(outcome.count))
+        if self.source.children:  # so that a report can tell which of the source's lists a FIELD means
+            outcome.filled = {*outcome.filled, *(name for row in outcome.output.rows() for name in list_names(row))}
         if self._to_repeat:
             self._repeat_unanswered(outcome, picked)
         entries = self._entries = self.journal.entries([key for key, _ in picked])

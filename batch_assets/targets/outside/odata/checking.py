@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from batch_assets.model.documents import list_names
 from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Outcome, RowOutput
 from batch_assets.ports.target import ChunkWriter
@@ -26,6 +27,7 @@ class CheckingWriter(ChunkWriter):
         rows, positions, filled = [], [], set[str]()
         for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
             self.shape.check_can_find(row)
+            filled.update(list_names(row))
             if faults := body_of(self.shape, row)[1]:
                 outcome.tell(position, faults)
                 continue
