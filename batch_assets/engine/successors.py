@@ -13,6 +13,12 @@ def _others(ledger: Ledger, load: Load) -> list[Load]:
     return [other for other in _meanwhile(ledger, load) if _same_target(load, other) and _has_written(ledger, other)]
 
 
+def into_same_target(ledger: Ledger, load: Load) -> list[Load]:
+    """Of any pipeline and any time, itself among them."""
+    ours = load.pins and load.pins.target
+    return [other for other in ledger.loads.since(0) if ours and other.pins and other.pins.target.matches(ours)]
+
+
 def _meanwhile(ledger: Ledger, load: Load) -> list[Load]:
     """Those that were at work after this one began. A delta is one with the loads that it continues."""
     first = _first(ledger, load)

@@ -133,6 +133,12 @@ class KeyMap(Store):
             yield {key: _value(text, typed) for _, key, text, typed in page}
             after = page[-1][0]
 
+    def claimed(self, load_ids: Sequence[int], target_keys: Sequence[str]) -> set[str]:
+        """Those of some TARGET_KEYs that one of these loads has entered. No index helps."""
+        c = key_map.c
+        query = sa.select(c.TARGET_KEY).where(c.LOAD_ID.in_(load_ids), c.TARGET_KEY.in_(target_keys))
+        return set(self.execute(query).scalars())
+
     def unmet(self, load: Load, earlier_id: int) -> Iterator[list[str]]:
         """The SOURCE_KEYs of an earlier load's entries for which a load has neither entry nor fate, in pages."""
         old, after = key_map.alias("earlier").c, f"{earlier_id}:"

@@ -53,6 +53,9 @@ class MappedKeys(Protocol):
     def entries(self) -> Iterator[Sequence[KeyEntry]]:
         """All, a page at a time."""
 
+    def claimed(self, target_keys: Sequence[str]) -> Collection[str]:
+        """Those of some TARGET_KEYs that any load into this target has entered. Each call reads all their entries."""
+
 
 @dataclass(frozen=True)
 class CompareRequest:

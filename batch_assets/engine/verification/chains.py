@@ -1,9 +1,9 @@
 """A load together with those that it continues: the rows that it answers for, and their keys in the target."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from batch_assets.engine import deltas
+from batch_assets.engine import deltas, successors
 from batch_assets.engine.session import LedgerSession, Session
 from batch_assets.ledger.key_map import Fate
 from batch_assets.ledger.loads import Load
@@ -14,6 +14,8 @@ class ChainKeys(MappedKeys):
     def __init__(self, session: Session, load: Load) -> None:
         self.key_map = session.ledger.key_map
         self.chain = load.chain
+        self.ledger = session.ledger
+        self.load = load
 
     def find(self, keys: Sequence[str]) -> Mapping[str, Any]:
         return {key: entry.target_key for key, entry in self.key_map.find(self.chain, keys).items()}
@@ -25,6 +27,10 @@ class ChainKeys(MappedKeys):
                 keys = [key for key in page if key not in newer]
                 fates = self.key_map.fates(self.chain[:1], keys) if place else {}
                 yield [KeyEntry(key, page[key], place > 0 and fates.get(key) is not Fate.UNCHANGED) for key in keys]
+
+    def claimed(self, target_keys: Sequence[str]) -> Collection[str]:
+        others = [each.id for each in successors.into_same_target(self.ledger, self.load)]
+        return self.key_map.claimed([*self.chain, *others], target_keys)
 
 
 def owed_rows(session: Session, load: Load) -> int:

@@ -33,7 +33,7 @@ class KeyedComparer(Comparer):
         self.keys = keys
 
     @abstractmethod
-    def read(self, wanted: Sequence[tuple[str, Row]]) -> Sequence[Mapping[str, Any] | None]:
+    def read(self, wanted: Sequence[tuple[str, Row]]) -> Sequence[object]:
         """For each result key and its row, what the system has under that key."""
 
     @abstractmethod
@@ -59,6 +59,10 @@ class KeyedComparer(Comparer):
             )
         wanted = {key: (target_key_text(known[key]), row) for key, row in rows.items() if key in known}
         held = dict(zip(wanted, self.read(list(wanted.values())), strict=True)) if wanted else {}
+        self.judge(rows, held, result)
+
+    def judge(self, rows: Mapping[str, Row], held: Mapping[str, Any], result: Comparison) -> None:
+        """By SOURCE_KEY, the rows and what `read` has given for those in the key map."""
         for key, row in rows.items():
             if (found := held.get(key)) is None:
                 result.add(Finding("missing", key))

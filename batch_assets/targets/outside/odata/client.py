@@ -1,10 +1,12 @@
 """The requests to a service: with a CSRF token, and in batches of a size that it takes."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, count
 from math import inf
 from threading import Lock
+from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -12,6 +14,8 @@ import httpx
 from batch_assets.targets.outside.http.connection import Connection
 from batch_assets.targets.outside.odata import messages, multipart
 from batch_assets.targets.outside.system import NoAnswer
+
+T = TypeVar("T")
 
 TOKEN = "x-csrf-token"
 TOKEN_TRIES = 3
@@ -95,6 +99,18 @@ class Client:
                 self._token = token if token.isascii() and token.lower() != "required" else ""
                 self.connection.secrets.add_issued(self._token)
             return self._token or ""
+
+    def patiently(self, read: Callable[[], T]) -> T:
+        """For reading that no sender repeats. Raises the last `NoAnswer` once `patience` is over."""
+        began, tries = time.monotonic(), count(1)
+        while True:
+            try:
+                return read()
+            except NoAnswer as failure:
+                pause = self.connection.pause(failure, next(tries), time.monotonic() - began)
+                if pause is None or not failure.transient:
+                    raise
+                time.sleep(pause)
 
     def failure(self, response: httpx.Response) -> NoAnswer | None:
         """None for a success, and for a refusal of the rows."""

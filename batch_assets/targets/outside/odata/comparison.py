@@ -29,6 +29,15 @@ def differences(key: str, shape: Shape, row: Mapping[str, Any], entity: Entity) 
     yield from items.differences(key, wanted.children, held.children)
 
 
+def altered(shape: Shape, row: Mapping[str, Any], entity: Entity) -> Iterator[str]:
+    """The properties of `find` for which an entity shows another value than its row, ignored or not."""
+    for field in shape.fields(row):
+        if (name := field.property.name) in shape.find and name in entity:
+            theirs = _meanings(field, decoding.value(entity[name], shape.type.scalar(name)), None, Spelling())
+            if _meanings(field, row[field.name], field.origin, shape.source.spelling) not in (None, theirs):
+                yield name
+
+
 def _wanted(shape: Shape, row: Mapping[str, Any], place: str = "") -> Item:
     values, children = {}, {}
     for field in _compared(shape, row):

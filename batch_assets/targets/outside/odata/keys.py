@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from batch_assets.targets.outside.odata import decoding, encoding
 from batch_assets.targets.outside.odata.decoding import Entity
@@ -52,6 +52,11 @@ def mapped(key: str, type: Structure) -> str | tuple[Any, ...]:
     return key if len(type.key) == 1 else tuple(_parts(key, type))
 
 
+def values(key: str, type: Structure) -> dict[str, Any]:
+    """By the names of its properties."""
+    return dict(zip(type.key, _parts(key, type), strict=True))
+
+
 def _parts(key: str, type: Structure) -> Sequence[Any]:
     """Raises ValueError if a result key does not have a value for each property of the key."""
     values = [key] if len(type.key) == 1 else json.loads(key)
@@ -64,8 +69,17 @@ def predicate(key: str, type: Structure) -> str:
     """Such as `(17)` or `(plant='A',material=17)`. Raises ValueError for what is no key of this type."""
     literals = []
     for name, part in zip(type.key, _parts(key, type), strict=True):
-        scalar = type.scalar(name)
-        value = bytes.fromhex(str(part)) if scalar.column.kind is Kind.BYTES else str(part)
-        literal = encoding.in_url(encoding.fitted(value, scalar, Spelling()), scalar)
+        literal = _literal(str(part), type.scalar(name))
         literals.append(f"{name}={literal}" if len(type.key) > 1 else literal)
     return f"({','.join(literals)})"
+
+
+def condition(entity: Entity, names: Sequence[str], type: Structure) -> str:
+    """A quoted filter for all that have an entity's values. Raises ValueError if one does not fit its own type."""
+    literals = {name: _literal(_text(entity[name], type.scalar(name)), type.scalar(name)) for name in names}
+    return "%20and%20".join(f"{quote(name)}%20eq%20{literal}" for name, literal in literals.items())
+
+
+def _literal(text: str, scalar: Scalar) -> str:
+    value = bytes.fromhex(text) if scalar.column.kind is Kind.BYTES else text
+    return encoding.in_url(encoding.fitted(value, scalar, Spelling()), scalar)

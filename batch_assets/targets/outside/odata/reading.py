@@ -17,6 +17,7 @@ from batch_assets.targets.outside.system import NoAnswer
 
 Expansion: TypeAlias = dict[str, "Expansion"]
 """By the names of navigation properties."""
+MOST_ALIKE = 100
 
 
 class Unreadable(NamedTuple):
@@ -70,6 +71,28 @@ class Reader:
             [self._whole(each, self.shape.type, expansion) for each in islice(self._pages(self._document(response)), 2)]
             for response, expansion in zip(self._ask(queries), expansions, strict=True)
         ]
+
+    def alike(self, entities: Sequence[Entity], names: Sequence[str]) -> list[list[str] | Unreadable]:
+        """For each entity, the keys of the first others that have its values for some properties."""
+        type, queries, found = self.shape.type, {}, dict[int, list[str] | Unreadable]()
+        for at, entity in enumerate(entities):
+            try:
+                options = [f"$filter={keys.condition(entity, names, type)}", self._only_keys, f"$top={MOST_ALIKE}"]
+                queries[at] = self._query(self.entity_set, options, {})
+            except ValueError as error:
+                found[at] = Unreadable(f"its value for {', '.join(names)} {error}")
+        for at, response in zip(queries, self._ask(list(queries.values())), strict=True):
+            if response.status_code == httpx.codes.BAD_REQUEST:
+                found[at] = Unreadable(f"a filter by {', '.join(names)} gets {self.client.words(response)}")
+                continue
+            listed = islice(self._pages(self._document(response)), MOST_ALIKE)
+            theirs = (keys.of(self._whole(each, type, {}), type) for each in listed)
+            found[at] = [key for key in theirs if key and key != keys.of(entities[at], type)]
+        return [found[at] for at in range(len(entities))]
+
+    @property
+    def _only_keys(self) -> str:
+        return f"$select={','.join(map(quote, self.shape.type.key))}"
 
     def _query(self, path: str, options: Sequence[str], expansion: Expansion) -> bytes:
         version = self.client.version

@@ -1,8 +1,8 @@
 """An entity set as a system to be called."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 from batch_assets.errors import ConfigurationError, TransientError
 from batch_assets.model.context import BatchContext
@@ -22,10 +22,11 @@ from batch_assets.values.columns import Kind, meant
 
 
 class Service(Server):
-    def __init__(self, declared: OData, pipeline: Pipeline) -> None:
+    def __init__(self, declared: OData, pipeline: Pipeline, warn: Callable[[str], None]) -> None:
         super().__init__(declared)
         self.declared = declared
         self.pipeline = pipeline
+        self._warn_once = cache(warn)
         self._lessons = Lessons()
 
     def address(self) -> tuple[str, str | None]:
@@ -95,4 +96,4 @@ class Service(Server):
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[Caller]:
         with self.reader(source) as reader:
-            yield ODataCaller(reader, Writer(reader.client, self._lessons))
+            yield ODataCaller(reader, Writer(reader.client, self._lessons, self._warn_once))

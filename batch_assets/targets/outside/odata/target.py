@@ -27,7 +27,7 @@ NO_FIND = (
 
 class ODataTarget(OutsideTarget):
     def __init__(self, declared: OData, context: TargetContext) -> None:
-        self.service = Service(declared, context.pipeline)
+        self.service = Service(declared, context.pipeline, context.note)
         super().__init__(self.service, context)
 
     def check_plan(self, plan: Plan, source: SourceDescription) -> None:
@@ -36,6 +36,12 @@ class ODataTarget(OutsideTarget):
 
     def notes(self, source: SourceDescription) -> Sequence[str]:
         notes = [*super().notes(source), *self._foresee(source), *[NO_FIND] * (not self.service.find_by)]
+        if ignored := list(filter(self.service.shape(source).ignores, self.service.find_by)):
+            notes.append(
+                f"`verify_ignore` names {', '.join(ignored)}, by which `find` looks rows up. If the service "
+                "stores another value than was sent, `find` misses the entity after a lost answer, and its row "
+                "arrives twice."
+            )
         if "IsActiveEntity" in self.service.type.key:
             notes.append(
                 f"{self.service.type.name} has drafts. ba.OData activates none, so an entity is active only if its row "

@@ -1,6 +1,6 @@
 """Sends a changeset for each document, and tells from the response what became of each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -8,7 +8,7 @@ import httpx
 
 from batch_assets.model.answers import Answer
 from batch_assets.model.messages import Message
-from batch_assets.targets.outside.odata import decoding, keys, messages, multipart
+from batch_assets.targets.outside.odata import comparison, decoding, keys, messages, multipart
 from batch_assets.targets.outside.odata.changes import Change
 from batch_assets.targets.outside.odata.client import TOO_LARGE, Client, Size
 from batch_assets.targets.outside.odata.decoding import Entity
@@ -35,9 +35,10 @@ class Lessons:
 
 
 class Writer:
-    def __init__(self, client: Client, lessons: Lessons) -> None:
+    def __init__(self, client: Client, lessons: Lessons, warn: Callable[[str], None]) -> None:
         self.client = client
         self.lessons = lessons
+        self.warn = warn
 
     def write(self, documents: Sequence[Sequence[Change]]) -> list[Reply]:
         """With one request. The documents that do not fit into that are postponed."""
@@ -101,6 +102,11 @@ class Writer:
         except ValueError as error:
             why = f"{self.client.connection.endpoint} answered {responses[0].status_code}, but {error}"
             return NoAnswer(why, unknown=True, transient=True, is_up=True)
+        for name in comparison.altered(first.shape, first.row, entities[0]) if key and first.row else ():
+            self.warn(
+                f"The service has stored another {name} than was sent. `find` will miss such an entity after a lost "
+                "answer, and its row will arrive twice. Send the value as the service stores it, or find by another."
+            )
         warnings = ((each, response) for response in responses for each in messages.warnings(response))
         return Answer(key, [self._message(each, response, changes) for each, response in warnings])
 

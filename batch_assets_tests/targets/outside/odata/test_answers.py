@@ -222,3 +222,13 @@ def test_nulls_and_nested_values_name_their_places(sqlite, service):
 def test_a_wrong_option_is_refused_at_once(options):
     with pytest.raises(ba.ConfigurationError, match=f"`{next(iter(options))}` must be"):
         ba.OData("http://127.0.0.1/", **{"entity_set": "Orders", **options})
+
+
+@pytest.mark.parametrize(("stored", "ignored", "warnings"), [("a", (), 0), ("A", (), 1), ("A", "name", 2)])
+def test_a_value_that_find_would_miss_is_warned_of(sqlite, service, caplog, stored, ignored, warnings):
+    serve(service, batch(*(changeset(response(201, {"No": n, "Name": stored})) for n in (1, 2))))
+    target = ba.OData(service.url, "Orders", find="Name")
+
+    ba.run(giving(sqlite, [{"name": "a"}] * 2, target, verify_ignore=ignored), sqlite.url)
+
+    assert caplog.text.count("has stored another Name") + caplog.text.count("`verify_ignore` names Name") == warnings

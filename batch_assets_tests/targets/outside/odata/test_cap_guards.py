@@ -3,7 +3,7 @@
 import pytest
 
 import batch_assets as ba
-from batch_assets_tests.targets.outside.odata.loads import giving
+from batch_assets_tests.targets.outside.odata.loads import findings, giving
 from batch_assets_tests.targets.outside.odata.test_cap_creating import ITEMS
 from batch_assets_tests.targets.outside.odata.test_cap_reading import contract, delta
 
@@ -59,3 +59,19 @@ def test_a_changed_row_that_lacks_the_children_it_had_fails_unless_that_is_meant
     meant = ba.Pipeline(declared.name, source=declared.source, process=declared.process, target=target)
     assert delta(meant, sqlite) == (1, 0, 0)
     assert cap.value("select count(*) from Northwind_Contracts_Lines_Schedules") == 2
+
+
+def test_verify_finds_a_row_that_arrived_twice_but_not_an_earlier_rehearsal(sqlite, cap, entities):
+    rows = [{"legacy_id": each} for each in ("a'1", "b", "b", None, None)]
+    declared = giving(sqlite, rows, entities("Samples", find="legacyID"), verify_ignore="legacy_id")
+    ba.run(declared, sqlite.url, load="first")
+    ba.run(declared, sqlite.url, load="second")
+    assert findings(declared, sqlite, load="second") == []
+
+    twin = "00000000-0000-0000-0000-000000000001"
+    cap.rows("update Northwind_Samples set legacyID = upper(legacyID)")
+    cap.rows("insert into Northwind_Samples (ID, legacyID) values (?, ?)", twin, "A'1")
+
+    result = ba.verify(declared, sqlite.url, load="second")
+    assert result.verified is False
+    assert [(each.kind, each.key, each.found) for each in result.examples] == [("doubled", "1", f'{{"ID": "{twin}"}}')]

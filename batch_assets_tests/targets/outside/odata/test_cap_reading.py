@@ -284,7 +284,11 @@ def test_an_entity_that_cannot_be_read_costs_no_other_its_update(sqlite, cap, en
     rows = [{"plant": plant, "material": 1, "quantity": 1} for plant in ("a=b", "c")]
     declared = giving(sqlite, rows, entities("Stocks"))
     ba.run(declared, sqlite.url)
-    assert "cannot be read back: 400" in ba.verify(declared, sqlite.url).reason
+    reason = ba.verify(declared, sqlite.url).reason
+    assert "1 of 2 entities cannot be checked, and the other 1 are right" in reason
+    assert "the row with key 1 cannot be read back: 400" in reason
+    cap.rows("update Northwind_Stocks set quantity = 5")
+    assert findings(declared, sqlite) == [("changed", "2", "quantity")]
     rows[0]["quantity"] = rows[1]["quantity"] = 2
 
     assert delta(declared, sqlite) == (1, 0, 1)
