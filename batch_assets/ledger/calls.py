@@ -13,6 +13,7 @@ from batch_assets.ledger.paging import pages, size_of
 from batch_assets.ledger.schema import batches, calls, rework
 from batch_assets.ledger.store import Store, digest, storable
 from batch_assets.model.messages import Message, Row
+from batch_assets.model.status import BatchKind
 from batch_assets.ports.journal import CallState, RowSums
 
 PAGE = 500
@@ -33,6 +34,17 @@ class InDoubt(NamedTuple):
     resend: bool
     """Whether the operator has settled that the next run sends it again."""
     sums: Mapping[str, RowSums]
+
+
+class Past(NamedTuple):
+    """A row that needs no settling, or no more."""
+
+    key: str
+    idempotency_key: str
+    state: CallState
+    result_key: str | None
+    kind: BatchKind
+    """Of the batch that sent it last."""
 
 
 class Calls(Store):
@@ -66,6 +78,15 @@ class Calls(Store):
         """The SOURCE_KEYs that were sent with no answer, in a chunk that did not commit."""
         query = sa.select(calls.c.source_key).where(calls.c.state == CallState.SENT)
         return (row.source_key for row in self._pages(load, query))
+
+    def past(self, load: Load) -> Iterator[Past]:
+        """The rows that have an answer or are settled, in constant memory."""
+        c = calls.c
+        of_load = sa.select(batches.c.id, batches.c.kind).where(batches.c.load_id == load.id)
+        kinds = {row.id: BatchKind(row.kind) for row in self.execute(of_load)}
+        query = sa.select(c.source_key, c.call_key, c.state, c.result_key, c.batch_id)
+        for row in self._pages(load, query.where(c.state.not_in([CallState.SENT, CallState.IN_DOUBT]))):
+            yield Past(row.source_key, row.call_key, CallState(row.state), row.result_key, kinds[row.batch_id])
 
     def count_sent(self, load: Load) -> int:
         """The rows that arrived or may have, also in a chunk that did not commit."""

@@ -9,9 +9,12 @@ from typing import Any
 from batch_assets.engine.session import Session
 from batch_assets.engine.settlement import Decision, Resolution
 from batch_assets.errors import ConfigurationError
-from batch_assets.ledger.calls import InDoubt
+from batch_assets.ledger.calls import InDoubt, Past
 from batch_assets.ledger.loads import Load
 from batch_assets.limits import MAX_DECISIONS
+from batch_assets.model.status import BatchKind
+from batch_assets.model.summary import plural
+from batch_assets.ports.journal import CallState
 from batch_assets.ports.target import Target
 from batch_assets.reports import cells
 from batch_assets.sources.files import Files
@@ -42,7 +45,9 @@ def read_decisions(
     columns = _columns(path, listing.columns, has_outcome=for_all is None)
     with session.database.snapshot():
         doubts = [doubt for doubt in session.ledger.calls.in_doubt(load) if not doubt.resend]
-    reader = _Reader(load, session.target, doubts, for_all)
+        others = {_shown_cell(row[columns[KEY]]) for _, row in listing.rows} - {_shown(each.key) for each in doubts}
+        past = [each for each in session.ledger.calls.past(load) if _shown(each.key) in others] if others else []
+    reader = _Reader(load, session.target, [*doubts, *past], for_all)
     faults = []
     for place, row in listing.rows:
         line = f"line {place.rpartition(':')[2]}"
@@ -53,7 +58,9 @@ def read_decisions(
     if faults:
         more = [f"and {len(faults) - MOST_FAULTS:,} more."] if len(faults) > MOST_FAULTS else []
         raise ConfigurationError("\n  ".join([f"Nothing of {path} was taken:", *faults[:MOST_FAULTS], *more]))
-    if not reader.decisions:
+    if reader.repeats:
+        session.log.info(f"Passed over {plural(reader.repeats, 'line')} of {path}, as settled already.")
+    elif not reader.decisions:
         raise ConfigurationError(f"{path} settles no row. Give a row's key, and under {OUTCOME} type {WORDS}.")
     return reader.decisions
 
@@ -91,26 +98,36 @@ def _columns(path: Path, names: Sequence[str], *, has_outcome: bool) -> dict[str
 
 
 class _Reader:
-    def __init__(self, load: Load, target: Target, doubts: Sequence[InDoubt], for_all: Decision | None) -> None:
+    def __init__(self, load: Load, target: Target, calls: Sequence[InDoubt | Past], for_all: Decision | None) -> None:
         self.target = target
         self.load = load
         self.for_all = for_all
         self.decisions: dict[str, Decision] = {}
         self._lines: dict[str, str] = {}
         self._owners: dict[str, str] = {}
-        self._doubts: dict[str, list[InDoubt]] = defaultdict(list)
-        for doubt in doubts:
-            self._doubts[cells.visible(doubt.key).strip()].append(doubt)
+        self.repeats = 0
+        self._calls: dict[str, list[InDoubt | Past]] = defaultdict(list)
+        for call in calls:
+            self._calls[_shown(call.key)].append(call)
 
     def take(self, line: str, row: Mapping[str, Any]) -> None:
         """Raises ValueError for a line that is unclear."""
         if (decision := self._decision(row)) is None:
             return
-        key = self._doubt(row).key
+        call = self._call(row)
+        if decision.resolution is Resolution.ARRIVED and decision.result_key:
+            result_key = self.target.typed_key(decision.result_key)
+        else:
+            result_key = None
+        if isinstance(call, Past) and _is_repeat(call, decision.resolution, result_key):
+            self.repeats += 1
+            return
+        _check_is_about(call, row)
+        key = call.key
         if self.decisions.setdefault(key, decision) != decision:
             raise ValueError(f"{self._lines[key]} says something else of the key {key!r}. Delete one of the two")
         self._lines.setdefault(key, line)
-        if decision.result_key and (owner := self._owners.setdefault(decision.result_key, key)) != key:
+        if result_key and (owner := self._owners.setdefault(result_key, key)) != key:
             fix = "Look the two up again" if self.target.key_users() else "If that is right, settle the two one by one"
             raise ValueError(f"{self._lines[owner]} has the same {RESULT_KEY}. {fix}")
 
@@ -134,22 +151,50 @@ class _Reader:
             resolution, result_key or None, reason if reason and resolution is Resolution.REJECTED else None
         )
 
-    def _doubt(self, row: Mapping[str, Any]) -> InDoubt:
+    def _call(self, row: Mapping[str, Any]) -> InDoubt | Past:
         key = _key_text(row[KEY], KEY)
-        alike = self._doubts.get(cells.visible(key).strip(), [])
+        alike = self._calls.get(_shown(key), [])
         if len(alike) > 1:
-            alike = [doubt for doubt in alike if cells.visible(doubt.key) == cells.visible(key)]
+            alike = [call for call in alike if cells.visible(call.key) == cells.visible(key)]
         if len(alike) != 1:
-            raise ValueError(
-                f"{self.load} has no row in doubt with the key {key!r}, or it is settled already"
-                if key
-                else f"{KEY} is empty"
-            )
-        # A report has these two, and they tell one of another load, or from before a resend.
-        for name, ours in [(CALL, alike[0].idempotency_key), (BATCH, str(alike[0].batch_id))]:
-            if (theirs := _key_text(row.get(name), name).strip()) and theirs != ours:
-                raise ValueError(f"its {name} is {theirs}, not {ours}, so it is about another call. Write a new report")
+            raise ValueError(f"{self.load} has no row in doubt with the key {key!r}" if key else f"{KEY} is empty")
         return alike[0]
+
+
+def _is_repeat(past: Past, resolution: Resolution, result_key: str | None) -> bool:
+    """False if the line supplies a result key that the row lacks. Raises ValueError if it says something else."""
+    if resolution is Resolution.ARRIVED and past.state is CallState.ACCEPTED:
+        if result_key and past.result_key not in (None, result_key):
+            raise ValueError(
+                f"the row with key {past.key!r} has the {RESULT_KEY} {past.result_key}. A typed one can be corrected "
+                "with --arrived KEY --result-key TEXT"
+            )
+        return result_key in (None, past.result_key)
+    if resolution is Resolution.RESEND and (past.state is CallState.RESEND or past.kind is BatchKind.RESEND):
+        return True
+    if resolution is Resolution.REJECTED and (past.state is CallState.REJECTED or past.kind is BatchKind.REPLAY):
+        return True
+    now = {CallState.ACCEPTED: "has arrived", CallState.REJECTED: "is rejected"}.get(past.state, "is to be sent again")
+    raise ValueError(f"the row with key {past.key!r} is not in doubt: it {now}")
+
+
+def _check_is_about(call: InDoubt | Past, row: Mapping[str, Any]) -> None:
+    """A report has two columns that tell one of another load, or from before a resend."""
+    batch = {BATCH: str(call.batch_id)} if isinstance(call, InDoubt) else {}
+    for name, ours in ({CALL: call.idempotency_key} | batch).items():
+        if (theirs := _key_text(row.get(name), name).strip()) and theirs != ours:
+            raise ValueError(f"its {name} is {theirs}, not {ours}, so it is about another call. Write a new report")
+
+
+def _shown(key: str) -> str:
+    return cells.visible(key).strip()
+
+
+def _shown_cell(cell: Any) -> str:
+    try:
+        return _shown(_key_text(cell, KEY))
+    except ValueError:  # which is told with its line
+        return ""
 
 
 def _key_text(cell: Any, column: str) -> str:

@@ -84,7 +84,7 @@ def settle(
         else:
             settled = settlement.settle(session, load, dict.fromkeys(keys, decision))
         parts = [f"{plural(settled[settlement.Resolution(word)], 'row')} as {SAID[word]}" for word in words or settled]
-        print(f"Settled {', '.join(parts)}.")
+        print(f"Settled {', '.join(parts) or 'no further row'}.")
         _show(options, session, session.ledger.loads.refresh(load), settled.total())
     return OK
 

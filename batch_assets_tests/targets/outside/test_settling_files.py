@@ -66,13 +66,36 @@ def test_the_reports_own_sheet(sqlite, settle, tmp_path):
 
     run(P, sqlite)
     error = settle("--from", path).data["error"]
-    assert "Line 2: Load default of p has no row in doubt with the key '007'" in error
-    assert error.splitlines()[2].endswith("it is about another call. Write a new report.")
+    [line] = error.splitlines()[1:]
+    assert line.startswith("  Line 3: ")
+    assert line.endswith("it is about another call. Write a new report.")
 
     with editing(report(P, sqlite, path), "In doubt") as sheet:
         sheet["B2"], sheet["C2"] = "arrived", 4500000017
     assert settle("--from", path).data["settled"] == 1
     assert ("a\tb", "4500000017") in result_keys(P, sqlite)
+
+
+def test_a_sheet_is_given_back_with_more_filled_in(sqlite, settle, tmp_path):
+    def give(**cells):
+        with editing(path, "In doubt") as sheet:
+            for place, text in cells.items():
+                sheet[place] = text
+        return settle("--from", path).data
+
+    path = report(P, sqlite, tmp_path / "r.xlsx")
+    assert give(B2="arrived", B3="resend")["settled"] == 2
+    assert give()["settled"] == 0
+    assert give(C2="0042", B5="rejected", D5="Müller, gesperrt")["settled"] == 2
+    assert is_settled(sqlite)
+    assert give(B4="arrived")["settled"] == 1
+    assert give(C2="0043", B3="arrived", B4="rejected", B5="resend")["error"].splitlines()[1:] == [
+        "  Line 2: the row with key '007' has the Result key 0042. A typed one can be corrected with --arrived KEY "
+        "--result-key TEXT.",
+        "  Line 3: the row with key '12' is not in doubt: it is to be sent again.",
+        "  Line 4: the row with key 'a\\tb' is not in doubt: it has arrived.",
+        "  Line 5: the row with key 'ü,3' is not in doubt: it is rejected.",
+    ]
 
 
 def test_a_list_of_keys(sqlite, settle, tmp_path):
