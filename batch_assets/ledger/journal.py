@@ -12,6 +12,7 @@ from batch_assets.databases import Database
 from batch_assets.errors import Fenced
 from batch_assets.ledger.batches import Batches
 from batch_assets.ledger.calls import PAGE
+from batch_assets.ledger.key_map import KeyMap
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import row_to_text
 from batch_assets.ledger.rates import Rates
@@ -188,6 +189,9 @@ class CallJournal(Store):
             some = [storable(key, 10**9) for key in keys[start : start + PAGE]]
             known.update(self.execute(query.where(c.result_key.in_(some))).scalars())
         return known
+
+    def shared_results(self) -> set[str]:
+        return KeyMap(self.database).shared(self.load.planned.continues)
 
     def reserve_slot(self, interval: float) -> float:
         return Rates(self.database).reserve_slot(self.load.pipeline, interval)

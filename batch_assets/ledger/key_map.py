@@ -139,6 +139,13 @@ class KeyMap(Store):
         query = sa.select(c.TARGET_KEY).where(c.LOAD_ID.in_(load_ids), c.TARGET_KEY.in_(target_keys))
         return set(self.execute(query).scalars())
 
+    def shared(self, load_ids: Sequence[int]) -> set[str]:
+        """The TARGET_KEYs that these loads have given to more than one source row."""
+        c = key_map.c
+        theirs = sa.or_(sa.false(), *((c.ID > f"{id}:") & (c.ID < f"{id};") for id in load_ids))
+        query = sa.select(c.TARGET_KEY).where(theirs, c.TARGET_KEY.is_not(None)).group_by(c.TARGET_KEY)
+        return set(self.execute(query.having(sa.func.count(c.SOURCE_KEY.distinct()) > 1)).scalars())
+
     def unmet(self, load: Load, earlier_id: int) -> Iterator[list[str]]:
         """The SOURCE_KEYs of an earlier load's entries for which a load has neither entry nor fate, in pages."""
         old, after = key_map.alias("earlier").c, f"{earlier_id}:"

@@ -84,6 +84,9 @@ class BatchJournal(Protocol):
     def known_results(self, keys: Sequence[str]) -> set[str]:
         """Those of some result keys that rows of the load have got already."""
 
+    def shared_results(self) -> set[str]:
+        """Of a delta: the result keys that several rows of the loads before it have got. It reads all their keys."""
+
     def reserve_slot(self, interval: float) -> float:
         """Take the pipeline's next free moment for a call, and return the seconds until then."""
 

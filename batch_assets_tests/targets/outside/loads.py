@@ -11,11 +11,18 @@ from batch_assets.engine.session import Session
 from batch_assets.engine.settlement import Decision, Resolution
 from batch_assets.engine.start import Start
 from batch_assets.model.status import Driver
+from batch_assets.targets.outside.http.client import Service
+from batch_assets.targets.registry import TargetContext
 from batch_assets_tests.support.tables import pipeline
 
 
 def sending(target, batch_size=1000, parallel=1, **options):
     return pipeline(target=target, control=ba.Control(parallel=parallel, max_batch_size=batch_size), **options)
+
+
+def http_system(target):
+    """With no load around it."""
+    return Service(target, TargetContext(sending(target), None, print, None))
 
 
 def run(declared, db, **options):

@@ -8,11 +8,10 @@ import pytest
 import batch_assets as ba
 from batch_assets.ports.identity import Identity
 from batch_assets.ports.source import SourceDescription
-from batch_assets.targets.outside.http.client import Service as HttpSystem
 from batch_assets.targets.outside.system import NoAnswer
 from batch_assets_tests.support.service import DROP, Reply
 from batch_assets_tests.support.tables import archived, numbers
-from batch_assets_tests.targets.outside.loads import doubts, fates, result_keys, run, sending
+from batch_assets_tests.targets.outside.loads import doubts, fates, http_system, result_keys, run, sending
 
 ROW = {"id": 1, "name": "Ada"}
 LOCKED = {"TYPE": "E", "ID": "F2", "NUMBER": "042", "MESSAGE": "Gebäude gesperrt"}
@@ -30,7 +29,7 @@ def reply_to(shared_service, monkeypatch):
 
     def call(reply, rows=(ROW,), repeated=False, **options):
         shared_service.respond = lambda request: reply
-        system = HttpSystem(ba.Http(shared_service.url, **options), print)
+        system = http_system(ba.Http(shared_service.url, **options))
         with system.open(ba.BatchContext("p", "l", 2), SourceDescription(Identity("table", "s"))) as caller:
             try:
                 replies = caller.call(rows, "key", repeated)
@@ -81,6 +80,14 @@ def reply_to(shared_service, monkeypatch):
         (Reply(201, "", {"Location": "/customers/7/edit"}), None),
         (Reply(202, "", {"Location": "/customers/job7"}), None),
         (Reply(201, {"id": 7}, {"Location": "/customers/ada"}), "7"),
+        (Reply(201, ROW, {"Location": "/customers/4"}), "4"),
+        (Reply(201, ROW, {"Location": "/partners/4"}), None),
+        (Reply(201, ROW, {"Location": "/partners/1"}), "1"),
+        (Reply(201, ROW), "1"),
+        (Reply(201, "4711"), "4711"),
+        (Reply(201, '"3f2a-44"'), "3f2a-44"),
+        (Reply(201, "1", {"Location": "/customers/4"}), "4"),
+        (ok("1"), None),
     ],
     ids=repr,
 )

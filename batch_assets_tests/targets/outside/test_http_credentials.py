@@ -10,12 +10,11 @@ import pytest
 
 import batch_assets as ba
 from batch_assets.targets.outside.http import tokens
-from batch_assets.targets.outside.http.client import Service as HttpSystem
 from batch_assets.targets.outside.http.secrets import Secrets
 from batch_assets.targets.outside.system import NoAnswer
 from batch_assets_tests.support.service import DROP, Reply, Service
 from batch_assets_tests.support.tables import archived, numbers
-from batch_assets_tests.targets.outside.loads import fates, result_keys, run, sending
+from batch_assets_tests.targets.outside.loads import fates, http_system, result_keys, run, sending
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def guarded(service, issuer, **options):
 
 
 def connected(target):
-    return HttpSystem(target, print).connect()
+    return http_system(target).connect()
 
 
 def bearers(service):

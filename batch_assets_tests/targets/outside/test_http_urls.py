@@ -8,7 +8,7 @@ from batch_assets.targets.outside.http.secrets import Secrets
 from batch_assets.targets.outside.http.url_template import UrlTemplate
 from batch_assets_tests.support.service import Reply
 from batch_assets_tests.support.tables import archived, numbers
-from batch_assets_tests.targets.outside.loads import doubts, fates, run, sending
+from batch_assets_tests.targets.outside.loads import doubts, fates, http_system, run, sending
 
 
 def filled(url, value):
@@ -62,10 +62,8 @@ def test_a_value_that_would_name_something_else_rejects(path, value):
     ],
 )
 def test_bad_settings_are_refused_before_any_call(service, options, words):
-    from batch_assets.targets.outside.http.client import Service
-
     with pytest.raises(ba.ConfigurationError, match=words):
-        Service(ba.Http(**{"url": service.url} | options), print).check()
+        http_system(ba.Http(**{"url": service.url} | options)).check()
 
 
 def test_each_row_goes_to_its_own_url(sqlite, service, caplog):
@@ -120,3 +118,18 @@ def test_a_row_that_lacks_its_column_is_rejected(sqlite, service, column, lackin
 
     assert [request.path for request in service.requests] == ["/customers/x"]
     assert archived(sqlite, "SOURCE_KEY, FIELD") == [(str(lacking), column)]
+
+
+def test_an_update_goes_only_by_a_key_of_its_own_and_keeps_it(db, service, caplog):
+    numbers(db, 3)
+    keys = {1: "job", 2: "job", 3: "K"}
+    service.respond = lambda request: Reply(200, {"id": keys[request.id] if request.method == "POST" else "receipt"})
+    target = ba.Http(service.url, update_url=service.url + "/{result_key}")
+    run(sending(target, 1), db, load="a")
+
+    for load, since in ("ba", "cb"):
+        changed = sending(target, process=lambda row, load=load: row | {"name": load} if row["id"] > 1 else row)
+        assert fates(run(changed, db, load=load, since=since)) == ("COMPLETED", 1, 1, 0)
+
+    assert [request.path for request in service.requests[3:]] == ["/customers/K"] * 2
+    assert caplog.text.count("several rows the same result key") == 1

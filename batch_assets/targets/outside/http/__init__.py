@@ -15,4 +15,4 @@ def _bind(declared: Http, context: TargetContext) -> Target:
     require("http", "ba.Http", "httpx")
     from batch_assets.targets.outside.http.client import Service
 
-    return OutsideTarget(Service(declared, context.note), context)
+    return OutsideTarget(Service(declared, context), context)

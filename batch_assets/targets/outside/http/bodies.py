@@ -37,6 +37,11 @@ def says_failure(text: str) -> bool:
     return NOT_OK.search(NO_ERRORS.sub("", text[: 10 * SHORT]).replace("_", " ")) is not None
 
 
+def is_token(text: str) -> bool:
+    """Whether it looks like a key: one word with a digit."""
+    return len(text) <= SHORT and bool(re.fullmatch(r"[\w-]+", text) and re.search(r"\d", text))
+
+
 def may_want_login(response: httpx.Response) -> bool:
     start = response.text[: 10 * SHORT]
     return bool(HTML.search(start) or LOGIN.search(start))
@@ -57,9 +62,8 @@ def read(response: httpx.Response) -> Any:
             raise Unclear("its JSON is cut short or malformed") from None
     if label.endswith("xml"):
         raise Unclear("its XML is malformed")
-    is_key = re.fullmatch(r"[\w-]*\d[\w-]*", text[:SHORT])
     is_plain = len(text) <= SHORT and "".join(text.split()).isprintable() and not re.search("[<{]|^--", text)
-    if is_plain and not says_failure(text) and (response.status_code == 201 or is_key or OK.search(text)):
+    if is_plain and not says_failure(text) and (response.status_code == 201 or is_token(text) or OK.search(text)):
         return text
     raise Unclear("its text is not known to mean success")
 

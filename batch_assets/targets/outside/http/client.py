@@ -1,5 +1,6 @@
 """The requests of `Http`."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from batch_assets.targets.outside.http.declared import KEY, RESULT_KEY, Http
 from batch_assets.targets.outside.http.responses import ACCEPTED, Reading
 from batch_assets.targets.outside.http.url_template import UrlTemplate
 from batch_assets.targets.outside.system import Caller, Match, NoAnswer, Reply
+from batch_assets.targets.registry import TargetContext
 
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 NO_SUCH_RECORD = {404, 410, 414}
@@ -31,18 +33,25 @@ NO_KEY = (
     "has given no result key that ba.Http can find. Without one, the key map, `verify` and `{result_key}` cannot "
     "name the row's record. If the response has it, give ba.Http an `answer` function."
 )
+SAME_KEY = (
+    "has given several rows the same result key, so it may be the key of a request or a job, and no delta updates a "
+    "record by it. If the response has the record's own key, give ba.Http an `answer` function."
+)
+RECENT_KEYS = 10_000
 ONLY_ACCEPTED = "answers 202 Accepted, and may do the work later or never. Such rows count as written: verify the load."
 
 
 class Service(Server):
-    def __init__(self, declared: Http, note: Callable[[str], None]) -> None:
+    def __init__(self, declared: Http, context: TargetContext) -> None:
         super().__init__(declared)
         self.declared = declared
-        self._note = note
+        self.context = context
         self._said: set[str] = set()
         self._lock = Lock()
         self.columns: set[str] = set()
         """The placeholders that name a column of the source, or of some row so far."""
+        self._shared_keys: dict[str, set[str]] = {}
+        self._recent_keys: OrderedDict[str, str] = OrderedDict()
 
     def check(self) -> None:
         address = Address(self.declared)
@@ -54,14 +63,33 @@ class Service(Server):
     @contextmanager
     def open(self, batch: BatchContext, source: SourceDescription) -> Iterator[Caller]:
         with self.connect() as connection:
-            # Only the first batch warns, or each process would.
-            yield Poster(self, connection, source, self._warn if batch.id == 1 else lambda words: None)
+            # What holds for all rows alike is said only by the first batch, or each process would.
+            warn = self.warn if batch.id == 1 else lambda words: None
+            yield Poster(self, connection, source, self._shared(batch), warn)
 
-    def _warn(self, words: str) -> None:
+    def _shared(self, batch: BatchContext) -> set[str]:
+        """The result keys by which no update may go."""
+        if f"{{{RESULT_KEY}}}" not in (self.declared.update_url or ""):
+            return set()
+        if batch.load not in self._shared_keys:
+            journal = self.context.journal(batch, self.context.pipeline.redaction)
+            self._shared_keys[batch.load] = journal.shared_results()
+        return self._shared_keys[batch.load]
+
+    def notice_key(self, key: str, owner: str) -> None:
+        """Warns if the key is one that another row has lately got."""
+        with self._lock:
+            is_shared = self._recent_keys.setdefault(key, owner) != owner
+            if len(self._recent_keys) > RECENT_KEYS:
+                self._recent_keys.popitem(last=False)
+        if is_shared:
+            self.warn(f"{self.declared} {SAME_KEY}")
+
+    def warn(self, words: str) -> None:
         with self._lock:
             if words not in self._said:
                 self._said.add(words)
-                self._note(words)
+                self.context.note(words)
 
 
 class Route(NamedTuple):
@@ -79,9 +107,15 @@ class Request(NamedTuple):
 
 class Poster(Caller):
     def __init__(
-        self, service: Service, connection: Connection, source: SourceDescription, warn: Callable[[str], None]
+        self,
+        service: Service,
+        connection: Connection,
+        source: SourceDescription,
+        shared_keys: set[str],
+        warn: Callable[[str], None],
     ) -> None:
         self.service = service
+        self.shared_keys = shared_keys
         declared = self.declared = service.declared
         self.per = declared.options.per
         self.connection = connection
@@ -126,6 +160,12 @@ class Poster(Caller):
         if result_key is None:
             words = "the row has changed since it was sent, but it got no result key, which `update_url` needs"
             return Answer(None, Message(words, id=Origin.READER))
+        if result_key in self.shared_keys:
+            words = (
+                f"the row has changed since it was sent, but other rows got its result key {result_key} too, so an "
+                "update could overwrite another record. Make the change in the other system"
+            )
+            return Answer(None, Message(words, id=Origin.READER))
         return self._prepare(self._update, row, {**row, RESULT_KEY: result_key})
 
     def _prepare(self, route: Route, row: Row, values: Row) -> Request | Answer:
@@ -164,7 +204,11 @@ class Poster(Caller):
         response = self.connection.request(route.method, url, headers=headers, content=body)
         reading = Reading(response, texts, self.per, partial(self.connection.words, response))
         if response.is_success:
-            return self._by_function(response, len(texts)) or self._by_rule(reading, route)
+            replies = self._by_function(response, len(texts)) or self._by_rule(reading, route)
+            for at, reply in enumerate(replies if route.creates else ()):
+                if isinstance(reply, Answer) and reply.key and not reply.rejects:
+                    self.service.notice_key(reply.key, f"{key} {at}")
+            return replies
         lacks_record = response.status_code in NO_SUCH_RECORD and url != route.template.url
         if not lacks_record and (failure := self.connection.failure(response, repeated=repeated)):
             raise failure
@@ -188,6 +232,8 @@ class Poster(Caller):
             answers = reading.answers()
         except Unclear as unclear:
             raise self._unclear(reading, unclear) from None
+        if not route.creates:  # an update keeps its key, as the response's may be an echo or a receipt
+            answers = [Answer(None, each.messages) if isinstance(each, Answer) else each for each in answers]
         written = [each for each in answers if isinstance(each, Answer) and not each.rejects]
         if written and response.status_code == ACCEPTED:
             self.warn(f"{self.declared} {ONLY_ACCEPTED}")

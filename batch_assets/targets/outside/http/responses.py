@@ -52,9 +52,19 @@ class Reading:
             answers = [self._of_row(body, Sent(self.texts))]
         else:
             return [self._of_all(body)] * rows
-        if self.per == "row" and isinstance(answer := answers[0], Answer) and not (answer.key or answer.rejects):
-            return [Answer(_located_key(self.response), answer.messages)]
+        if self.per == "row" and isinstance(answer := answers[0], Answer) and not answer.rejects:
+            return [Answer(self._result_key(answer.key, body), answer.messages)]
         return answers
+
+    def _result_key(self, given: str | None, body: Any) -> str | None:
+        """The body's key, unless it is bare or only repeats the row's: then the Location knows better."""
+        sent = Sent(self.texts)
+        if given and isinstance(body, dict | list) and not any(sent.has(each, given) for each in ("key", "id")):
+            return given
+        if located := _located_key(self.response):
+            return located
+        location = self.response.headers.get("location") if self.response.status_code == CREATED else None
+        return given if not location or given in re.split(r"[/?&=()';#]", unquote(location)) else None
 
     def refusal(self) -> Answer:
         """For a 4xx about the rows: the body's own messages if one of them rejects, else its words."""
@@ -70,7 +80,7 @@ class Reading:
     def _of_row(self, body: Any, sent: Sent) -> Answer | Unclear:
         said = _messages(body, sent)
         if not isinstance(body, dict | list):
-            return Unclear("its body is not known to mean success") if _is_bad(body) else said
+            return Unclear("its body is not known to mean success") if _is_bad(body) else self._bare(body)
         record = fields_of(self._record(body))
         key = None if signs.is_bapiret(record) and not sent.has("type", record["type"]) else key_of(record)
         answer = Answer(None if "\ufffd" in str(key) else key, said.messages)  # as read in the wrong charset
@@ -89,6 +99,11 @@ class Reading:
             part = json.dumps(body, ensure_ascii=False) if self.per == "chunk" else None
             return self._rejection(self.words(part), *said.messages)
         return Unclear(f"the `{name}` in its body may mean that it failed")
+
+    def _bare(self, value: object) -> Answer:
+        """With another status than 201, a number may as well be a count or a code."""
+        is_key = self.response.status_code == CREATED and type(value) in (str, int) and bodies.is_token(str(value))
+        return Answer(str(value) if is_key else None)
 
     def _of_all(self, body: Any) -> Answer:
         """Refuses a body that may say something about single rows, in a form that we do not know."""
