@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from batch_assets.model.messages import Message, Origin
-from batch_assets.targets.outside.odata import encoding
+from batch_assets.targets.outside.odata import drafts, encoding
 from batch_assets.targets.outside.odata.decoding import Entity
 from batch_assets.targets.outside.odata.entity_types import Scalar
 from batch_assets.targets.outside.odata.shape import Field, Shape
@@ -42,6 +42,7 @@ def _entity(shape: Shape, row: Mapping[str, Any], prefix: str, faults: list[Mess
             continue
         if encoded is not None or not (found.navigation or found.name in shape.type.key):
             entity[found.name] = encoded
+    faults += drafts.activate(shape, entity, prefix)
     return entity
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from batch_assets.model.answers import Answer
 from batch_assets.model.messages import Origin, Reject, Row
-from batch_assets.targets.outside.odata import associations, bodies, changes, comparison, encoding, keys
+from batch_assets.targets.outside.odata import associations, bodies, changes, comparison, drafts, encoding, keys
 from batch_assets.targets.outside.odata.changes import Change
 from batch_assets.targets.outside.odata.decoding import Entity
 from batch_assets.targets.outside.odata.reading import Held, Reader, Unreadable
@@ -103,6 +103,8 @@ class ODataCaller(Caller):
         if len(found) > 1:
             return Inconclusive(f"several entities have its {by}")
         key = keys.of(found[0], self.shape.type)
+        if drafts.is_draft(self.shape.type, found[0]):
+            return Inconclusive(self.connection.hide(f"the entity {key} has its {by}, but is only a draft"))
         if findings := next(comparison.differences("", self.shape, row, found[0]), None):
             places = ", ".join(each.column or "" for each in findings)
             return Inconclusive(self.connection.hide(f"the entity {key} has its {by}, but differs in {places}"))

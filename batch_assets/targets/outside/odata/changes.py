@@ -30,6 +30,8 @@ def update(
 ) -> Iterator[Change]:
     """Neither V2 nor V4.0 can update children in their parent's request. Raises `Reject` for what cannot be changed."""
     body, prefix, related = _body(shape, row), f"{place}." if place else "", []
+    for name in shape.type.key:
+        body.pop(name, None)
     for field in shape.fields(row):
         found = field.property
         if not (found.navigation or found.immutable or found.name in shape.type.key):

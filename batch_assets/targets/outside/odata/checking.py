@@ -7,7 +7,7 @@ from batch_assets.model.documents import list_names
 from batch_assets.model.messages import Row
 from batch_assets.ports.chunks import Outcome, RowOutput
 from batch_assets.ports.target import ChunkWriter
-from batch_assets.targets.outside.odata import keys, omissions
+from batch_assets.targets.outside.odata import drafts, keys, omissions
 from batch_assets.targets.outside.odata.bodies import body_of
 from batch_assets.targets.outside.odata.shape import Shape
 from batch_assets.values.codec import target_key_text
@@ -28,6 +28,7 @@ class CheckingWriter(ChunkWriter):
         for position, row in zip(outcome.output.positions(), outcome.output.rows(), strict=True):
             self.shape.check_can_find(row)
             filled.update(list_names(row))
+            drafts.check_columns(self.shape, row)
             if faults := body_of(self.shape, row)[1]:
                 outcome.tell(position, faults)
                 continue

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from batch_assets.model.messages import Row
 from batch_assets.model.verification import DIFFERENCES, Finding
 from batch_assets.ports.comparison import EXPECTED, Comparison, MappedKeys, Unverifiable
-from batch_assets.targets.outside.odata import comparison, keys
+from batch_assets.targets.outside.odata import comparison, drafts, keys
 from batch_assets.targets.outside.odata.decoding import Entity
 from batch_assets.targets.outside.odata.reading import Held, Reader, Unreadable
 from batch_assets.targets.outside.read_back import KeyedComparer
@@ -31,7 +31,8 @@ class EntityComparer(KeyedComparer):
         self.shape = reader.shape
 
     def read(self, wanted: Sequence[tuple[str, Row]]) -> Sequence[Held]:
-        return self._patiently(lambda: self.reader.by_key(wanted))
+        held = self._patiently(lambda: self.reader.by_key(wanted))
+        return [None if isinstance(each, dict) and drafts.is_draft(self.shape.type, each) else each for each in held]
 
     def differences(self, key: str, row: Row, found: Mapping[str, Any]) -> Iterable[Sequence[Finding]]:
         return comparison.differences(key, self.shape, row, dict(found))
@@ -49,8 +50,8 @@ class EntityComparer(KeyedComparer):
 
     def _alike(self, entities: Mapping[str, Entity]) -> dict[str, list[str] | Unreadable]:
         """By the values that the service has stored, which need not be those that were sent."""
-        names = self.shape.find
-        if not names or set(names) >= set(self.shape.type.key):
+        names = [*self.shape.find, *{drafts.ACTIVE}.intersection(self.shape.type.key)]
+        if not self.shape.find or set(names) >= set(self.shape.type.key):
             return {}
         named = {key: each for key, each in entities.items() if all(each.get(name) is not None for name in names)}
         return dict(zip(named, self._patiently(lambda: self.reader.alike(list(named.values()), names)), strict=True))

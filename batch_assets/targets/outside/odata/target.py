@@ -9,7 +9,7 @@ from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.plan import Plan
 from batch_assets.ports.source import SourceDescription
 from batch_assets.ports.target import ChunkWriter
-from batch_assets.targets.outside.odata import keys, typed_keys
+from batch_assets.targets.outside.odata import drafts, keys, typed_keys
 from batch_assets.targets.outside.odata.checking import CheckingWriter
 from batch_assets.targets.outside.odata.declared import OData
 from batch_assets.targets.outside.odata.read_back import EntityComparer
@@ -42,17 +42,14 @@ class ODataTarget(OutsideTarget):
                 "stores another value than was sent, `find` misses the entity after a lost answer, and its row "
                 "arrives twice."
             )
-        if "IsActiveEntity" in self.service.type.key:
-            notes.append(
-                f"{self.service.type.name} has drafts. ba.OData activates none, so an entity is active only if its row "
-                "has IsActiveEntity true, and the service allows that."
-            )
         return notes
 
     def _foresee(self, source: SourceDescription) -> list[str]:
         """Refuses the columns that are known ahead and do not fit, and says which are left out."""
         shape = self.service.shape(source)
         if self.context.pipeline.process is None:
+            if names := shape.foreseen():
+                drafts.check_columns(shape, names)
             return list(_notes(shape))
         computed = tuple(name for name, each in shape.type.properties.items() if each.computed)
         return _left_out(shape, [name for name in source.names if meant(name, computed)])

@@ -8,7 +8,7 @@ import httpx
 
 from batch_assets.model.answers import Answer
 from batch_assets.model.messages import Message
-from batch_assets.targets.outside.odata import comparison, decoding, keys, messages, multipart
+from batch_assets.targets.outside.odata import comparison, decoding, drafts, keys, messages, multipart
 from batch_assets.targets.outside.odata.changes import Change
 from batch_assets.targets.outside.odata.client import TOO_LARGE, Client, Size
 from batch_assets.targets.outside.odata.decoding import Entity
@@ -102,6 +102,9 @@ class Writer:
         except ValueError as error:
             why = f"{self.client.connection.endpoint} answered {responses[0].status_code}, but {error}"
             return NoAnswer(why, unknown=True, transient=True, is_up=True)
+        if key and drafts.is_draft(first.shape.type, keys.values(key, first.shape.type)):
+            why = f"the service has made only the draft {key}, which you should discard. {drafts.FIX}"
+            return NoAnswer(self.client.connection.hide(why), unknown=True, transient=False, is_up=True)
         for name in comparison.altered(first.shape, first.row, entities[0]) if key and first.row else ():
             self.warn(
                 f"The service has stored another {name} than was sent. `find` will miss such an entity after a lost "

@@ -90,6 +90,29 @@ service Northwind {
         text     : String(20);
   }
 
+  @odata.draft.enabled
+  entity Memos {
+    key ID       : UUID;
+        legacyID : Integer;
+  }
+
+  // It has drafts too, but also takes active entities.
+  @odata.draft.enabled
+  @odata.draft.bypass
+  entity Quotes {
+    key ID       : UUID;
+        legacyID : Integer;
+        freight  : Decimal(10, 2);
+        Items    : Composition of many QuoteItems on Items.quote = $self;
+  }
+
+  @odata.draft.bypass
+  entity QuoteItems {
+    key ID       : UUID;
+        quote    : Association to Quotes;
+        quantity : Integer;
+  }
+
   entity Samples {
     key ID         : UUID;
         legacyID   : String(100);

@@ -232,3 +232,21 @@ def test_a_value_that_find_would_miss_is_warned_of(sqlite, service, caplog, stor
     ba.run(giving(sqlite, [{"name": "a"}] * 2, target, verify_ignore=ignored), sqlite.url)
 
     assert caplog.text.count("has stored another Name") + caplog.text.count("`verify_ignore` names Name") == warnings
+
+
+@pytest.mark.parametrize(
+    "draft",
+    [
+        response(201, {"No": 101, "IsActiveEntity": False}),
+        response(204, headers="Location: Orders(No=101,IsActiveEntity=false)"),
+    ],
+)
+def test_a_draft_never_counts_as_written(sqlite, service, draft):
+    more = '<Key><PropertyRef Name="IsActiveEntity"/></Key><Property Name="IsActiveEntity" Type="Edm.Boolean"/>'
+    serve(service, batch(changeset(draft)), more=more)
+    declared = orders(sqlite, service, [{"ref": 1, "IsActiveEntity": True}])
+
+    with pytest.raises(ba.LoadFailed, match="has made only the draft"):
+        ba.run(declared, sqlite.url)
+
+    assert fates(run(declared, sqlite)) == ("STOPPED", 0, 0, 1)

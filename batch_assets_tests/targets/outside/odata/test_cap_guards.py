@@ -3,7 +3,8 @@
 import pytest
 
 import batch_assets as ba
-from batch_assets_tests.targets.outside.odata.loads import findings, giving
+from batch_assets_tests.targets.outside.loads import fates, run
+from batch_assets_tests.targets.outside.odata.loads import findings, giving, said
 from batch_assets_tests.targets.outside.odata.test_cap_creating import ITEMS
 from batch_assets_tests.targets.outside.odata.test_cap_reading import contract, delta
 
@@ -75,3 +76,33 @@ def test_verify_finds_a_row_that_arrived_twice_but_not_an_earlier_rehearsal(sqli
     result = ba.verify(declared, sqlite.url, load="second")
     assert result.verified is False
     assert [(each.kind, each.key, each.found) for each in result.examples] == [("doubled", "1", f'{{"ID": "{twin}"}}')]
+
+
+def test_rows_that_would_become_drafts_are_not_sent(sqlite, cap, entities):
+    with pytest.raises(ba.ConfigurationError, match="Quotes has drafts.*@odata.draft.bypass"):
+        ba.run(ba.Pipeline("copy", source=heads(sqlite, "items"), target=entities("Quotes")), sqlite.url)
+    with pytest.raises(ba.LoadFailed, match="Memos has drafts"):
+        ba.run(giving(sqlite, [{"legacy_id": 1}], entities("Memos")), sqlite.url)
+    with pytest.raises(ba.LoadFailed, match="501.*not carried out"):
+        ba.run(giving(sqlite, [{"legacy_id": 1, "IsActiveEntity": True}], entities("Memos")), sqlite.url)
+
+    assert cap.rows("select ID from Northwind_Memos_drafts union select ID from Northwind_Quotes_drafts") == []
+
+
+def test_a_service_that_takes_active_entities_gets_them(sqlite, cap, entities):
+    rows = [
+        {"legacy_id": n, "is_active_entity": active, "freight": 1, "items": [{"quantity": n}]}
+        for n, active in enumerate([True, False, None])
+    ]
+    declared = giving(sqlite, rows, entities("Quotes", find="legacyID", find_wait=0))
+    cap.fault(match="^POST [A-Z]", drop="after")
+
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 1, 2, 0), said(sqlite)
+    assert findings(declared, sqlite) == []
+    rows[0] |= {"freight": 2, "items": [{"quantity": 9}]}
+    assert delta(declared, sqlite) == (1, 0, 2), said(sqlite)
+
+    held = "select legacyID, freight, quantity from Northwind_Quotes q join Northwind_QuoteItems on quote_ID = q.ID"
+    assert cap.rows(held) == [(0, 2, 9)]
+    assert cap.rows("select ID from Northwind_Quotes_drafts union select ID from Northwind_QuoteItems_drafts") == []
+    assert findings(declared, sqlite, load="delta") == []
