@@ -59,7 +59,9 @@ def _single(shape: Shape, field: Field, value: Any, place: str, faults: list[Mes
             keys = found.navigation.foreign_key if found.navigation else ()
             raise ValueError("is not a dict" + f". A key goes into {', '.join(keys)}" * bool(keys))
     except (ValueError, OverflowError) as error:
-        faults.append(_fault(place, value, str(error)))
+        is_made = found.name in shape.type.key and found.has_default
+        fix = ". To have the service make this key, leave the column out in `process`" * is_made
+        faults.append(_fault(place, value, f"{error}{fix}"))
         return None
     # The service may make a key, and says so itself if it does not.
     if encoded is None and not (found.nullable or found.navigation or found.name in shape.type.key):

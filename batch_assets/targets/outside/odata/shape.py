@@ -1,5 +1,6 @@
 """Which of a row's columns goes to which property, at each level of a document."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +11,8 @@ from batch_assets.model.documents import counterpart
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.translation import listed
 from batch_assets.ports.source import SourceDescription
-from batch_assets.targets.outside.odata.entity_types import Property, Structure, nearest
-from batch_assets.values.columns import Column, Relation, loose, meant
+from batch_assets.targets.outside.odata.entity_types import Property, Scalar, Structure, nearest
+from batch_assets.values.columns import Column, Kind, Relation, loose, meant
 from batch_assets.values.masking import REDACTED
 
 
@@ -52,9 +53,22 @@ class Shape:
 
     def fields(self, names: Iterable[Any]) -> Sequence[Field]:
         """For the names that are sent. Refuses one that has no property and cannot be left out."""
+        if isinstance(names, Mapping) and (numbers := [each for each in self.new_keys if _is_number(names.get(each))]):
+            names = [name for name in names if name not in numbers]
         if (names := tuple(names)) not in self._known:
             self._known[names] = list(self._match(names))
         return self._known[names]
+
+    @cached_property
+    def new_keys(self) -> list[str]:
+        """The source's key columns whose namesake is a UUID that the service makes. A number in them is not sent."""
+        made = tuple(
+            name
+            for name, each in self.type.properties.items()
+            if name in self.type.key and each.has_default and not each.computed
+            if isinstance(each.type, Scalar) and each.type.column.kind is Kind.UUID
+        )
+        return [name for name in self.source.key if meant(name, made)]
 
     def check_can_find(self, names: Iterable[Any]) -> None:
         if lacking := set(self.find).difference(each.property.name for each in self.fields(names)):
@@ -148,6 +162,10 @@ class Shape:
         kept = [name for name in self.source.names if loose(name) not in map(loose, filled)]
         return [*kept, *filled] if kept else []
 
+    def translates(self, name: str) -> bool:
+        """Whether a translation gives a column its values."""
+        return any(loose(name) in map(loose, filled or read) for read, filled in self._translations)
+
     def ignores(self, name: str) -> bool:
         """Whether `verify_ignore` names a column."""
         return loose(self.path + name) in map(loose, self.pipeline.ignored_names)
@@ -155,3 +173,8 @@ class Shape:
     def ignores_some(self, name: str) -> bool:
         """Whether it names a column, or any below that."""
         return any(f"{loose(each)}.".startswith(f"{loose(self.path + name)}.") for each in self.pipeline.ignored_names)
+
+
+def _is_number(value: Any) -> bool:
+    """A whole one, also as a text. One of 20 digits or more may be a UUID that has lost some."""
+    return value is not None and re.fullmatch(r"\s*-?\d{1,19}(\.0*)?\s*", str(value)) is not None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from batch_assets.errors import ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.plan import Plan
@@ -12,12 +13,14 @@ from batch_assets.ports.target import ChunkWriter
 from batch_assets.targets.outside.odata import drafts, keys, typed_keys
 from batch_assets.targets.outside.odata.checking import CheckingWriter
 from batch_assets.targets.outside.odata.declared import OData
+from batch_assets.targets.outside.odata.entity_types import Scalar
 from batch_assets.targets.outside.odata.read_back import EntityComparer
 from batch_assets.targets.outside.odata.service import Service
 from batch_assets.targets.outside.odata.shape import Shape
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext
-from batch_assets.values.columns import meant
+from batch_assets.values.columns import NUMBERS, Kind, meant
+from batch_assets.values.pairs import is_hopeless
 
 NO_FIND = (
     "ba.OData has no find=, so after a kill or a lost answer you must look up the rows in doubt yourself, and `settle` "
@@ -33,6 +36,8 @@ class ODataTarget(OutsideTarget):
     def check_plan(self, plan: Plan, source: SourceDescription) -> None:
         super().check_plan(plan, source)
         self._foresee(source)
+        if self.context.pipeline.process is None:
+            _check_types(self.service.shape(source))
 
     def notes(self, source: SourceDescription) -> Sequence[str]:
         notes = [*super().notes(source), *self._foresee(source), *[NO_FIND] * (not self.service.find_by)]
@@ -52,7 +57,7 @@ class ODataTarget(OutsideTarget):
                 drafts.check_columns(shape, names)
             return list(_notes(shape))
         computed = tuple(name for name, each in shape.type.properties.items() if each.computed)
-        return _left_out(shape, [name for name in source.names if meant(name, computed)])
+        return [*_left_out(shape, [name for name in source.names if meant(name, computed)]), *_new_keys(shape)]
 
     def key_users(self) -> Sequence[str]:
         return ["`verify`", "a delta"]
@@ -84,6 +89,7 @@ def _notes(shape: Shape) -> Iterator[str]:
         shape.check_can_find(names)
     sent = {*(each.name for each in fields), *shape.source.on}
     yield from _left_out(shape, [name for name in names if name not in sent])
+    yield from _new_keys(shape)
     for field in fields:
         if field.shape:
             yield from _notes(field.shape)
@@ -92,3 +98,31 @@ def _notes(shape: Shape) -> Iterator[str]:
 def _left_out(shape: Shape, names: Sequence[str]) -> list[str]:
     paths, are = ", ".join(shape.path + name for name in names), "that is" if len(names) == 1 else "those are"
     return [f"{shape.type.name} lacks or computes the source's {paths}, so {are} left out."] if names else []
+
+
+def _new_keys(shape: Shape) -> list[str]:
+    uuids = [each.name for each in shape.source.columns if each.kind is Kind.UUID]
+    return [
+        f"{shape.type.name} makes its own UUID, so the source's {shape.path}{name} is left out where it is a number."
+        for name in shape.new_keys
+        if name not in uuids and not shape.translates(name)
+    ]
+
+
+def _check_types(shape: Shape) -> None:
+    """Refuse a plain copy if one of its columns holds values, none of which could arrive."""
+    names, table = shape.foreseen(), shape.source.table
+    for field in shape.fields(names) if names else ():
+        origin, scalar = field.origin, field.property.type
+        if field.shape:
+            _check_types(field.shape)
+        if not (origin and isinstance(scalar, Scalar)) or field.property.is_list or shape.translates(field.name):
+            continue
+        if not is_hopeless(origin, scalar.column) or (field.name in shape.new_keys and origin.kind in NUMBERS):
+            continue
+        if table is None or table.counts(table.table.c[origin.name].is_not(None))[0]:
+            raise ConfigurationError(
+                f"No value of the source's {shape.path}{field.name}, which is {origin.declared}, fits "
+                f"{field.property.name} of {shape.type.name}, which is {scalar.column.declared}. Convert it or leave "
+                "it out in `process`. If it refers to another load's row, translate it with ba.KeyOf."
+            )

@@ -4,7 +4,7 @@ import pytest
 
 import batch_assets as ba
 from batch_assets_tests.targets.outside.loads import fates, run
-from batch_assets_tests.targets.outside.odata.loads import findings, giving, said
+from batch_assets_tests.targets.outside.odata.loads import findings, giving, key_map, said
 from batch_assets_tests.targets.outside.odata.test_cap_creating import ITEMS
 from batch_assets_tests.targets.outside.odata.test_cap_reading import contract, delta
 
@@ -106,3 +106,47 @@ def test_a_service_that_takes_active_entities_gets_them(sqlite, cap, entities):
     assert cap.rows(held) == [(0, 2, 9)]
     assert cap.rows("select ID from Northwind_Quotes_drafts union select ID from Northwind_QuoteItems_drafts") == []
     assert findings(declared, sqlite, load="delta") == []
+
+
+def test_a_numeric_key_gives_way_to_the_uuid_that_the_service_makes(sqlite, cap, entities, caplog):
+    declared = ba.Pipeline("p", source=heads(sqlite, "items"), target=entities("Orders", find="legacyID"))
+
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 2, 0, 0), said(sqlite)
+
+    assert "the source's id is left out" in caplog.text
+    assert "the source's items.id is left out" in caplog.text
+    assert key_map(sqlite) == {str(n - 70): key for n, key in cap.rows("select legacyID, ID from Northwind_Orders")}
+    sqlite.execute("update lines set quantity = 8 where id = 3")
+    assert delta(declared, sqlite) == (1, 1, 0)
+    assert cap.rows(ITEMS) == [(71, 5, None), (71, 6, None), (72, 8, None)]
+    assert findings(declared, sqlite, load="delta") == []
+
+
+@only_v4
+def test_a_key_that_is_no_number_is_never_dropped(sqlite, cap, entities, tmp_path):
+    uuid = "00000000-0000-0000-0000-000000000001"
+    (tmp_path / "orders.csv").write_text(f"id,legacy_id\n17,1\n{uuid},2\n{uuid[:-1]},3\n")
+    declared = ba.Pipeline("p", source=ba.Files(tmp_path / "orders.csv", key="id"), target=entities("Orders"))
+
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 2, 1, 0)
+
+    assert cap.value("select ID from Northwind_Orders where legacyID = 2") == uuid
+    assert "leave the column out in `process`" in said(sqlite)[0][2]
+
+
+@only_v4
+def test_a_column_of_which_no_value_fits_is_refused_at_planning(postgres, cap, entities):
+    postgres.execute(
+        "create table heads (id int primary key, legacy_id date, customer_id int)",
+        "create table lines (id int primary key, head int, quantity date)",
+        "insert into heads values (1, null, null)",
+        "insert into lines values (1, 1, '2024-01-01')",
+    )
+    source = ba.Table("heads", children={"items": ba.Table("lines", on={"head": "id"})})
+    declared = ba.Pipeline("p", source=source, target=entities("Orders"))
+
+    with pytest.raises(ba.ConfigurationError, match="No value of the source's items.quantity, which is date, fits"):
+        ba.run(declared, postgres.url)
+
+    postgres.execute("update lines set quantity = null", "alter table lines alter quantity type int using 3")
+    assert ba.run(declared, postgres.url).rows.written == 1
