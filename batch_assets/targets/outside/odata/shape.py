@@ -121,12 +121,11 @@ class Shape:
 
     def _best(self, names: Sequence[str], found: Property) -> str:
         """Of two names for one property, what the processor set beats what it passed on."""
-        rank = {name: (name not in self.source.names, name == found.name) for name in names}
-        best, *others = sorted(names, key=rank.__getitem__, reverse=True)
-        if others and rank[others[0]] == rank[best]:
+        best, *others = [name for name in names if name not in self.source.names] or names
+        if others:
             raise ConfigurationError(
-                f"Both {best} and {others[0]} could be {found.name} of {self.type.name}. "
-                "Spell the right one as the service does."
+                f"Both {self.path}{best} and {self.path}{others[0]} could be {found.name} of {self.type.name}. "
+                "Leave one of them out, with select= or in `process`."
             )
         return best
 

@@ -250,3 +250,25 @@ def test_a_draft_never_counts_as_written(sqlite, service, draft):
         ba.run(declared, sqlite.url)
 
     assert fates(run(declared, sqlite)) == ("STOPPED", 0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "row", [{"Ref": 1, "r_ef": 2}, {"r_ef": 2, "Ref": 1}, {"Ref": 1, "Items": [{"Count": 1, "count": 2}]}]
+)
+def test_two_columns_for_one_property_are_refused(sqlite, service, row):
+    batches = serve(service)
+
+    with pytest.raises(ba.LoadFailed, match="Both .* could be (Ref of Order|Count of Item). Leave one of them out"):
+        ba.run(orders(sqlite, service, [row]), sqlite.url)
+
+    assert batches == []
+
+
+def test_a_column_that_the_processor_adds_beats_the_one_that_it_passes_on(sqlite, service):
+    batches = serve(service)
+    sqlite.execute("create table refs (Ref integer primary key)", "insert into refs values (1)")
+    target = ba.OData(service.url, "Orders")
+
+    ba.run(ba.Pipeline("p", source=ba.Table("refs"), process=lambda row: row | {"ref": 7}, target=target), sqlite.url)
+
+    assert list(map(refs, batches)) == [[7]]
