@@ -14,7 +14,10 @@ from batch_assets.targets.outside.odata.writing import Postponed, Writer
 from batch_assets.targets.outside.system import Caller, Inconclusive, Match, NoAnswer, Reply
 
 NO_KEY = "the row has changed since it was sent, but the key map has no key by which to update it"
-GONE = "the row has changed since it was sent, but its entity is no longer there"
+GONE = (
+    "the row has changed since it was sent, but its entity is no longer there. To create it again, keep the row out of "
+    "the source for one delta: it is new when it comes back"
+)
 
 
 class ODataCaller(Caller):

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import httpx
 
 from batch_assets.model.messages import Row
+from batch_assets.targets.outside.http.statuses import TRY_LATER
 from batch_assets.targets.outside.odata import decoding, keys, multipart
 from batch_assets.targets.outside.odata.client import TOO_LARGE, Client, Size
 from batch_assets.targets.outside.odata.decoding import Entity
@@ -59,6 +60,16 @@ class Reader:
                 found[at] = entity = self._whole(self._document(response), self.shape.type, expansions[at])
                 entity.setdefault("@odata.etag", response.headers.get("etag"))
         return found
+
+    def holds(self, result_keys: Sequence[str | None]) -> list[bool]:
+        """False for each whose entity the service says it does not have."""
+        paths = {at: path for at, key in enumerate(result_keys) if (path := self.path(key))}
+        responses = self._ask([self._query(path, [self._only_keys], {}) for path in paths.values()])
+        for response in responses:
+            if response.is_server_error or response.status_code in TRY_LATER:
+                raise self.client.cannot_read(response)
+        gone = {at for at, each in zip(paths, responses, strict=True) if each.status_code == httpx.codes.NOT_FOUND}
+        return [at not in gone for at in range(len(result_keys))]
 
     def by_filter(self, wanted: Sequence[tuple[str, Row]]) -> list[list[Entity]]:
         """For each quoted filter and its row, up to two entities."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
-from batch_assets.errors import ConfigurationError
+from batch_assets.errors import BatchAssetsError, ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.ports.comparison import Comparer, CompareRequest
 from batch_assets.ports.plan import Plan
@@ -17,8 +18,11 @@ from batch_assets.targets.outside.odata.entity_types import Scalar
 from batch_assets.targets.outside.odata.read_back import EntityComparer
 from batch_assets.targets.outside.odata.service import Service
 from batch_assets.targets.outside.odata.shape import Shape
+from batch_assets.targets.outside.read_back import KEYS_PER_CALL
+from batch_assets.targets.outside.system import NoAnswer
 from batch_assets.targets.outside.target import OutsideTarget
 from batch_assets.targets.registry import TargetContext
+from batch_assets.values.codec import target_key_text
 from batch_assets.values.columns import NUMBERS, Kind, meant
 from batch_assets.values.pairs import is_hopeless
 
@@ -64,6 +68,16 @@ class ODataTarget(OutsideTarget):
 
     def typed_key(self, text: str | None) -> str:
         return typed_keys.read(text, self.service.type, self.service.declared.entity_set)
+
+    def holds(self, keys: Sequence[Any]) -> list[bool]:
+        texts, held = [None if key is None else target_key_text(key) for key in keys], []
+        with self.service.reader(SourceDescription(self.describe().identity)) as reader:
+            try:
+                for start in range(0, len(texts), KEYS_PER_CALL):
+                    held += reader.client.patiently(partial(reader.holds, texts[start : start + KEYS_PER_CALL]))
+            except NoAnswer as failure:
+                raise BatchAssetsError(f"The earlier loads' entities cannot be read: {failure}") from None
+        return held
 
     def mapped_key(self, result_key: str) -> Any:
         return keys.mapped(result_key, self.service.type)

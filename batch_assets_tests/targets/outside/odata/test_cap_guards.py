@@ -150,3 +150,21 @@ def test_a_column_of_which_no_value_fits_is_refused_at_planning(postgres, cap, e
 
     postgres.execute("update lines set quantity = null", "alter table lines alter quantity type int using 3")
     assert ba.run(declared, postgres.url).rows.written == 1
+
+
+def test_a_deleted_entity_is_created_again_once_its_row_was_gone(sqlite, cap, entities):
+    rows = [{"legacy_id": n, "freight": 1} for n in (1, 2, 3)]
+    declared = giving(sqlite, rows, entities("Orders"))
+    ba.run(declared, sqlite.url)
+    cap.rows("delete from Northwind_Orders where legacyID = 2")
+    rows[1]["freight"] = 2
+    assert delta(declared, sqlite, "a") == (0, 2, 1)
+    assert "keep the row out of the source for one delta" in said(sqlite)[0][2]
+
+    sqlite.execute("delete from numbers where n > 1")
+    assert delta(declared, sqlite, "b", "a") == (0, 1, 0)
+    sqlite.execute("insert into numbers values (2), (3)")
+    assert delta(declared, sqlite, "c", "b") == (0, 2, 0)
+
+    assert cap.rows("select legacyID, freight from Northwind_Orders order by 1") == [(1, 1), (2, 2), (3, 1)]
+    assert findings(declared, sqlite, load="c") == []

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 import batch_assets as ba
+from batch_assets.targets.outside.odata.caller import GONE
 from batch_assets_tests.support.forks import wait_for
 from batch_assets_tests.targets.outside.loads import doubts, fates, run
 from batch_assets_tests.targets.outside.odata.loads import findings, giving, key_map, said
@@ -135,7 +136,7 @@ def test_a_delta_updates_by_key(sqlite, cap, entities):
     assert cap.rows(kept) == items
     assert said(sqlite) == [
         ("4", "items[1].quantity", "Enter a value between 1 and 1000."),
-        ("5", None, "the row has changed since it was sent, but its entity is no longer there"),
+        ("5", None, GONE),
     ]
     assert key_map(sqlite) == keys
     assert findings(declared, sqlite, load="delta") == []
