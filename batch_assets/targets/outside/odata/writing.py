@@ -8,6 +8,7 @@ import httpx
 
 from batch_assets.model.answers import Answer
 from batch_assets.model.messages import Message
+from batch_assets.targets.outside.http.statuses import CSRF
 from batch_assets.targets.outside.odata import comparison, decoding, drafts, keys, messages, multipart
 from batch_assets.targets.outside.odata.changes import Change
 from batch_assets.targets.outside.odata.client import TOO_LARGE, Client, Size
@@ -15,7 +16,9 @@ from batch_assets.targets.outside.odata.decoding import Entity
 from batch_assets.targets.outside.odata.messages import Said
 from batch_assets.targets.outside.system import NoAnswer, Reply
 
-NOT_FOUND, STALE, UNAVAILABLE = 404, 412, 503
+REFUSALS = (403, 404)
+"""Of a changeset, with an error document. For a whole request they would say nothing about its rows."""
+STALE, UNAVAILABLE = 412, 503
 
 
 class Postponed(NoAnswer):
@@ -118,7 +121,8 @@ class Writer:
         if status == STALE and any(each.request.etag for each in changes.values()):
             why = "the entity changed between our reading and our update"
             return NoAnswer(why, unknown=False, transient=True, is_up=True)
-        if (failure := self.client.failure(response)) is None or (status == NOT_FOUND and messages.errors(response)):
+        is_refusal = status in REFUSALS and messages.errors(response) and not CSRF.search(response.text)
+        if (failure := self.client.failure(response)) is None or is_refusal:
             return self._refusal(response, changes)
         failure.is_up = True
         if status == httpx.codes.INTERNAL_SERVER_ERROR and messages.errors(response):

@@ -272,3 +272,22 @@ def test_a_column_that_the_processor_adds_beats_the_one_that_it_passes_on(sqlite
     ba.run(ba.Pipeline("p", source=ba.Table("refs"), process=lambda row: row | {"ref": 7}, target=target), sqlite.url)
 
     assert list(map(refs, batches)) == [[7]]
+
+
+def test_a_403_for_one_changeset_rejects_its_row(sqlite, service):
+    serve(service, batch(FIRST, error(403, "No authorization for company code 2000"), LAST))
+
+    assert fates(run(orders(sqlite, service), sqlite)) == ("COMPLETED", 2, 1, 0)
+
+    assert said(sqlite) == [("2", None, "No authorization for company code 2000")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [Reply(403, {"error": {"message": "no"}}), batch(response(403, "no")), batch(error(403, "CSRF token is invalid"))],
+)
+def test_any_other_403_fails_the_batch(sqlite, service, reply):
+    serve(service, reply)
+
+    with pytest.raises(ba.LoadFailed, match="403.*not carried out"):
+        ba.run(orders(sqlite, service, ROWS[:1]), sqlite.url)
