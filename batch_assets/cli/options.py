@@ -7,14 +7,17 @@ import functools
 import json
 import logging
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from batch_assets.cli.location import EXAMPLES, Location
 from batch_assets.errors import BatchAssetsError, ConfigurationError, UserCodeError, lacks_resources
@@ -58,6 +61,18 @@ class Options:
     @property
     def key(self) -> str:
         return check_load_key(DEFAULT_LOAD if self.load is None else self.load)
+
+    def whereabouts(self) -> str:
+        """What a further command needs to find the same code and ledger. A URL may hold a password, so is not shown."""
+        file, module, context = self.location.file, self.location.module, click.get_current_context()
+        is_near = file is not None and Path(file).is_relative_to(Path.cwd())
+        words = ["-f", os.path.relpath(file) if is_near else file] if file else ["-m", module] * (module != EXAMPLES)
+        for name, option in [
+            ("db", ["--db", "URL"]),
+            ("ledger_schema", ["--ledger-schema", os.getenv(SCHEMA_VARIABLE, "")]),
+        ]:
+            words += option * (context.get_parameter_source(name) is ParameterSource.COMMANDLINE)
+        return "".join(f" {shlex.quote(word)}" for word in words)
 
     def emit(self, data: Mapping[str, Any]) -> None:
         """Print the one JSON object, if it was asked for and is not printed yet."""

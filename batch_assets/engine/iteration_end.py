@@ -12,6 +12,7 @@ from batch_assets.errors import Fenced
 from batch_assets.ledger.loads import Load, start_is_lost
 from batch_assets.limits import MAX_RECOVERIES
 from batch_assets.model.status import Driver, Status
+from batch_assets.model.summary import agreeing
 
 
 class NextStatus(NamedTuple):
@@ -125,8 +126,8 @@ def reject_room(session: Session, load: Load) -> tuple[float, str | None]:
     if rows.rejected <= limit:
         return limit - rows.rejected, None
     return 0, (
-        f"{rows.rejected:,} rows are rejected, and max_rejects ({session.pipeline.max_rejects}) allows {limit:,}. "
-        "Correct them and run `batch-assets replay`, or raise the limit."
+        f"{agreeing(rows.rejected, 'row')} rejected, and max_rejects ({session.pipeline.max_rejects}) allows "
+        f"{limit:,}. Correct them and run `batch-assets replay`, or raise the limit."
     )
 
 
@@ -155,7 +156,7 @@ def _next_status(session: Session, load: Load) -> NextStatus:
     if rows.in_doubt:
         return NextStatus(
             Status.STOPPED,
-            f"{rows.in_doubt:,} rows are in doubt: they were sent, and may or may not have arrived. "
+            f"{agreeing(rows.in_doubt, 'row')} in doubt: sent, but not known to have arrived. "
             "`batch-assets status` lists them, and `batch-assets settle` settles them.",
         )
     if (limit := session.pipeline.drift_limit(rows.source - rows.out_of_scope)) is not None and abs(rows.drift) > limit:

@@ -3,6 +3,7 @@
 from batch_assets.engine.accounts import foreign_contents
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
+from batch_assets.model.summary import plural
 
 
 def lost_rows(session: Session, load: Load) -> str | None:
@@ -23,6 +24,8 @@ def lost_rows(session: Session, load: Load) -> str | None:
         f"{session.pipeline.target} {'is' if session.target.is_volatile() else 'was'} one, wholly or in part."
     )
     if excess is None:
-        return f"{cause} The {written:,} rows written cannot be taken to be there. Load them anew with --again."
-    found = f"It lacks {-excess:,} rows" if excess < 0 else "Others have written to it, so its count proves nothing"
+        return f"{cause} The {plural(written, 'row')} written cannot be taken to be there. Load them anew with --again."
+    found = (
+        f"It lacks {plural(-excess, 'row')}" if excess < 0 else "Others have written to it, so its count proves nothing"
+    )
     return f"{cause} {found}. Empty it, and load it anew with --again."

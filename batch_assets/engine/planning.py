@@ -107,8 +107,8 @@ def check_can_replace(session: Session, load: Load, lineage: Lineage, *, force: 
     contents = None if force or lineage.since else session.target.contents(())
     if contents and contents.rows:
         raise ConfigurationError(
-            f"The target {session.pipeline.target} has {contents.rows:,} rows, and planning the load again would "
-            "insert them a second time. Empty the table first, or add --force."
+            f"The target {session.pipeline.target} has {plural(contents.rows, 'row')}, and planning the load again "
+            "would insert them a second time. Empty the table first, or add --force."
             + (f" To plan it as a delta, add --since {load.plan.since}." if load.plan and load.plan.since else "")
         )
 

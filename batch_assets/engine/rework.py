@@ -20,6 +20,7 @@ from batch_assets.model.documents import summed_value
 from batch_assets.model.messages import Message, Row
 from batch_assets.model.redaction import is_masked
 from batch_assets.model.status import BatchKind
+from batch_assets.model.summary import plural
 from batch_assets.ports.chunks import Chunk, Outcome
 from batch_assets.ports.plan import PlannedBatch
 from batch_assets.ports.source import GONE, ChunkReader
@@ -47,7 +48,7 @@ def plan_replay(session: Session, load: Load, settings: ControlRow, corrections:
     round = ledger.rework.next_round(load)
     rows = ledger.rework.take_open_rejects(load, round)
     add_batches(session, load, settings, BatchKind.REPLAY, round, rows)
-    session.log.info(f"{load}: replaying {rows:,} rejected rows.")
+    session.log.info(f"{load}: replaying {plural(rows, 'rejected row')}.")
 
 
 def _replaced(session: Session, load: Load, corrections: Mapping[str, Row]) -> dict[str, Row]:

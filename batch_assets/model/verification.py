@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
-from batch_assets.model.summary import Summary
+from batch_assets.model.summary import Summary, plural
 
 Difference: TypeAlias = Literal["missing", "doubled", "changed", "extra"]
 DIFFERENCES: tuple[Difference, ...] = get_args(Difference)
@@ -53,8 +53,9 @@ class Verification:
         if self.verified is None:
             return f"It cannot be told whether the target is right. {self.reason}"
         if self.verified:
-            return f"The target holds every one of the {self.compared:,} rows that it should, value by value."
-        return f"The target differs from the {self.compared:,} rows that it should hold: {counts}."
+            rows = "the 1 row" if self.compared == 1 else f"every one of the {self.compared:,} rows"
+            return f"The target holds {rows} that it should, value by value."
+        return f"The target differs from the {plural(self.compared, 'row')} that it should hold: {counts}."
 
 
 def shown_value(finding: Finding, value: str | None) -> str | None:

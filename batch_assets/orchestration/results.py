@@ -9,6 +9,7 @@ from batch_assets.engine.accounts import summarize
 from batch_assets.engine.iteration_end import past_reject_limit
 from batch_assets.engine.session import Session
 from batch_assets.ledger.loads import Load
+from batch_assets.model.summary import agreeing
 from batch_assets.model.verification import Verification
 from batch_assets.reports.log import overall_log
 from batch_assets.reports.reconciliation import reconcile
@@ -67,7 +68,8 @@ def checks(session: Session, load: Load, asset_key: dg.AssetKey) -> list[dg.Asse
             check_name="rejects_within_limit",
             passed=too_many is None,
             description=too_many
-            or f"{rows.rejected:,} rows are rejected, and the limit is {'none' if limit is None else f'{limit:,}'}.",
+            or f"{agreeing(rows.rejected, 'row')} rejected, "
+            f"and the limit is {'none' if limit is None else f'{limit:,}'}.",
             metadata={"load": load.load_key, "rejected": rows.rejected, "limit": limit},
         ),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from batch_assets.databases.table_rows import ROW
 from batch_assets.errors import ConfigurationError
+from batch_assets.model.summary import plural
 from batch_assets.ports.chunks import Chunk
 
 
@@ -27,7 +28,7 @@ def tracing_key(kind: str, key: Sequence[str], returned: Sequence[str]) -> Seque
 
 def untraced(kind: str, count: int) -> ConfigurationError:
     return ConfigurationError(
-        f"{kind} returned {count:,} rows that cannot be traced to a source row. Keep the column _row as it is, "
+        f"{kind} returned {plural(count, 'row')} that cannot be traced to a source row. Keep the column _row as it is, "
         "or else the key."
     )
 

@@ -15,6 +15,7 @@ from batch_assets.model.corrections import Cells, cell_name, parse_cell_name
 from batch_assets.model.documents import children_of, on_columns
 from batch_assets.model.messages import Row
 from batch_assets.model.redaction import Redaction
+from batch_assets.model.summary import agreeing, plural
 from batch_assets.ports.source import SourceDescription
 from batch_assets.reports import cells
 from batch_assets.reports.child_rows import Annotations, ChildRow, child_rows
@@ -50,9 +51,9 @@ def read_corrections(session: Session, load: Load, path: Path | str) -> dict[str
         more = [f"and {len(faults) - MOST_FAULTS:,} more."] if len(faults) > MOST_FAULTS else []
         raise ConfigurationError("\n  ".join([f"Nothing of {path} was taken:", *faults[:MOST_FAULTS], *more]))
     if edits:
-        session.log.warning(f"{len(edits):,} rows that were edited in {path} are no longer open, and are left alone.")
+        session.log.warning(f"Of those edited in {path}, {agreeing(len(edits), 'row')} no longer open, and left alone.")
     changed = sum(map(len, corrections.values()))
-    session.log.info(f"{path} corrects {changed:,} values in {len(corrections):,} rows.")
+    session.log.info(f"{path} corrects {plural(changed, 'value')} in {plural(len(corrections), 'row')}.")
     return corrections
 
 

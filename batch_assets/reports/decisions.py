@@ -45,8 +45,8 @@ def read_decisions(
     columns = _columns(path, listing.columns, has_outcome=for_all is None)
     with session.database.snapshot():
         doubts = [doubt for doubt in session.ledger.calls.in_doubt(load) if not doubt.resend]
-        others = {_shown_cell(row[columns[KEY]]) for _, row in listing.rows} - {_shown(each.key) for each in doubts}
-        past = [each for each in session.ledger.calls.past(load) if _shown(each.key) in others] if others else []
+        named = {_shown_cell(row[columns[KEY]]) for _, row in listing.rows}
+        past = [each for each in session.ledger.calls.past(load) if _shown(each.key) in named]
     reader = _Reader(load, session.target, [*doubts, *past], for_all)
     faults = []
     for place, row in listing.rows:

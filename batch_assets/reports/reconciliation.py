@@ -337,15 +337,17 @@ def _compare_source(load: Load, now: Recount, drift: int, in_use: bool) -> Check
         return Check(name, None, f"{source} has changed since planning: {'; '.join(changes)}.")
     if drift and in_use:
         return Check(
-            name, None, f"{source} still has {then.source_rows:,} rows, but some came, went or changed their key."
+            name,
+            None,
+            f"{source} still has {plural(then.source_rows, 'row')}, but some came, went or changed their key.",
         )
     if drift:
         return Check(
             name,
             False,
-            f"{source} still has {then.source_rows:,} rows, but the batches found {abs(drift):,} "
+            f"{source} still has {plural(then.source_rows, 'row')}, but the batches found {abs(drift):,} "
             f"{'more' if drift > 0 else 'fewer'}. Rows moved between batches during the load, as when a key changes, "
             "so some were missed or read twice. `batch-assets verify` names them.",
         )
     same = " and the same totals" if then.totals else ""
-    return Check(name, True, f"{source} still has {then.source_rows:,} rows{same}.")
+    return Check(name, True, f"{source} still has {plural(then.source_rows, 'row')}{same}.")

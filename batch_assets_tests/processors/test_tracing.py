@@ -16,9 +16,9 @@ def test_sql_that_cannot_be_traced_fails_the_batch(db):
     for number, (query, words) in enumerate(
         {
             "select name from {chunk}": r"Keep the column _row, or the unchanged key \(id\)",
-            "select id + 1 as id from {chunk}": "1 rows that cannot be traced",
+            "select id + 1 as id from {chunk}": "1 row that cannot be traced",
             "select id, _row + 2 as _row from {chunk}": "2 rows that cannot be traced",
-            "select id, nullif(_row, 1) as _row from {chunk}": "1 rows that cannot be traced",
+            "select id, nullif(_row, 1) as _row from {chunk}": "1 row that cannot be traced",
             "select id, _row / 2.0 as _row from {chunk}": "cannot be traced",
             "select c.* from {chunk} c join src s on s.id <= 2 where c.id = 1": TWICE,
             "select id from {chunk} union all select 1": TWICE,
@@ -35,9 +35,9 @@ def test_a_frame_that_cannot_be_traced_fails_the_batch(sqlite):
     for number, (function, words) in enumerate(
         [
             (lambda f: f.select("name"), "Keep the column _row, or the unchanged key"),
-            (lambda f: f.select(pl.col("id") + 1), "1 rows that cannot be traced"),
+            (lambda f: f.select(pl.col("id") + 1), "1 row that cannot be traced"),
             (lambda f: f.select(pl.col("id").cast(pl.String)), "3 rows that cannot be traced"),
-            (lambda f: f.with_columns(pl.col("_row").shift()), "1 rows that cannot be traced"),
+            (lambda f: f.with_columns(pl.col("_row").shift()), "1 row that cannot be traced"),
             (lambda f: pl.concat([f, f.head(1)]), TWICE),
             (lambda f: pl.concat([f, f.head(1)]).drop("_row"), TWICE),
             (lambda f: f.with_columns(_reject=pl.col("id") > 1), "_reject must hold the reason as text"),

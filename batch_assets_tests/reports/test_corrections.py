@@ -8,10 +8,12 @@ import openpyxl
 import pytest
 
 import batch_assets as ba
+from batch_assets.cli.location import Location
 from batch_assets.errors import ConfigurationError
 from batch_assets_tests.reports.helpers import (
     cell,
     checks,
+    command,
     corrections,
     editing,
     load,
@@ -223,3 +225,18 @@ def test_rows_of_a_file_are_corrected_in_the_files_own_spelling(sqlite, tmp_path
     assert replay(p, sqlite, type_in(out, {"a.csv:4": {"_unread": None}})).rows.rejected == 0
     assert sqlite.rows("select * from dst where id > 1") == [(2, 1.125, "2024-02-03"), (3, 1, "2024-02-03")]
     assert False not in checks(p, sqlite).values()
+
+
+def test_the_hint_names_the_code_and_one_value_is_no_plural(sqlite, tmp_path, monkeypatch):
+    numbers(sqlite, 1)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my loads.py").write_text(
+        "import batch_assets as ba\ndef no(row): raise ba.Reject('no')\n"
+        "p = ba.Pipeline('p', source=ba.Table('src'), target=ba.Call(no), max_rejects=0)"
+    )
+    code = ["p", "-f", "my loads.py"]
+    assert load(Location(str(tmp_path / "my loads.py")).pipeline("p"), sqlite).error.startswith("1 row is rejected")
+    said = " ".join(command(sqlite, "report", *code, "--out", "r.xlsx", as_json=False).stdout.split())
+    assert "batch-assets replay p -f 'my loads.py' --db URL --from r.xlsx" in said
+    type_in(tmp_path / "r.xlsx", {"1": {"id": 2}})
+    assert "corrects 1 value in 1 row." in command(sqlite, "replay", *code, "--from", "r.xlsx").stderr

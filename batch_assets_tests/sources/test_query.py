@@ -42,7 +42,7 @@ def test_a_bad_query_is_refused(db):
     numbers(db, 3)
     for sql, said in [
         ("select 1 as id, name from src", "not unique: 1 repeats.*ba.Query"),
-        ("select nullif(id, 2) as id from src", "is NULL in 1 rows"),
+        ("select nullif(id, 2) as id from src", "is NULL in 1 row"),
         ("select name from src", "the query has no column id"),
         ("select a.id, b.id from src a, src b", "two columns named id|Duplicate column name 'id'"),
         ("select id frm src", "query cannot be read"),

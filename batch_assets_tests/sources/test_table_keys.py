@@ -127,7 +127,7 @@ def test_a_key_that_repeats_or_is_null_is_refused_before_any_write(db):
     db.execute("insert into src values (2, 'again')")
     refused(db, "not unique: 2 repeats", source=source, chunk_size=2)
     db.execute("update src set id = null where name = 'again'")
-    refused(db, "is NULL in 1 rows", source=source, chunk_size=2)
+    refused(db, "is NULL in 1 row", source=source, chunk_size=2)
     assert written(db) == []
     assert load(db, source=source, control=ba.Control(where="id is not null")) == (3, 0, 0)
 

@@ -77,9 +77,9 @@ def test_a_plan_holds_on_each_path(postgres):
 
 def test_a_plan_must_hold_each_row_once(db):
     create(db, "stamped")
-    refused(db, "leave out 1 rows", plan=[{"where": "land = 'NL'"}, {"where": "land <> 'NL'"}])
+    refused(db, "leave out 1 row", plan=[{"where": "land = 'NL'"}, {"where": "land <> 'NL'"}])
     refused(db, "overlap in 2 rows", plan=[{"where": "id <= 5"}, {"where": "id >= 4"}])
-    refused(db, "leave out 1 rows and overlap in 1", plan=[{"where": "id <= 4"}, {"where": "id between 4 and 7"}])
+    refused(db, "leave out 1 row and overlap in 1", plan=[{"where": "id <= 4"}, {"where": "id between 4 and 7"}])
     refused(db, "Batch 2 of the plan does not say", plan=[{"where": "id < 4"}, {"team": "b"}])
     refused(db, "leave out 8 rows", plan=[])
     refused(db, "not ascending", plan=ba.Ranges("id", at=[6, 3]))

@@ -10,6 +10,7 @@ from batch_assets.cli.options import OK, Options, shared_options
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.model.status import Status
+from batch_assets.model.summary import plural
 
 if TYPE_CHECKING:
     from batch_assets.engine.session import LedgerSession, Session
@@ -61,7 +62,7 @@ def abandon(options: Options, name: str) -> int:
         with _session(options, access, load, ends_it=liveness.holder(access, load) is None) as session:
             load = abandon_load(session, load)
         now = standing(access, load)
-    click.echo(f"{load} is {load.status}. The {now.summary.rows.written:,} rows that it wrote stay written.")
+    click.echo(f"{load} is {load.status}. What it wrote stays written: {plural(now.summary.rows.written, 'row')}.")
     options.emit(now.as_json())
     return OK
 

@@ -10,6 +10,7 @@ from batch_assets.engine.verification import chains
 from batch_assets.ledger.loads import Load
 from batch_assets.ledger.verifications import StoredVerification
 from batch_assets.model.status import BatchKind, Status
+from batch_assets.model.summary import plural
 from batch_assets.model.verification import DIFFERENCES
 from batch_assets.ports.comparison import EXPECTED, PARTS, Unverifiable
 from batch_assets.ports.source import SourceDescription
@@ -59,11 +60,13 @@ def check_rows(session: Session, load: Load, read: int, expected: int) -> None:
     written = chains.owed_rows(session, load)
     if read != found and (not read or _scope_reads_target(session, load)):
         raise Unverifiable(
-            f"The load read {found:,} rows, and its scope now selects {read:,}. Its own writes, or later ones, have "
-            "changed what is in scope."
+            f"The load read {plural(found, 'row')}, and its scope now selects {read:,}. Its own writes, or later "
+            "ones, have changed what is in scope."
         )
     if written and not expected:
-        raise Unverifiable(f"The load {_wrote(load)} {written:,} rows, but its processor now lets none of them pass.")
+        raise Unverifiable(
+            f"The load {_wrote(load)} {plural(written, 'row')}, but its processor now lets none of them pass."
+        )
 
 
 def _wrote(load: Load) -> str:
@@ -90,7 +93,7 @@ def left_scope(session: Session, load: Load, read: int, counts: Counter[str]) ->
     if counts["extra"] > min(found - read, chains.owed_rows(session, load) - counts[EXPECTED]):
         return None
     return (
-        f"The load read {found:,} rows, and its scope now selects {read:,}. Those agree with the target. Its "
+        f"The load read {plural(found, 'row')}, and its scope now selects {read:,}. Those agree with the target. Its "
         f"{counts['extra']:,} other rows cannot be compared: a row leaves the scope when it is deleted or changed in "
         "the source, as by a correction for a replay."
     )
@@ -107,7 +110,7 @@ def doubt(
         return successors.superseded(later) if later else None
     if expected != (written := chains.owed_rows(session, load)):
         return (
-            f"The load {_wrote(load)} {written:,} rows, and its source and processor now give {expected:,}. Those are "
-            "in the target, but one of the two has changed since."
+            f"The load {_wrote(load)} {plural(written, 'row')}, and its source and processor now give {expected:,}. "
+            "Those are in the target, but one of the two has changed since."
         )
     return None if expected else "The load wrote no rows, so there was nothing to compare."

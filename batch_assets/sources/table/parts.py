@@ -13,6 +13,7 @@ from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import MAX_BATCHES
 from batch_assets.model.plans import Groups, Ranges
+from batch_assets.model.summary import plural
 from batch_assets.ports.plan import PlanRequest, check_batch_count
 from batch_assets.values.codec import key_text
 from batch_assets.values.columns import Kind
@@ -107,7 +108,8 @@ def listed_parts(table: KeyedTable, request: PlanRequest, fixer: Fixer) -> list[
 
 def _check_cover(table: KeyedTable, conditions: Sequence[Condition], scope: Condition) -> None:
     left_out, repeated = table.counts(_hits(conditions) == 0, _hits(conditions) > 1, within=scope)
-    faults = [f"leave out {left_out:,} rows"] * bool(left_out) + [f"overlap in {repeated:,} rows"] * bool(repeated)
+    counts = {"leave out": left_out, "overlap in": repeated}
+    faults = [f"{fault} {plural(count, 'row')}" for fault, count in counts.items() if count]
     if faults:
         raise ConfigurationError(
             f"The plan's batches {' and '.join(faults)} of {table.relation}. Each row in scope must be in exactly one "

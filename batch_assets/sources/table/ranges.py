@@ -15,6 +15,7 @@ from batch_assets.databases.sql import Condition
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES, MAX_KEYLESS_BYTES
 from batch_assets.model.documents import linked_names
+from batch_assets.model.summary import plural
 from batch_assets.model.table import Table
 from batch_assets.ports.plan import Plan, PlannedBatch, PlanRequest, check_batch_count
 from batch_assets.sources.table.parts import divide, listed_parts, part_condition
@@ -171,7 +172,7 @@ def _check_key(table: KeyedTable, scope: Condition) -> None:
         raise ConfigurationError(f"The key ({names}) has a four-byte float, which cannot be compared exactly. {fix}")
     nulls = [table.table.c[column.name].is_(None) for column in table.key if column.nullable]
     if nulls and (count := table.counts(sa.true(), within=scope & sa.or_(*nulls))[0]):
-        raise ConfigurationError(f"The key ({names}) of {table.relation} is NULL in {count:,} rows. {fix}")
+        raise ConfigurationError(f"The key ({names}) of {table.relation} is NULL in {plural(count, 'row')}. {fix}")
     if not table.relation.is_unique(table.key_names):
         chosen = (table.database.values.selected(*pair) for pair in zip(table.order, table.key, strict=True))
         repeated = sa.select(*chosen).where(scope).group_by(*table.order).having(sa.func.count() > 1).limit(1)

@@ -11,6 +11,7 @@ from batch_assets.databases.table_rows import TableRows
 from batch_assets.errors import ConfigurationError
 from batch_assets.limits import CHUNK_BYTES
 from batch_assets.model.context import BatchContext
+from batch_assets.model.summary import plural
 from batch_assets.ports.chunks import Chunk, ListChunk
 from batch_assets.ports.plan import Layout
 from batch_assets.sources.table.parts import part_condition
@@ -80,8 +81,8 @@ class TableReader:
         if own > own_then or others > others_then or same_rows or (own == 0 and all > all_then):
             raise ConfigurationError(
                 f"The stamps in {self.table.relation}.{self.stamp.name} were overwritten after planning: batch "
-                f"{self.batch_id} had {own_then:,} rows and now has {own:,}. Put the stamps back, or empty the target "
-                "and plan the load anew with --again."
+                f"{self.batch_id} had {plural(own_then, 'row')} and now has {own:,}. Put the stamps back, or empty "
+                "the target and plan the load anew with --again."
             )
 
 
