@@ -126,4 +126,5 @@ def _execute(
     with _explaining_home(), dg.execute_job(reconstructable, instance, run_config=config, tags=tags) as result:
         errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
         errors += [event.job_failure_data.error for event in result.all_events if event.is_run_failure]
-        return next(((error.cause or error).message.strip() for error in errors if error), None)
+        messages = ((error.cause or error).message.strip() for error in errors if error)
+        return next((each.removeprefix(f"{dg.Failure.__module__}.Failure: ") for each in messages), None)

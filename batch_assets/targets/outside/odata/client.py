@@ -100,7 +100,7 @@ class Client:
                 self.connection.secrets.add_issued(self._token)
             return self._token or ""
 
-    def patiently(self, read: Callable[[], T]) -> T:
+    def patiently(self, read: Callable[[], T], warn: Callable[[str], None] | None = None) -> T:
         """For reading that no sender repeats. Raises the last `NoAnswer` once `patience` is over."""
         began, tries = time.monotonic(), count(1)
         while True:
@@ -110,6 +110,8 @@ class Client:
                 pause = self.connection.pause(failure, next(tries), time.monotonic() - began)
                 if pause is None or not failure.transient:
                     raise
+                if warn:
+                    warn(f"Trying again for up to {self.connection.endpoint.patience:g} s: {failure}")
                 time.sleep(pause)
 
     def failure(self, response: httpx.Response) -> NoAnswer | None:

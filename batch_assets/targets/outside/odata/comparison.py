@@ -14,7 +14,7 @@ from batch_assets.targets.outside.odata import decoding
 from batch_assets.targets.outside.odata.decoding import Entity
 from batch_assets.targets.outside.odata.entity_types import Scalar
 from batch_assets.targets.outside.odata.shape import Field, Shape
-from batch_assets.values.columns import Column
+from batch_assets.values.columns import Column, Kind
 from batch_assets.values.meaning import Meaning, Provenance
 from batch_assets.values.spelling import Spelling
 
@@ -92,6 +92,8 @@ def _meaning(scalar: Scalar, value: Any, origin: Column | None, spelling: Spelli
     if scalar.column.base == "Edm.Duration" and isinstance(value, str):
         with suppress(OverflowError):
             value = value if (span := decoding.span_of(value.strip())) is None else span
+    if scalar.column.kind is Kind.BOOLEAN and isinstance(value, str) and value.strip() in ("X", "x", ""):
+        value = None if spelling.is_blank(value) else bool(value.strip())
     return Meaning(scalar.column, Provenance(origin) if origin else None, spelling).of([value])[0]
 
 

@@ -28,7 +28,7 @@ def fitted(value: Any, scalar: Scalar, spelling: Spelling) -> Any:
         if value is None or (isinstance(value, str) and spelling.is_blank(value)):
             return None
         return _members(value, scalar) if scalar.members else _duration(value, scalar)
-    if (value := fit(value, column, spelling)) is None:
+    if (value := _fit(value, scalar, spelling)) is None:
         return None
     if scalar.most_bytes and len(value) > scalar.most_bytes:
         raise ValueError(f"is too long for {column.declared}")
@@ -38,6 +38,26 @@ def fitted(value: Any, scalar: Scalar, spelling: Spelling) -> Any:
     if is_far or (column.base == "Edm.Byte" and not 0 <= value <= 255):
         raise ValueError(f"is out of range for {column.declared}")
     return _zoned(value, scalar) if column.zoned else value
+
+
+def _flag(value: Any, scalar: Scalar, spelling: Spelling) -> Any:
+    """SAP writes true as X, and false as a blank. In a file a blank is NULL. Any other value stays as it is."""
+    if scalar.column.kind is Kind.BOOLEAN and isinstance(value, str) and not spelling.is_blank(value):
+        return {"x": True, "": False}.get(value.strip().lower(), value)
+    return value
+
+
+def _fit(value: Any, scalar: Scalar, spelling: Spelling) -> Any:
+    column = scalar.column
+    try:
+        return fit(_flag(value, scalar, spelling), column, spelling)
+    except ValueError as error:
+        if scalar.version == 2 and column.kind is Kind.DATETIME and error.args == rounded(column).args:
+            raise ValueError(
+                f"would be rounded, since V2 carries {column.scale} digits of a second for {column.declared}, and "
+                "never more than 3. Round it in the processor"
+            ) from None
+        raise
 
 
 def _members(value: Any, scalar: Scalar) -> str:

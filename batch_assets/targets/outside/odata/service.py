@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 
-from batch_assets.errors import ConfigurationError, TransientError
+from batch_assets.errors import BatchAssetsError, ConfigurationError
 from batch_assets.model.context import BatchContext
 from batch_assets.model.pipeline import Pipeline
 from batch_assets.ports.source import SourceDescription
+from batch_assets.targets.outside.http.address import Address
 from batch_assets.targets.outside.http.connection import Server
 from batch_assets.targets.outside.odata.caller import ODataCaller
 from batch_assets.targets.outside.odata.client import Client
@@ -45,8 +46,7 @@ class Service(Server):
             metadata = Metadata(self._metadata())
         except ValueError as error:
             raise ConfigurationError(
-                f"The $metadata of {declared} cannot be read: {error}. Check the credentials, and that the URL is "
-                "the service's root."
+                f"The $metadata of {declared} cannot be read: {error}. Check the credentials. {self._root_hint()}"
             ) from None
         if (version := metadata.version) != declared.version:
             raise ConfigurationError(f"{declared} speaks OData V{version}. Give ba.OData version={version}.")
@@ -60,11 +60,20 @@ class Service(Server):
 
     def _metadata(self) -> bytes:
         with self.connect() as connection:
+            client = Client(connection, self.declared.version)
             try:
-                return Client(connection, self.declared.version).get("$metadata", "application/xml").content
+                return client.patiently(lambda: client.get("$metadata", "application/xml"), self._warn_once).content
             except NoAnswer as failure:
-                kind = TransientError if failure.transient else ConfigurationError
-                raise kind(f"The service's $metadata cannot be read: {str(failure).rstrip('.')}.") from None
+                words = f"The service's $metadata cannot be read: {str(failure).rstrip('.')}."
+                if failure.transient:
+                    raise BatchAssetsError(words) from None
+                raise ConfigurationError(f"{words} {self._root_hint()}") from None
+
+    def _root_hint(self) -> str:
+        last = Address(self.declared).url.path.rstrip("/").rpartition("/")[2]
+        if last in (self.declared.entity_set, "$metadata"):
+            return f"The URL must be the service's root, so leave /{last} off its end."
+        return "The URL must be the service's root."
 
     @cached_property
     def find_by(self) -> list[str]:

@@ -291,3 +291,24 @@ def test_any_other_403_fails_the_batch(sqlite, service, reply):
 
     with pytest.raises(ba.LoadFailed, match="403.*not carried out"):
         ba.run(orders(sqlite, service, ROWS[:1]), sqlite.url)
+
+
+def test_metadata_is_waited_for_as_long_as_the_target_says(sqlite, service, caplog):
+    serve(service)
+    declared = orders(sqlite, service, patience=0.1)
+    ba.run(declared, sqlite.url)
+    service.respond = lambda request: Reply(503)
+
+    with pytest.raises(ba.BatchAssetsError, match="metadata cannot be read.*503"):
+        ba.verify(declared, sqlite.url)
+
+    assert "Trying again for up to 0.1 s" in caplog.text
+    assert "90 s" not in caplog.text
+
+
+def test_microseconds_for_v2_get_advice_that_can_help(sqlite, service):
+    serve(service, version=2, more='<Property Name="At" Type="Edm.DateTimeOffset" Precision="7"/>')
+
+    run(orders(sqlite, service, [{"at": "2024-01-01T00:00:00.123456Z"}], version=2), sqlite)
+
+    assert said(sqlite)[0][2].endswith("never more than 3. Round it in the processor")

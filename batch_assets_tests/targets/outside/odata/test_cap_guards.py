@@ -168,3 +168,20 @@ def test_a_deleted_entity_is_created_again_once_its_row_was_gone(sqlite, cap, en
 
     assert cap.rows("select legacyID, freight from Northwind_Orders order by 1") == [(1, 1), (2, 2), (3, 1)]
     assert findings(declared, sqlite, load="c") == []
+
+
+def test_saps_flags_are_truth_values(sqlite, cap, entities):
+    rows = [{"legacy_id": n, "a_boolean": flag} for n, flag in enumerate(["X", "", " ", None, "-"])]
+    declared = giving(sqlite, rows, entities("Samples"))
+
+    assert fates(run(declared, sqlite)) == ("COMPLETED", 4, 1, 0)
+
+    assert cap.rows("select aBoolean from Northwind_Samples order by legacyID") == [(1,), (0,), (0,), (None,)]
+    assert findings(declared, sqlite) == []
+
+
+def test_a_url_that_ends_in_the_entity_set_is_told_so(sqlite, cap, version):
+    target = ba.OData(f"{cap.url(version)}/Orders?sap-client=100", "Orders", version=version, auth=cap.user)
+
+    with pytest.raises(ba.ConfigurationError, match="the service's root, so leave /Orders off its end"):
+        ba.run(giving(sqlite, [{}], target), sqlite.url)
