@@ -41,7 +41,8 @@ def chain(
         if session.ledger.batches.counts(load)[1].in_doubt or any(session.ledger.calls.unanswered(load)):
             raise ConfigurationError(
                 f"{load} has sent rows that may or may not have arrived, and another delta would send them again. "
-                "Find out which of them the other system has, and start a new chain with a full load of the others."
+                f"`batch-assets settle {load.pipeline} --load {load.load_key}` lists them. If some cannot be settled, "
+                "find out which the other system has, and start a new chain with a full load of the others."
             )
     ids = sorted({*base.chain, *(load.id for load in later)}, reverse=True)
     if not session.database.in_transaction:  # the second look is only for a rival

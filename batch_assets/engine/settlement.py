@@ -77,6 +77,8 @@ def _settle(session: Session, load: Load, pages: Iterator[Mapping[str, Decision]
             settled.update(decision.resolution for decision in decisions.values())
         result_keys.check()
         if resent := settled[Resolution.RESEND]:
+            if load.status is Status.ABANDONED:
+                raise ConfigurationError(f"{load} was abandoned, so it sends nothing again. Use --rejected instead.")
             rework.add_batches(session, load, ledger.control.settings(load.pipeline), BatchKind.RESEND, round, resent)
         ledger.messages.archive(load)
     return settled
@@ -97,8 +99,6 @@ def _settling(session: Session, load: Load) -> Iterator[Load]:
 
 def check_is_idle(session: Session, load: Load) -> None:
     load.check_not_purged("its rows cannot be settled.")
-    if load.status is Status.ABANDONED:
-        raise ConfigurationError(f"{load} was abandoned, so its rows cannot be settled.")
     liveness.check_is_free(session, load)
     if load.status is Status.RUNNING:
         # Between two runs of the sensor, or with workers that outlived their driver and still add to the counts.

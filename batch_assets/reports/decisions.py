@@ -52,6 +52,7 @@ def read_decisions(
     for place, row in listing.rows:
         line = f"line {place.rpartition(':')[2]}"
         try:
+            _check_no_other_word(row, columns, for_all)
             reader.take(line, {name: row[column] for name, column in columns.items()})
         except ValueError as error:
             faults.append(f"{line.capitalize()}: {error}.")
@@ -97,6 +98,15 @@ def _columns(path: Path, names: Sequence[str], *, has_outcome: bool) -> dict[str
     return columns
 
 
+def _check_no_other_word(row: Mapping[str, Any], columns: Mapping[str, str], for_all: Decision | None) -> None:
+    for name, cell in row.items():
+        word = str(cell).strip().lower()
+        if for_all and name not in columns.values() and word in set(Resolution) - {for_all.resolution}:
+            raise ValueError(
+                f"its {name} says {word}. Call that column {OUTCOME}, and leave out --{for_all.resolution}"
+            )
+
+
 class _Reader:
     def __init__(self, load: Load, target: Target, calls: Sequence[InDoubt | Past], for_all: Decision | None) -> None:
         self.target = target
@@ -138,6 +148,8 @@ class _Reader:
             raise ValueError(
                 f"{RESULT_KEY} {result_key} was saved as a number. Format the column as text, and type it again"
             )
+        if re.fullmatch(r"#(N/?[AV]|DIV/0!|[A-Z]+[!?])", result_key):
+            raise ValueError(f"{RESULT_KEY} is {result_key}, a spreadsheet's error. Type the key, or clear the cell")
         if self.for_all is not None:
             word, reason = self.for_all.resolution, reason or self.for_all.reason or ""
         if not (word or result_key or reason):

@@ -21,6 +21,7 @@ from batch_assets_tests.targets.outside.loads import (
     doubts,
     fates,
     opened,
+    rejected,
     replay,
     resend,
     result_keys,
@@ -95,8 +96,27 @@ def test_what_cannot_be_settled_changes_nothing(sqlite, service):
     with opened(declared, sqlite) as (session, load):
         abandon_load(session, load)
     with pytest.raises(ba.ConfigurationError, match="abandoned"):
-        arrived(declared, sqlite)
+        resend(declared, sqlite)
     assert [doubt.resend for doubt in doubts(declared, sqlite).values()] == [False]
+
+
+def test_a_chain_goes_on_once_its_abandoned_delta_is_settled(sqlite, service):
+    numbers(sqlite, 1)
+    declared = sending(ba.Http(service.url))
+    ba.run(declared, sqlite.url)
+    sqlite.insert("src", [(2, "b"), (3, "c")])
+    service.script({2: [DROP], 3: [DROP]})
+    assert fates(run(declared, sqlite, load="first", since="default")) == ("STOPPED", 0, 0, 2)
+    with opened(declared, sqlite) as (session, load):
+        abandon_load(session, load)
+    with pytest.raises(ba.ConfigurationError, match="settle .* --load first"):
+        ba.run(declared, sqlite.url, load="second", since="default")
+
+    arrived(declared, sqlite, ["2"])
+    rejected(declared, sqlite, ["3"])
+
+    assert ba.run(declared, sqlite.url, load="second", since="default").rows.unchanged == 2
+    assert service.ids == [1, 2, 3, 3]
 
 
 def test_the_command(sqlite, service, tmp_path, monkeypatch):

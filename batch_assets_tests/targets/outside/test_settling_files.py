@@ -99,6 +99,8 @@ def test_a_sheet_is_given_back_with_more_filled_in(sqlite, settle, tmp_path):
 
 
 def test_a_list_of_keys(sqlite, settle, tmp_path):
+    (path := tmp_path / "mixed.csv").write_text("Key,Status\n007,resend\n12,Arrived\n")
+    assert "Line 3: its Status says arrived" in settle("--from", path, "--resend").data["error"]
     (path := tmp_path / "keys.csv").write_text("key\n007\n12\n")
     assert "add --arrived" in settle("--from", path).data["error"]
     assert settle("--from", path, "--rejected", "--reason", "blocked").data["settled"] == 2
@@ -118,6 +120,7 @@ def test_unclear_lines_change_nothing(sqlite, settle, tmp_path):
         (["ü,3", "arrived", 1234567890123450000], "Format the column as text"),
         (["ü,3", "arrived", date(2020, 1, 2)], "Format the column as text"),
         (["ü,3", "arrived", "4711.0"], "Result key 4711.0 was saved as a number"),
+        (["ü,3", "arrived", " #N/A"], "a spreadsheet's error"),
         ([None, "arrived"], "Source key is empty"),
         (["ü,3", "arrived", None, "of-another-load"], "it is about another call"),
     ]
