@@ -88,6 +88,15 @@ def reply_to(shared_service, monkeypatch):
         (Reply(201, '"3f2a-44"'), "3f2a-44"),
         (Reply(201, "1", {"Location": "/customers/4"}), "4"),
         (ok("1"), None),
+        (Reply(201, "500"), "500"),
+        (ok("INV-00001"), None),
+        (ok("1 created, 0 skipped"), None),
+        (ok({"data": {"create": {"customer": {"id": "g1"}, "userErrors": []}}}), None),
+        (ok({"id": 7, "created": False, "status": "partial", "maxErrors": 5, "state": "open"}), "7"),
+        (ok({"created": False, "updated": True}), None),
+        (ok({"success": True, "created": False}), None),
+        (ok({"EV_SUBRC": 0, "MSGTYP": "S", "result": 0, "rejected": 0}), None),
+        (ok({"d": '{"id": 7}'}), "7"),
     ],
     ids=repr,
 )
@@ -151,6 +160,8 @@ def test_a_bapiret2_error_rejects(reply_to, reply):
         {"status": "E", "message": "gesperrt"},
         {"status": "FAILED", "reason": "gesperrt"},
         {"code": 422, "msg": "gesperrt"},
+        {"error": "gesperrt", "requestId": "r1", "customerId": 1, "details": [{"ruleId": "R7"}]},
+        {"data": {"create": None}, "errors": [{"message": "gesperrt"}]},
         "<error>gesperrt</error>",
         '<result success="false">gesperrt</result>',
     ],
@@ -180,6 +191,25 @@ def test_a_body_that_says_it_failed_rejects(reply_to, body):
         (ok("0 rows inserted"), "its text"),
         (Reply(201, "ERROR: disk full"), "its text"),
         (ok("false"), "its body"),
+        (ok("500"), "status of a failure"),
+        (ok("ORA-00001"), "its text"),
+        (ok("Customer must be created first"), "its text"),
+        (Reply(207), "promises"),
+        (ok({"title": "No credit"}, "application/problem+json"), "a problem"),
+        (ok({"data": {"create": {"userErrors": [{"message": "taken"}]}}}), "`usererrors`"),
+        (ok({"id": "750x", "state": "Failed"}), "`state`"),
+        (ok({"MESSTAB": [{"MSGTYP": "E"}]}), "`msgtyp`"),
+        (ok({"EV_SUBRC": 4}), "`evsubrc`"),
+        (ok("<R><CreateResult>false</CreateResult></R>"), "`createresult`"),
+        (ok("<R><Ack>Failure</Ack></R>"), "`ack`"),
+        (ok({"issue": [{"severity": "error"}]}), "`severity`"),
+        (ok({"resultCode": "Error"}), "`resultcode`"),
+        (ok({"created": False}), "`created`"),
+        (ok({"d": '{"success": false}'}), "`success`"),
+        (ok({"errors": [{"severity": "warning"}]}), "`errors`"),
+        (ok({"customerId": "C2", "errors": ["address not verified"]}), "`errors`"),
+        (ok({"data": {"create": {"id": "abc"}}, "errors": [{"message": "no score"}]}), "`errors`"),
+        (ok({"number": "C9", "type": "A", "message": "Welcome"}), "a new key"),
         (ok("--b\r\n\r\nHTTP/1.1 400 Bad Request\r\n\r\n--b--", "multipart/mixed; boundary=b"), "its text"),
         (ok({"responses": [{"id": "1", "status": 400}]}), "`status`"),
         (ok({"result": {"success": False}}), "`success`"),
@@ -216,12 +246,41 @@ def test_each_row_of_a_chunk_is_judged(reply_to):
     assert rejected.messages[0].text == '207 Multi-Status: {"status": 400, "why": "locked"}'
 
 
-@pytest.mark.parametrize("body", [{"success": False}, {"inserted": 1, "failed": 1}, "<r><a>1</a><a>2</a></r>", "false"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"success": False},
+        {"inserted": 1, "failed": 1},
+        "<r><a>1</a><a>2</a></r>",
+        "false",
+        {"accepted": 2, "rejected": 200},
+        {"inserted": 1},
+        {"received": 2, "created": 1},
+        {"status": "partial"},
+        "1",
+        "1 of 2 saved",
+        "Saved 1 of 2 rows",
+    ],
+)
 def test_a_chunk_that_may_have_failed_in_part_is_unknown(reply_to, body):
     assert reply_to(ok(body), [ROW] * 2, per="chunk").unknown
 
 
-@pytest.mark.parametrize("body", ["", "OK", "2", {"inserted": 2, "failed": 0}, "<r><count>2</count></r>"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "OK",
+        "2",
+        {"inserted": 2, "failed": 0},
+        "<r><count>2</count></r>",
+        {"created": 1, "updated": 1, "skipped": 0},
+        "2 of 2 saved",
+        "Job 1 created in 0 ms",
+        "1 created, 1 updated",
+        {"message": "Saved on 2024-01-01"},
+    ],
+)
 def test_a_chunk_may_succeed_as_a_whole(reply_to, body):
     assert reply_to(ok(body), [ROW] * 2, per="chunk") == [ba.Answer()] * 2
 
@@ -325,3 +384,48 @@ def test_a_forbidden_row_can_be_rejected_by_the_processor(sqlite, service):
     assert "raise ba.Reject for them in the pipeline's `process`" in run(sending(ba.Http(service.url)), sqlite).error
     assert fates(run(sending(ba.Http(service.url), process=process), sqlite)) == ("COMPLETED", 2, 1, 0)
     assert service.ids == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (ok([201, 400, 201]), [None, "?", None]),
+        (Reply(201, [201, 400, 201]), [None, "?", None]),
+        (Reply(201, [400, 401, 402]), ["400", "401", "402"]),
+        (ok([399, 400, 401]), [None] * 3),
+        (Reply(201, [11, None, 13]), ["11", "?", "13"]),
+        (ok([None, "locked", None]), ["?"] * 3),
+        (ok([None, {"error": "locked"}, None]), [None, "no", None]),
+        (Reply(207), ["?"] * 3),
+        (Reply(202, {"accepted": 3, "processed": 0}), [None] * 3),
+        (Reply(202, {"accepted": 2}), ["?"] * 3),
+        (Reply(400, {"created": [1, 3], "errors": [{"index": 1}]}), ["?"] * 3),
+        (Reply(400, [{"id": 7}, {"error": "locked"}, {"id": 8}]), ["?"] * 3),
+        (Reply(400, {"received": 3, "created": [], "errors": [{"id": "E7"}]}), ["no"] * 3),
+        (ok([{"index": 0, "id": "A"}, {"index": 2, "id": "C"}, {"index": 1, "ok": False}]), ["A", "no", "C"]),
+        (ok([{"index": 3, "id": "C"}, {"index": 1, "id": "A"}, {"index": 2, "id": "B"}]), ["A", "B", "C"]),
+        (ok([{"index": 0}, {"index": 0}, {"index": 1}]), ["?"] * 3),
+        (ok([{"key": "C", "name": "c"}, {"key": "A", "name": "a"}, {"error": "locked"}]), ["A", "no", "C"]),
+        (ok([{"key": "C", "name": "c"}, {"key": "X"}, {"key": "Y"}]), ["?"] * 3),
+        (ok([{"id": 3, "name": "a"}, {"id": 1, "name": "b"}, {"id": 2, "name": "c"}]), ["3", "1", "2"]),
+        (ok([{"id": 3}, {"id": 1}, {"id": 2}]), ["?"] * 3),
+        (ok([{"id": 2}, {"id": 3}, {"id": 4}]), ["2", "3", "4"]),
+    ],
+    ids=repr,
+)
+def test_each_row_of_a_chunk_gets_its_own_answer(reply_to, reply, expected):
+    replies = reply_to(reply, [{"id": id, "name": name} for id, name in enumerate("abc", 1)], per="chunk")
+    replies = replies if isinstance(replies, list) else [replies] * 3
+    got = [
+        each.unknown and "?" if isinstance(each, NoAnswer) else "no" if each.rejects else each.key for each in replies
+    ]
+    assert got == expected
+
+
+@pytest.mark.parametrize(("redact", "shown"), [((), '"code": 40001'), (["name"], "not shown")])
+def test_a_body_that_is_not_understood_is_shown_once_in_any_batch(sqlite, service, caplog, redact, shown):
+    numbers(sqlite, 3)
+    service.respond = lambda request: ok({"id": 9} if request.id == 1 else {"code": 39999 + request.id})
+    assert fates(run(sending(ba.Http(service.url), 1, redact=redact), sqlite)) == ("COMPLETED", 3, 0, 0)
+    (said,) = (record.getMessage() for record in caplog.records if record.levelname == "WARNING")
+    assert re.search(f"not understood.*{shown}.*may have failed", said)

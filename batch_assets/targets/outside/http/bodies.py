@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,10 +16,13 @@ OK = re.compile(
 NOT_OK = re.compile(
     r"\b(err(or\w*|\d*)|fail\w*|fehler\w*|fault|\w*exception|fatal|false|nok|ko|not|cannot|\w+n't|unable|invalid|denied"
     r"|refused|rejected|forbidden|unauthori[sz]ed|unsuccessful\w*|unavailable|expired|missing|required|duplicate"
-    r"|already exists|time[d ]*out|(log|sign) ?[io]n|(no|nothing|0) (\w+ )?\w+ed)\b",
+    r"|already exists|time[d ]*out|(log|sign) ?[io]n|(no|nothing|0) (\w+ )?\w+ed"
+    r"|must (\w+ )?be|partial\w*|skipped|exceeded|over (\w+ )?limit|nicht|ora-\d+|sqlstate)\b",
     re.I,
 )
-NO_ERRORS = re.compile(r"\b(no|0|without) (errors?|failures?|failed|rejected)\b|\b(errors?|failed)[:=] ?0\b", re.I)
+NO_ERRORS = re.compile(
+    r"\b(no|0|without) (errors?|failures?|failed|rejected|skipped)\b|\b(errors?|failed|skipped)[:=] ?0\b", re.I
+)
 HTML = re.compile(
     r"<(!doctype html|html|head|body|title|meta|link|script|style|form|div|span|center|font|pre|h[1-6]|p|b|br|a)[\s/>]",
     re.I,
@@ -51,12 +55,14 @@ def read(response: httpx.Response) -> Any:
     """JSON or XML as data, a plain text that tells of success, or None for an "OK" or nothing. Else `Unclear`."""
     text = response.text.removeprefix("\ufeff").strip()
     label = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if label.startswith("application/problem+") and response.is_success:
+        raise Unclear("its content type is that of a problem")
     if not text or OK.fullmatch(text.rstrip(".!")):
         return None
     if text.startswith("<"):
         return _xml(response, text)
     try:
-        return json.loads(text, parse_float=str)
+        return _unwrapped(json.loads(text, parse_float=str))
     except (ValueError, RecursionError):
         if text[0] in '{["' or label.endswith("json"):
             raise Unclear("its JSON is cut short or malformed") from None
@@ -66,6 +72,16 @@ def read(response: httpx.Response) -> Any:
     if is_plain and not says_failure(text) and (response.status_code == 201 or is_token(text) or OK.search(text)):
         return text
     raise Unclear("its text is not known to mean success")
+
+
+def _unwrapped(body: Any) -> Any:
+    """Some servers put their JSON in a string, alone or under `d`."""
+    if isinstance(body, dict) and isinstance(body.get("d"), str):
+        return body | {"d": _unwrapped(body["d"])}
+    if isinstance(body, str) and body.startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.loads(body, parse_float=str)
+    return body
 
 
 def _xml(response: httpx.Response, text: str) -> dict[str, Any]:

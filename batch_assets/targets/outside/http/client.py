@@ -33,6 +33,10 @@ NO_KEY = (
     "has given no result key that ba.Http can find. Without one, the key map, `verify` and `{result_key}` cannot "
     "name the row's record. If the response has it, give ba.Http an `answer` function."
 )
+NOT_UNDERSTOOD = (
+    "gave a body that was not understood, with no result key and no sign of success or failure ({}). Such rows count "
+    "as written, but they may have failed. Check them, and give ba.Http an `answer` function."
+)
 SAME_KEY = (
     "has given several rows the same result key, so it may be the key of a request or a job, and no delta updates a "
     "record by it. If the response has the record's own key, give ba.Http an `answer` function."
@@ -85,10 +89,11 @@ class Service(Server):
         if is_shared:
             self.warn(f"{self.declared} {SAME_KEY}")
 
-    def warn(self, words: str) -> None:
+    def warn(self, words: str, kind: str = "") -> None:
+        """Once for the words, or for their kind."""
         with self._lock:
-            if words not in self._said:
-                self._said.add(words)
+            if (kind or words) not in self._said:
+                self._said.add(kind or words)
                 self.context.note(words)
 
 
@@ -212,7 +217,11 @@ class Poster(Caller):
         lacks_record = response.status_code in NO_SUCH_RECORD and url != route.template.url
         if not lacks_record and (failure := self.connection.failure(response, repeated=repeated)):
             raise failure
-        return [reading.refusal()] * len(texts)
+        if isinstance(refusal := reading.refusal(), Unclear):
+            raise self._unknown(
+                response, f', but {refusal} ({reading.words()}). With per="row", each row has its own status'
+            )
+        return [refusal] * len(texts)
 
     def _by_function(self, response: httpx.Response, rows: int) -> Sequence[Reply] | None:
         if self.declared.answer is None:
@@ -232,13 +241,17 @@ class Poster(Caller):
             answers = reading.answers()
         except Unclear as unclear:
             raise self._unclear(reading, unclear) from None
+        has_key = any(isinstance(each, Answer) and each.key for each in answers)
         if not route.creates:  # an update keeps its key, as the response's may be an echo or a receipt
             answers = [Answer(None, each.messages) if isinstance(each, Answer) else each for each in answers]
         written = [each for each in answers if isinstance(each, Answer) and not each.rejects]
         if written and response.status_code == ACCEPTED:
             self.warn(f"{self.declared} {ONLY_ACCEPTED}")
         may_have_key = "location" in response.headers or reading.has_data
-        if written and route.creates and may_have_key and not any(each.key for each in written):
+        if len(written) == len(answers) and not has_key and not reading.is_understood():
+            shown = "not shown, because of `redact`" if self.service.context.pipeline.redaction else reading.words()
+            self.service.warn(f"{self.declared} {NOT_UNDERSTOOD.format(shown)}", NOT_UNDERSTOOD)
+        elif written and not has_key and route.creates and may_have_key:
             self.warn(f"{self.declared} {NO_KEY}")
         return [self._unclear(reading, each) if isinstance(each, Unclear) else each for each in answers]
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,12 +14,14 @@ import httpx
 from batch_assets.errors import ConfigurationError
 from batch_assets.model.answers import Answer
 from batch_assets.model.messages import Message
-from batch_assets.targets.outside.http import bodies, signs
+from batch_assets.targets.outside.http import bodies, counts, signs
 from batch_assets.targets.outside.http.bodies import Unclear
+from batch_assets.targets.outside.http.order import in_order
 from batch_assets.targets.outside.http.signs import Sent, fields_of, key_of
 from batch_assets.targets.outside.system import Per
 
-CREATED, ACCEPTED = 201, 202
+CREATED, ACCEPTED, MULTI_STATUS = 201, 202, 207
+STATUS_CODES = {str(each.value): each.value for each in HTTPStatus if each >= 200}
 KEY_IN_PARENTHESES = re.compile(r"\((?:\w+=)?(?:(?:guid)?'((?:[^']|'')+)'|([\w-]+))\)")
 
 
@@ -45,9 +48,26 @@ class Reading:
         except ConfigurationError as error:
             raise Unclear(f"its messages cannot be read ({str(error).rstrip('.')})") from None
 
+    def is_understood(self) -> bool:
+        """Whether a response with no sign of failure and no key has any sign of success."""
+        if self.response.status_code in (CREATED, ACCEPTED) or (
+            self.response.text.strip() != "null" and self._body is None
+        ):
+            return True
+        if self.per == "row" and _located_key(self.response):
+            return True
+        body, sent, rows = self._body, Sent(self.texts), len(self.texts)
+        if isinstance(body, list):
+            return self._are_statuses(body) or all(signs.shows_success(each, sent) for each in body)
+        is_counted = counts.done(fields_of(self._record(body)), rows) or str(body) in (str(rows), "200")
+        return bool(is_counted) or signs.shows_success(body, sent)
+
     def _answers(self, body: Any, rows: int) -> list[Answer | Unclear]:
-        if isinstance(body, list) and len(body) == rows:
-            answers = [self._of_row(each, Sent([text])) for each, text in zip(body, self.texts, strict=True)]
+        is_listed = isinstance(body, list) and len(body) == rows
+        if self.response.status_code == MULTI_STATUS and not is_listed and (self.per == "chunk" or not body):
+            raise Unclear("its body is no list with an answer for each row, which that status promises")
+        if is_listed:
+            answers = self._of_each(body)
         elif self.per == "row":
             answers = [self._of_row(body, Sent(self.texts))]
         else:
@@ -55,6 +75,24 @@ class Reading:
         if self.per == "row" and isinstance(answer := answers[0], Answer) and not answer.rejects:
             return [Answer(self._result_key(answer.key, body), answer.messages)]
         return answers
+
+    def _of_each(self, body: list[Any]) -> list[Answer | Unclear]:
+        if self._are_statuses(body):
+            return [Answer() if int(each) < 300 else Unclear(f"it gives the row the status {each}") for each in body]
+        body = in_order(body, Sent(self.texts).rows) if len(body) > 1 else body
+        answers = [self._of_row(each, Sent([text])) for each, text in zip(body, self.texts, strict=True)]
+        written = [at for at, each in enumerate(answers) if isinstance(each, Answer) and not each.rejects]
+        if len({body[at] in (None, 0, "") for at in written}) > 1:
+            for at in written:
+                if not isinstance(body[at], dict) and body[at] is not True and not bodies.is_token(str(body[at] or "")):
+                    answers[at] = Unclear("it has an answer for some rows, and an empty one for others")
+        return answers
+
+    def _are_statuses(self, body: list[Any]) -> bool:
+        """With a 201, such numbers are more likely keys."""
+        codes = {STATUS_CODES.get(str(each)) for each in body}
+        is_mixed = len(codes) < len(body) or (bool(codes & {200, 201}) and any((each or 0) >= 400 for each in codes))
+        return None not in codes and (self.response.status_code != CREATED or is_mixed)
 
     def _result_key(self, given: str | None, body: Any) -> str | None:
         """The body's key, unless it is bare or only repeats the row's: then the Location knows better."""
@@ -66,12 +104,28 @@ class Reading:
         location = self.response.headers.get("location") if self.response.status_code == CREATED else None
         return given if not location or given in re.split(r"[/?&=()';#]", unquote(location)) else None
 
-    def refusal(self) -> Answer:
+    def refusal(self) -> Answer | Unclear:
         """For a 4xx about the rows: the body's own messages if one of them rejects, else its words."""
         with suppress(ConfigurationError, Unclear, RecursionError):
             if self.per == "row" and (answer := _messages(self._body, Sent(self.texts))).rejects:
                 return answer
+            if self.per == "chunk" and self._took_some():
+                return Unclear("its body may mean that some rows were stored")
         return self._rejection(self.words())
+
+    def _took_some(self) -> bool:
+        sent, body = Sent(self.texts), self._body
+        parts = [*fields_of(body).items()] if isinstance(body, dict) else [("", body)]
+        lists = [each for name, each in parts if isinstance(each, list) and not signs.NOT_THE_RECORD.search(name)]
+        items = [each for some in lists for each in some if isinstance(each, dict)]
+        return any(signs.names_a_record(each, sent) and not signs.failing_name(each, sent) for each in items) or any(
+            signs.claims_success(fields)
+            or str(fields.get("status")) in ("200", "201")
+            or counts.done({name: value for name, value in fields.items() if counts.DONE.fullmatch(name)}, 1)
+            or counts.done({"accepted": fields.get("accepted")}, 1)
+            for fields in map(fields_of, signs.objects(body))
+            if not any(sent.has(*member) for member in fields.items() if isinstance(member[1], str))
+        )
 
     @cached_property
     def _body(self) -> Any:
@@ -81,6 +135,8 @@ class Reading:
         said = _messages(body, sent)
         if not isinstance(body, dict | list):
             return Unclear("its body is not known to mean success") if _is_bad(body) else self._bare(body)
+        if said.rejects and signs.names_a_record(body, sent) and not _lists_messages(body):
+            return Unclear("its body has what may be the message of an error, beside what may be a new key")
         record = fields_of(self._record(body))
         key = None if signs.is_bapiret(record) and not sent.has("type", record["type"]) else key_of(record)
         answer = Answer(None if "\ufffd" in str(key) else key, said.messages)  # as read in the wrong charset
@@ -88,6 +144,7 @@ class Reading:
         name = signs.failing_name(body, sent)
         if key is None:
             name = name or signs.ill_sounding_name(top, sent) or signs.ill_sounding_name(record, sent)
+            name = name or _denying_name(record, sent)
         if said.rejects or name is None:
             return answer
         is_new = key is not None and not any(sent.has(each, key) for each in ("key", "id"))
@@ -95,13 +152,17 @@ class Reading:
         is_record = len(columns := fields_of(sent.rows[0]).keys()) > 1 and columns <= record.keys()
         if is_created and is_record and key is not None:
             return answer  # whatever its other columns are called
-        if signs.is_refusal(top, sent) and not is_created and not (is_record and self.per == "row"):
+        may_be_stored = is_created or signs.names_a_record(body, sent) or (is_record and self.per == "row")
+        if signs.is_refusal(top, sent) and not may_be_stored:
             part = json.dumps(body, ensure_ascii=False) if self.per == "chunk" else None
             return self._rejection(self.words(part), *said.messages)
         return Unclear(f"the `{name}` in its body may mean that it failed")
 
-    def _bare(self, value: object) -> Answer:
+    def _bare(self, value: object) -> Answer | Unclear:
         """With another status than 201, a number may as well be a count or a code."""
+        is_alone = self.per == "row" and self.response.status_code != CREATED
+        if is_alone and STATUS_CODES.get(str(value), 0) >= 400:
+            return Unclear("its body may be the status of a failure")
         is_key = self.response.status_code == CREATED and type(value) in (str, int) and bodies.is_token(str(value))
         return Answer(str(value) if is_key else None)
 
@@ -115,7 +176,19 @@ class Reading:
                 raise Unclear(f"the `{name}` in its body may mean that some rows failed")
             if isinstance(unclear := self._of_row(body, nothing), Unclear):
                 raise unclear
+            self._check_count(body, len(self.texts))
         return Answer(None, answer.messages)
+
+    def _check_count(self, body: Any, rows: int) -> None:
+        fields = fields_of(self._record(body))
+        texts = [fields.get(name) for name in signs.TEXTS] if isinstance(body, dict) else [body]
+        if self.response.status_code == ACCEPTED:  # the work is still to be done
+            fields = {name: value for name, value in fields.items() if "accepted" in name or "received" in name}
+        done = counts.done(fields, rows)
+        if (done is not None and done < rows) or any(counts.falls_short(str(each), rows) for each in texts):
+            raise Unclear(f"its body seems to count fewer than the {rows:,} rows")
+        if str(body) != str(rows) and STATUS_CODES.get(str(body), 0) >= 400 and self.response.status_code != CREATED:
+            raise Unclear("its body may be the status of a failure")
 
     @cached_property
     def _is_xml(self) -> bool:
@@ -136,6 +209,19 @@ class Reading:
 
 def _messages(body: Any, sent: Sent) -> Answer:
     return Answer(None, list(signs.messages(body, sent, is_listed=isinstance(body, list))))
+
+
+def _lists_messages(body: Any) -> bool:
+    return isinstance(body, list) or any(
+        {"messages", "return"} & fields_of(each).keys() for each in signs.objects(body)
+    )
+
+
+def _denying_name(record: dict[str, Any], sent: Sent) -> str | None:
+    """As in `"created": false`, with nothing else done."""
+    flags = {name: value for name, value in record.items() if counts.DONE.fullmatch(name) and not sent.has(name, value)}
+    is_denied = counts.done(flags, 1) == 0 and not signs.claims_success(record)
+    return next(iter(flags)) if is_denied and not signs.names_a_record(record, sent) else None
 
 
 def _is_bad(value: object) -> bool:
