@@ -120,6 +120,11 @@ def test_a_row_that_lacks_its_column_is_rejected(sqlite, service, column, lackin
     assert archived(sqlite, "SOURCE_KEY, FIELD") == [(str(lacking), column)]
 
 
+@pytest.mark.parametrize(
+    "db",
+    ["sqlite", *(pytest.param(each, marks=pytest.mark.services) for each in ("postgres", "mariadb"))],
+    indirect=True,
+)
 def test_an_update_goes_only_by_a_key_of_its_own_and_keeps_it(db, service, caplog):
     numbers(db, 3)
     keys = {1: "job", 2: "job", 3: "K"}
