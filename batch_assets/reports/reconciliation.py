@@ -16,7 +16,6 @@ from batch_assets.ledger.loads import Load
 from batch_assets.model.documents import ROWS, child_paths, source_steps
 from batch_assets.model.status import BatchKind, Status
 from batch_assets.model.summary import RowCounts, Summary, plural
-from batch_assets.model.table import Table
 from batch_assets.model.verification import Verification
 from batch_assets.ports.source import Recount
 from batch_assets.reports.arrivals import Arrivals, arrivals, updates_itself
@@ -233,7 +232,7 @@ def _check_total(total: Total, rows: RowCounts, all_read: bool, in_use: bool) ->
 
 def _check_sent_children(session: Session, totals: Sequence[Total]) -> Iterator[Check]:
     """Children count as written with their parent, and only a table's are counted again in the target."""
-    for total in () if isinstance(session.pipeline.target, Table) else totals:
+    for total in totals if session.target.outside else ():
         if total.column.endswith(ROWS) and total.target < total.written:
             yield Check(
                 f"sent {total.title}",

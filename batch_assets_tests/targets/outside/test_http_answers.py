@@ -191,7 +191,6 @@ def test_a_body_that_says_it_failed_rejects(reply_to, body):
         (ok("0 rows inserted"), "its text"),
         (Reply(201, "ERROR: disk full"), "its text"),
         (ok("false"), "its body"),
-        (ok("500"), "status of a failure"),
         (ok("ORA-00001"), "its text"),
         (ok("Customer must be created first"), "its text"),
         (Reply(207), "promises"),
@@ -429,3 +428,10 @@ def test_a_body_that_is_not_understood_is_shown_once_in_any_batch(sqlite, servic
     assert fates(run(sending(ba.Http(service.url), 1, redact=redact), sqlite)) == ("COMPLETED", 3, 0, 0)
     (said,) = (record.getMessage() for record in caplog.records if record.levelname == "WARNING")
     assert re.search(f"not understood.*{shown}.*may have failed", said)
+
+
+def test_bare_keys_that_count_through_the_numbers_of_statuses_are_written(sqlite, service, caplog):
+    numbers(sqlite, 3)
+    service.respond = lambda request: ok(str(398 + request.id))
+    assert fates(run(sending(ba.Http(service.url)), sqlite)) == ("COMPLETED", 3, 0, 0)
+    assert caplog.text.count("may have failed") == 1

@@ -158,11 +158,8 @@ class Reading:
             return self._rejection(self.words(part), *said.messages)
         return Unclear(f"the `{name}` in its body may mean that it failed")
 
-    def _bare(self, value: object) -> Answer | Unclear:
+    def _bare(self, value: object) -> Answer:
         """With another status than 201, a number may as well be a count or a code."""
-        is_alone = self.per == "row" and self.response.status_code != CREATED
-        if is_alone and STATUS_CODES.get(str(value), 0) >= 400:
-            return Unclear("its body may be the status of a failure")
         is_key = self.response.status_code == CREATED and type(value) in (str, int) and bodies.is_token(str(value))
         return Answer(str(value) if is_key else None)
 
