@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from batch_assets.databases import Database
 from batch_assets.errors import Fenced
 from batch_assets.ledger.batches import Batches
-from batch_assets.ledger.calls import PAGE
+from batch_assets.ledger.calls import PAGE, Calls
 from batch_assets.ledger.key_map import KeyMap
 from batch_assets.ledger.loads import Loads
 from batch_assets.ledger.messages import row_to_text
@@ -183,12 +183,8 @@ class CallJournal(Store):
         self.found += len(keys)
 
     def known_results(self, keys: Sequence[str]) -> set[str]:
-        c, known = calls.c, set[str]()
-        query = sa.select(c.result_key).where(c.load_id == self.load.id, c.state == CallState.ACCEPTED)
-        for start in range(0, len(keys), PAGE):
-            some = [storable(key, 10**9) for key in keys[start : start + PAGE]]
-            known.update(self.execute(query.where(c.result_key.in_(some))).scalars())
-        return known
+        stored = {storable(key, 10**9) for key in keys}
+        return {result_key for _, result_key in Calls(self.database).holders(self.load, stored)}
 
     def shared_results(self) -> set[str]:
         return KeyMap(self.database).shared(self.load.planned.continues)

@@ -48,6 +48,10 @@ def _hashed(load_id: int, key: str) -> str:
     return f"{load_id}:h{digest(storable(key, 10**9))[:40]}"
 
 
+def _of_load(load_id: int) -> sa.ColumnElement[bool]:
+    return (key_map.c.ID > f"{load_id}:") & (key_map.c.ID < f"{load_id};")
+
+
 class KeyMap(Store):
     """Both tables have one column as their key, so that no planner can choose to scan a load for a few of its rows."""
 
@@ -114,8 +118,8 @@ class KeyMap(Store):
         """The SOURCE_KEY and TARGET_KEY of these loads' entries with such a key. It takes a pass over them."""
         c = key_map.c
         for load_id, start in product(load_ids, range(0, len(target_keys), PAGE)):
-            some, of_load = set(target_keys[start : start + PAGE]), (c.ID > f"{load_id}:") & (c.ID < f"{load_id};")
-            query = sa.select(c.SOURCE_KEY, c.TARGET_KEY).where(of_load, c.TARGET_KEY.in_(some))
+            some = set(target_keys[start : start + PAGE])
+            query = sa.select(c.SOURCE_KEY, c.TARGET_KEY).where(_of_load(load_id), c.TARGET_KEY.in_(some))
             # A collation may take other texts for equal.
             yield from ((row[0], row[1]) for row in self.database.queries.fetch_raw(query) if row[1] in some)
 
@@ -142,7 +146,7 @@ class KeyMap(Store):
     def shared(self, load_ids: Sequence[int]) -> set[str]:
         """The TARGET_KEYs that these loads have given to more than one source row."""
         c = key_map.c
-        theirs = sa.or_(sa.false(), *((c.ID > f"{id}:") & (c.ID < f"{id};") for id in load_ids))
+        theirs = sa.or_(sa.false(), *map(_of_load, load_ids))
         query = sa.select(c.TARGET_KEY).where(theirs, c.TARGET_KEY.is_not(None)).group_by(c.TARGET_KEY)
         return set(self.execute(query.having(sa.func.count(c.SOURCE_KEY.distinct()) > 1)).scalars())
 

@@ -142,7 +142,7 @@ class FollowUp:
         """A record that another row of the load has made says nothing of this one."""
         keys = [match.key for match in matches if isinstance(match, Answer) and match.key]
         self.backlog.flush()
-        taken, checked = set(self.backlog.journal.known_results(keys)), list(matches)
+        taken, checked = self.backlog.journal.known_results(keys), list(matches)
         for at, match in enumerate(matches):
             if isinstance(match, Answer) and match.key:
                 if match.key in taken:

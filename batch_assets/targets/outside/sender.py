@@ -41,7 +41,6 @@ class Sender:
         self.options = options
         self.journal = journal
         self.breaker = breaker
-        self.warn = warn
         self._backlog = Backlog(journal)
         self._follow_up = FollowUp(caller, options, self._backlog, breaker, warn)
         self._threads = ThreadPoolExecutor(options.concurrency, "batch_assets call")
@@ -86,7 +85,7 @@ class Sender:
             self._waiting.append(self._queued.popleft())
 
     def _start(self) -> None:
-        for call in self._waiting if self.options.rate else ():
+        for call in self._waiting:
             if self.options.rate and not call.has_turn and call.due <= time.monotonic():
                 call.due = self.journal.reserve_slot(1 / self.options.rate) + time.monotonic()
                 call.has_turn = True
