@@ -1,9 +1,8 @@
 """A connection to a database: its transactions, its sessions and its errors."""
 
 import re
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -17,6 +16,7 @@ from batch_assets.errors import ConfigurationError
 
 T = TypeVar("T")
 _latest: ContextVar[int | None] = ContextVar("latest", default=None)
+_borrowed: ContextVar[int | None] = ContextVar("borrowed", default=None)
 
 
 class Miscounted(Exception):
@@ -55,7 +55,8 @@ class Connection:
         self.memory = Memory()
         self._connection: sa.Connection | None = None
         self._lost_transaction = False
-        self._borrower: threading.Thread | None = None
+        self._borrower: ThreadPoolExecutor | None = None
+        self._loan: Future[Any] | None = None
 
     @property
     def without_user(self) -> str:
@@ -121,27 +122,31 @@ class Connection:
         """Outside a transaction: lend the connection to a thread, for which any other use waits. None if it cannot."""
         if not self.can_lend:
             return None
-        future: Future[T] = Future()
 
-        def act() -> None:
+        def act() -> T:
+            _borrowed.set(id(self))
             try:
-                future.set_result(action())
+                return action()
             except BaseException as error:
                 blame(error)
-                future.set_exception(error)
+                raise
 
         self._wait_for_borrower()
-        self._borrower = threading.Thread(target=act, name="batch_assets read-ahead", daemon=True)
-        self._borrower.start()
-        return future
+        # Always the same thread: glibc gives a new one a heap of its own, and keeps the earlier ones' memory.
+        self._borrower = self._borrower or ThreadPoolExecutor(1, "batch_assets read-ahead")
+        self._loan = loan = self._borrower.submit(act)
+        return loan
 
     def _wait_for_borrower(self) -> None:
-        if (borrower := self._borrower) is not None and borrower is not threading.current_thread():
-            borrower.join()
-            self._borrower = None
+        if self._loan is not None and _borrowed.get() != id(self):
+            wait([self._loan])
+            self._loan = None
 
     def close(self) -> None:
         self._wait_for_borrower()
+        if self._borrower is not None:
+            self._borrower.shutdown(wait=False)  # this may be its own thread
+            self._borrower = None
         self.memory.forget()
         if self._connection is not None:
             connection, self._connection = self._connection, None
