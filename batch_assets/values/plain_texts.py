@@ -49,18 +49,18 @@ def typed(plain: pl.Series, column: Column) -> pl.Series | None:
         case Kind.FLOAT:
             return plain.cast(pl.Float64).cast(dtype)
         case Kind.TIME:
-            return _by_arrow("2000-01-01 " + plain, pa.timestamp("us")).dt.time()
+            return from_iso("2000-01-01 " + plain, pa.timestamp("us")).dt.time()
         case Kind.DATE:
-            return _by_arrow(plain, pa.date32())
+            return from_iso(plain, pa.date32())
         case Kind.DATETIME if column.zoned:
             with suppress(pa.ArrowInvalid):  # unless one lacks an offset
-                return _by_arrow(plain, pa.timestamp("us", "UTC"))
+                return from_iso(plain, pa.timestamp("us", "UTC"))
             if column.zone not in _UTC:
                 return None
             with_clock = plain.zip_with(plain.str.len_bytes() > 10, plain + " 00:00")
-            return _by_arrow(plain.zip_with(~_is_local(plain), with_clock + "Z"), pa.timestamp("us", "UTC"))
+            return from_iso(plain.zip_with(~_is_local(plain), with_clock + "Z"), pa.timestamp("us", "UTC"))
         case Kind.DATETIME:
-            return _by_arrow(plain, pa.timestamp("us"))
+            return from_iso(plain, pa.timestamp("us"))
     return plain.cast(dtype)
 
 
@@ -68,8 +68,8 @@ def _is_local(moments: pl.Series) -> pl.Series:
     return ~moments.str.contains(f":.*{_OFFSET}$")
 
 
-def _by_arrow(plain: pl.Series, kind: pa.DataType) -> pl.Series:
-    """Several times as fast as Polars."""
+def from_iso(plain: pl.Series, kind: pa.DataType) -> pl.Series:
+    """Reads ISO 8601, several times as fast as Polars. Raises ArrowInvalid for a day that does not exist."""
     return pl.Series(plain.name, plain.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(kind))
 
 

@@ -11,6 +11,7 @@ from batch_assets.databases.stores import Store
 from batch_assets.databases.values import Values
 from batch_assets.values.columns import Column, Kind
 from batch_assets.values.frames import dtype_of
+from batch_assets.values.plain_texts import from_iso
 from batch_assets.values.series import has_python_years
 from batch_assets.values.tuples import RowTuple
 
@@ -46,7 +47,7 @@ class TextStore(Store):
             return printed if column.kind is Kind.BYTES and not is_text else None
         try:
             return _parsed(printed.cast(pl.String), column)
-        except pl.exceptions.PolarsError:  # such as a zero date, or a time of more than a day
+        except (pl.exceptions.PolarsError, pa.ArrowInvalid):  # such as a zero date, or a time of more than a day
             return None
 
 
@@ -85,8 +86,7 @@ def _parsed(texts: pl.Series, column: Column) -> pl.Series | None:
     dtype = dtype_of(column)
     match column.kind:
         case Kind.DATE | Kind.DATETIME:
-            clock = " %H:%M:%S%.f" * (column.kind is Kind.DATETIME)
-            moments = texts.str.strptime(pl.Datetime("us") if clock else pl.Date, f"%Y-%m-%d{clock}", cache=False)
+            moments = from_iso(texts, pa.date32() if column.kind is Kind.DATE else pa.timestamp("us"))
             is_held = moments.null_count() == len(moments) or has_python_years(moments)
             return moments.cast(dtype) if is_held else None
         case Kind.TIME:
