@@ -1,6 +1,7 @@
 """What `verify` has found, as people read it."""
 
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
+from operator import eq
 
 from batch_assets.cli.tables import show, table
 from batch_assets.model.suggestions import command
@@ -13,15 +14,17 @@ LONGEST_VALUE = 80
 
 def print_findings(result: Verification) -> None:
     lines = [
-        [each.kind, each.key, each.column, *(_short(shown_value(each, value)) for value in (each.expected, each.found))]
+        [each.kind, each.key, each.column, *_short(shown_value(each, each.expected), shown_value(each, each.found))]
         for _, alike in groupby(result.examples, lambda each: each.kind)
         for each in islice(alike, LINES_OF_A_KIND)
     ]
     if lines:
         show("", table(["difference", "key", "column", "expected", "found"], lines))
+    report = command("report", result.summary.pipeline, result.summary.load, "--out", "findings.xlsx")
     if len(lines) < len(result.examples):
-        report = command("report", result.summary.pipeline, result.summary.load, "--out", "findings.xlsx")
         show(f"These are the first of each kind. The workbook of {report} lists more.")
+    elif any(len(value or "") > LONGEST_VALUE for each in result.examples for value in (each.expected, each.found)):
+        show(f"Long values are cut. The workbook of {report} shows more of them.")
 
 
 def print_verification(result: Verification) -> None:
@@ -30,5 +33,9 @@ def print_verification(result: Verification) -> None:
     show(f"Load {result.summary.load} of {result.summary.pipeline} is {word}. {result.sentence}".rstrip())
 
 
-def _short(text: str | None) -> str | None:
-    return text and cut(text, LONGEST_VALUE)
+def _short(expected: str | None, found: str | None) -> list[str | None]:
+    """Two long values that begin alike are shown from a little before they differ."""
+    alike = sum(takewhile(bool, map(eq, expected or "", found or "")))
+    if alike >= LONGEST_VALUE and expected and found:
+        expected, found = (f"…{text[alike - LONGEST_VALUE // 4 :]}" for text in (expected, found))
+    return [text and cut(text, LONGEST_VALUE) for text in (expected, found)]

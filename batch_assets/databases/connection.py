@@ -303,7 +303,9 @@ class Connection:
 
     def message(self, error: BaseException) -> str:
         """What the database said, on one line."""
-        return " ".join(str(driver_error(error)).split())
+        if isinstance(raised := driver_error(error), UnicodeEncodeError) and raised.encoding == "utf-8":
+            return "a text is not valid Unicode"
+        return " ".join(str(raised).split())
 
     def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated

@@ -9,6 +9,7 @@ ORIGINS = frozenset(Origin)
 # What differs from row to row in the messages that we or a database write.
 PARTICULARS = re.compile(
     r"""\.[ ](Key|Failing[ ]row|Partition[ ]key|Token)[ ].*  # PostgreSQL's detail
+      | (?P<fix>(decimal=|date_format=|values[ ]that[ ]hold[ ])'[^']*')   # which stays
       | ^.+?:\d+:[ ]                                         # a file and its line
       | (?<!key[ ])(?<!olumn[ ])(?<!\w)'.*?'(?!\w) | (?<=:[ ])".*"   # a value, but not a key's or a column's name
       | (?<=row[ ])\d+ | (?<=line[ ])\d+""",
@@ -31,7 +32,8 @@ def reason_of(text: str, origin: str | None) -> str:
     if origin not in ORIGINS:
         return text
     text = text[:MAX_MESSAGE_CHARS]
-    reason = PARTICULARS.sub("…", OTHER_QUOTES.sub("…", text) if origin == Origin.VALUE else text)
+    text = OTHER_QUOTES.sub("…", text) if origin == Origin.VALUE else text
+    reason = PARTICULARS.sub(lambda found: found["fix"] or "…", text)
     if origin == Origin.DATABASE:
         reason = OF_DATABASES.sub(lambda found: found["name"] or "…", reason)
     return reason.strip("…")

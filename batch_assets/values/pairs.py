@@ -100,6 +100,8 @@ def reading(found: Column, column: Column) -> Reading | None:
         return _of(str, lambda text: int(text, 2) if re.fullmatch("[01]+", text) else text)
     if found.form is Form.INTERVAL and column.kind is Kind.TIME and column.enforced:
         return _of(str, _span)
+    if found.kind is Kind.TIME and not found.zoned and (as_text or not column.enforced):
+        return _of(timedelta, clock_text)
     if found.kind is Kind.DATETIME and found.zoned and not (column.zoned and column.kind is Kind.DATETIME):
         return partial(_in_utc, found=found, always=column.kind in DAYS and column.enforced)
     if found.kind is Kind.FLOAT and found.bits == 32 and column.kind is Kind.INTEGER:
@@ -160,6 +162,12 @@ def _span(text: str) -> timedelta | str:
     days, sign, hours, minutes, seconds = found.groups("0")
     clock = timedelta(hours=int(hours), minutes=int(minutes), microseconds=int(Decimal(seconds).scaleb(6)))
     return timedelta(int(days)) + (-clock if sign == "-" else clock)
+
+
+def clock_text(span: timedelta) -> str:
+    """MariaDB's TIME may be negative, or a day and more."""
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
 
 
 def _in_utc(value: Any, found: Column, always: bool) -> Any:

@@ -48,3 +48,12 @@ def test_a_trigger_s_numbers_and_dates(postgres):
 @pytest.mark.parametrize("value", ["plain", "it's", 'say "a"', "'\"><b> & more", 'C:\\ it\'s "a" \\'])
 def test_a_value_leaves_the_reason_whichever_quotes_it_has(value):
     assert reason_of(f"name {value!r} is too long", Origin.VALUE) == "name … is too long"
+
+
+def test_the_option_that_mends_it_stays(postgres, tmp_path):
+    (tmp_path / "a.csv").write_text('day,amount\n03/04/2024,1\n05/06/2024,2\n2024-01-01,"1,500"\n2024-01-01,1,2\n')
+    postgres.execute("create table dst (day date, amount decimal(9, 3))")
+    ba.run(ba.Pipeline("p", source=ba.Files(tmp_path / "a.csv"), target=ba.Table("dst"), max_rejects=9), postgres.url)
+    found = " ".join(postgres.column(f"select distinct REASON from {ARCHIVE}"))
+    for fix in ("date_format='%d/%m/%Y' or date_format='%m/%d/%Y'", "decimal='.' or decimal=','", "that hold ','"):
+        assert found.count(fix) == 1

@@ -200,3 +200,26 @@ def test_verify_proves_the_usual_rows_in_bulk_and_finds_each_change(postgres, tm
         found = ba.verify(pipeline, postgres.url).examples
     expected = {(f"a.csv:{line}", name) for line, name in enumerate(["day", *changes], 2)}
     assert {(each.key, each.column) for each in found} == expected
+
+
+@pytest.mark.services
+@pytest.mark.parametrize(
+    ("values", "declared", "stored"),
+    [([1.5, float("nan"), None], "numeric(9, 2)", ["1.50", "NaN", None]), (["a", "b\0", "c"], "text", ["a", "c"])],
+)
+def test_one_odd_value_leaves_its_chunk_in_columns(postgres, tmp_path, values, declared, stored):
+    pq.write_table(pa.table({"id": [1, 2, 3], "amount": [1, 2, 3], "v": values}), tmp_path / "a.parquet")
+    postgres.execute(f"create table dst (id int, amount int, v {declared})")
+    with in_bulk():
+        _, paths, _ = loaded(postgres, "p", ba.Files(tmp_path / "a.parquet"))
+    assert (paths, postgres.column("select v::text from dst order by id")) == ({"frame"}, stored)
+
+
+@pytest.mark.parametrize("zone", ["+02:00", "-05:00", "+05:30", "+00:00", "Europe/Berlin"])
+def test_an_instant_is_in_utc_as_text_after_a_frame_too(sqlite, tmp_path, zone):
+    pq.write_table(pa.table({"v": pa.array([0], pa.timestamp("us", zone))}), tmp_path / "a.parquet")
+    sqlite.execute("create table dst (v text)")
+    source, process = ba.Files(tmp_path / "a.parquet"), ba.Frame(lambda frame: frame)
+    ba.run(pipeline := ba.Pipeline("p", source=source, process=process, target=ba.Table("dst")), sqlite.url)
+    assert sqlite.column("select v from dst") == ["1970-01-01 00:00:00+00:00"]
+    assert ba.verify(pipeline, sqlite.url)

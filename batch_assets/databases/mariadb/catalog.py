@@ -47,11 +47,7 @@ class MariaDBCatalog(Catalog):
 
     def _columns(self, table: str) -> tuple[Column, ...] | None:
         try:  # SHOW, unlike information_schema, also knows temporary tables
-            found = self.db.run(f"SHOW FULL COLUMNS FROM {table}").fetchall()
-            return tuple(
-                replace(column_of(name, declared, *rest[:4]), collation=collation)
-                for name, declared, collation, *rest in found
-            )
+            return tuple(shown_column(*each) for each in self.db.run(f"SHOW FULL COLUMNS FROM {table}").fetchall())
         except pymysql.MySQLError as error:
             if error_code(error) in NO_SUCH_TABLE:
                 return None
@@ -96,10 +92,21 @@ class MariaDBCatalog(Catalog):
 
     def check_writes(self, relation: Relation, mode: Mode) -> list[str]:
         engine = str(self._storage(relation.name, relation.schema)[1]).upper()
-        return [elsewhere_note(relation, f"a foreign table, by {engine}")] if engine in REMOTE_ENGINES else []
+        notes = [elsewhere_note(relation, f"a foreign table, by {engine}")] if engine in REMOTE_ENGINES else []
+        if not self.db.run("SELECT @@foreign_key_checks").fetchall()[0][0]:
+            notes.append(
+                f"The server has foreign_key_checks off, so {relation} takes rows whose parent is missing. To have "
+                "them rejected, run: SET GLOBAL foreign_key_checks = ON"
+            )
+        return notes
 
     def advance_identities(self, relation: Relation) -> list[str]:
         return sequences.advance(self.db, relation)
+
+
+def shown_column(name: str, declared: str, collation: str | None, *rest: str) -> Column:
+    """From a row of SHOW FULL COLUMNS."""
+    return replace(column_of(name, declared, *rest[:4]), collation=collation)
 
 
 def column_of(name: str, declared: str, nullable: str, key: str, default: object, extra: str) -> Column:

@@ -10,6 +10,7 @@ from pymysql.protocol import OKPacketWrapper
 
 from batch_assets.databases.connection import Connection
 from batch_assets.databases.mariadb.errors import ACCESS_DENIED, error_code
+from batch_assets.databases.mariadb.texts import LenientResult
 from batch_assets.errors import ConfigurationError
 
 FILE_REQUEST = b"\xfb"
@@ -43,13 +44,19 @@ class _Client(pymysql.connections.Connection):
         result: Any = OKPacketWrapper(answer)
         return result.affected_rows, result.warning_count
 
-    def _read_query_result(self, unbuffered: bool = False) -> Any:
+    def _read_query_result(self: Any, unbuffered: bool = False) -> Any:
+        self._result = None
+        result: Any = LenientResult(self)
         try:
-            return super()._read_query_result(unbuffered)  # type: ignore[misc]
+            (result.init_unbuffered_query if unbuffered else result.read)()
         except RuntimeError as error:
             if "LOAD_LOCAL" not in str(error):
                 raise
             raise self.hang_up() from None
+        self._result = result
+        if result.server_status is not None:
+            self.server_status = result.server_status
+        return result.affected_rows
 
     def hang_up(self: Any) -> ConfigurationError:
         self._force_close()

@@ -30,8 +30,9 @@ from batch_assets.errors import TransientError
 NO_RESOURCES = {3, 5, 1021, 1024, 1026, 1030, 1037, 1038, 1041, 1114}
 LOG_WAIT_SECONDS = 3
 SORT_BYTES = 2**27
-USUAL = f"sql_select_limit = {2**64 - 1}, sql_auto_is_null = 0, completion_type = 'NO_CHAIN'"
-"""A server can be set to cut results short, to find a new row by IS NULL, and to begin a transaction at COMMIT."""
+USUAL = f"sql_select_limit = {2**64 - 1}, sql_auto_is_null = 0, completion_type = 'NO_CHAIN', unique_checks = 1"
+"""A server can be set to cut results short, to find a new row by IS NULL, to begin a transaction at COMMIT, and to
+notice a duplicate late or never."""
 MODES_ON = ("STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION")
 MODES_OFF: tuple[str, ...] = (
     "EMPTY_STRING_IS_NULL",

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from batch_assets.databases.catalog import Catalog
 from batch_assets.databases.connection import Connection
 from batch_assets.databases.mariadb import reopening
-from batch_assets.databases.mariadb.catalog import column_of
+from batch_assets.databases.mariadb.catalog import shown_column
 from batch_assets.databases.mariadb.client import is_mysql
 from batch_assets.databases.mariadb.errors import NO_KEY_COLUMN, NO_PRIMARY_KEY, REOPENED, WRONG_DATE, error_code
 from batch_assets.databases.sql import Prefixed, Query
@@ -40,8 +40,8 @@ class MariaDBStaging(Staging):
         count = self._fill(name, query)
         for copy in copies:
             self.drop(copy)
-        shown = self.db.run(f"SHOW COLUMNS FROM {name}").fetchall()
-        columns = (replace(column_of(*each), generated=False) for each in shown if "INVISIBLE" not in each[5])
+        shown = self.db.run(f"SHOW FULL COLUMNS FROM {name}").fetchall()
+        columns = (replace(shown_column(*each), generated=False) for each in shown if "INVISIBLE" not in each[6])
         self._made[name] = Relation(name, None, tuple(columns))
         return count, self._made[name]
 

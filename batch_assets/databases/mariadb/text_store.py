@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from batch_assets.databases.mariadb.raw_rows import RawRows
+from batch_assets.databases.mariadb.texts import as_driver, has_gaps
 from batch_assets.databases.stores import Store
 from batch_assets.databases.values import Values
 from batch_assets.values.columns import Column, Kind
@@ -35,14 +36,12 @@ class TextStore(Store):
         return self._values.decoded(list(zip(*(self._as_driver(c, chosen) for c in columns), strict=True)), columns)
 
     def _as_driver(self, column: Column, chosen: pl.Series | None) -> list[Any]:
-        printed, (encoding, convert) = self._printed[column], self._decoders[column]
-        values = (printed if chosen is None else printed.gather(chosen)).to_list()
-        if encoding:
-            values = [None if value is None else value.decode(encoding) for value in values]
-        return [None if value is None else convert(value) for value in values] if convert else values
+        printed = self._printed[column]
+        return as_driver((printed if chosen is None else printed.gather(chosen)).to_list(), *self._decoders[column])
 
     def series(self, column: Column) -> pl.Series | None:
-        printed, is_text = self._printed[column].alias(column.name), self._decoders[column][0] is not None
+        printed = self._printed[column].alias(column.name)
+        is_text = self._decoders[column][0] is not None or has_gaps(column)
         if column.kind is Kind.BYTES or not is_text:
             return printed if column.kind is Kind.BYTES and not is_text else None
         try:

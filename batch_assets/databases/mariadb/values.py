@@ -12,13 +12,14 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from batch_assets.databases.mariadb import json_numbers
+from batch_assets.databases.mariadb import json_numbers, texts
 from batch_assets.databases.mariadb.catalog import TEXT_BYTES
 from batch_assets.databases.mariadb.client import product
 from batch_assets.databases.sql import Expression, bound
 from batch_assets.databases.values import Misfits, Values
 from batch_assets.values import fitting, json_text
 from batch_assets.values.columns import Column, Form, Kind
+from batch_assets.values.pairs import clock_text
 from batch_assets.values.spelling import Spelling
 
 REREADING = ("enum", "set", "year")
@@ -40,9 +41,13 @@ class MariaDBValues(Values):
     def selected(self, expression: Expression, column: Column) -> Expression:
         if column.base == "float":  # the server prints only six digits of it
             return expression.op("+")(sa.literal_column("0e0"))
+        if texts.has_gaps(column):
+            return texts.as_bytes(expression)
         return expression.op("+")(sa.literal_column("0")) if column.base == "bit" else expression
 
     def decoder(self, column: Column) -> Callable[[Any], Any] | None:
+        if texts.has_gaps(column):
+            return texts.of_bytes
         if column.zoned:
             return lambda value: value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
         if column.kind is Kind.TIME:
@@ -153,7 +158,5 @@ def _native(value: Any) -> Any:
     if isinstance(value, datetime) and value.tzinfo:
         return value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, timedelta):
-        seconds = abs(value) // timedelta(seconds=1)
-        clock = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}.{abs(value).microseconds:06}"
-        return f"-{clock}" if value.days < 0 else clock
+        return clock_text(value)
     return str(value) if isinstance(value, UUID) else value

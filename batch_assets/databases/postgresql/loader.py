@@ -89,6 +89,8 @@ class CopyLoader(Loader):
         # A moment with no offset is in the session's zone, and a frame would take it for UTC.
         if column.kind in (Kind.DATE, Kind.DATETIME, Kind.TIME) and not already_fit(values, column):
             return text_series(column.name, [None if value is None else str(value) for value in values])
+        if column.kind is Kind.DECIMAL and not all(value is None or value.is_finite() for value in values):
+            return text_series(column.name, [None if value is None else f"{value:f}" for value in values])
         frame, unheld = frame_of_columns([(column, values)])
         return None if unheld or not fits(frame.to_series(), column) else frame.to_series()
 

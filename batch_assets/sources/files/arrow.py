@@ -49,6 +49,8 @@ def is_uuid(kind: pa.DataType) -> bool:
 def column_of(name: str, kind: pa.DataType) -> Column | None:
     """For the types that say more than their values do. The offset that an instant is shown with says nothing."""
     if zone := getattr(kind, "tz", None):
+        if hours := re.fullmatch(r"([-+]\d\d):?00", zone):
+            zone = f"Etc/GMT{-int(hours[1]):+}"  # as Polars calls it
         return Column(name, Kind.DATETIME, "timestamp", zoned=True, zone=zone)
     if kind == pa.float32():
         return Column(name, Kind.FLOAT, "float", bits=32)

@@ -74,7 +74,8 @@ class Fitter:
         has_lines = self.spelling.typed_by_people and not outcome.chunk.key_names
         for index, why in sorted(misfits.items()):
             place = f"{outcome.chunk.key(positions[index])}: " if has_lines else ""
-            shown = _short.repr(value if isinstance(value := given[index], str | bytes) else str(value))
+            value = given[index]
+            shown = "NULL" if value is None else _short.repr(value if isinstance(value, str | bytes) else str(value))
             outcome.tell(positions[index], [Message(f"{place}{name} {shown} {why}", field=name, id=Origin.VALUE)])
         return sorted(misfits)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -53,7 +53,8 @@ class Provenance(NamedTuple):
             return value if is_chosen else Moment.of(value, Spelling()).in_utc().value()
         if isinstance(value, float) and source.bits == 32 and value.is_integer() and target.kind is Kind.INTEGER:
             return four_bytes(value)
-        return value
+        is_text = target.kind in (Kind.TEXT, Kind.ANY) or not target.enforced
+        return _hours(value) if isinstance(value, timedelta) and source.kind is Kind.TIME and is_text else value
 
     def _of_text(self, text: str, target: Column) -> Any:
         source, is_text = self.column, target.kind in (Kind.TEXT, Kind.ANY)
@@ -83,6 +84,12 @@ def parsed(text: str, column: Column) -> Any:
         return PARSERS[column.kind](text)
     except UNREADABLE:
         return text
+
+
+def _hours(span: timedelta) -> str:
+    size = abs(span)
+    clock = (datetime.min + size % timedelta(days=1)).time()
+    return f"{'-' if span != size else ''}{24 * size.days + clock.hour:02}{clock.isoformat()[2:]}"
 
 
 def _listed(item: Any, element: Column, target: Column) -> Any:

@@ -1,6 +1,7 @@
 """Writes a DataFrame, or the rows of a table or file, column by column."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -102,9 +103,11 @@ class FramePath(WritePath):
             if series is None and untaken is not None:
                 series, refused = fitted_texts(untaken, conversion, self.loader, self.fitter, misfits) or (None, ())
                 unfit.update(refused)
+            if series is None and conversion.all_fit(values := read()):
+                with suppress(UnicodeEncodeError):  # `all_fit` leaves bad characters to the driver
+                    series = self.loader.fitted_series(values, conversion.column)
             if series is None:
-                if not conversion.all_fit(values := read()):
-                    unfit.update(self.fitter.fit(misfits, conversion, values, misfits.output.positions()))
+                unfit.update(self.fitter.fit(misfits, conversion, values, misfits.output.positions()))
                 if (series := self.loader.fitted_series(values, conversion.column)) is None:
                     return None
             columns[str(index)] = series
