@@ -19,7 +19,7 @@ def _few_rows_are_many(monkeypatch):
 
 
 def store_bytes(mariadb, charset, *values):
-    """The last goes in whatever it is. MySQL lets bad bytes in only by a change of the column's type."""
+    """By a change of the column's type, in which MariaDB checks little. MySQL refuses most bad bytes even so."""
     mariadb.execute("create table src (id int primary key, v varbinary(9))")
     mariadb.insert("src", list(enumerate(values, 1)))
     try:
